@@ -1,0 +1,1 @@
+"""Splits, baselines and reports: how well the model ranks a given log."""
