@@ -1,0 +1,1 @@
+"""Building, checking and searching indexes. Only this package imports faiss."""

@@ -1,0 +1,40 @@
+"""Array types and the few array idioms that every package needs."""
+
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Tensors = dict[str, np.ndarray]
+
+Scalar = TypeVar("Scalar", bound=np.generic)
+
+
+def with_room(table: NDArray[Scalar], rows: int, fill: float = 0) -> NDArray[Scalar]:
+    """The table itself if it has that many rows, or else a copy grown geometrically."""
+    if rows <= len(table):
+        return table
+    grown = np.full((max(rows, len(table) * 3 // 2), *table.shape[1:]), fill, table.dtype)
+    grown[: len(table)] = table
+    return grown
+
+
+def ragged(lengths: Ints) -> tuple[Ints, Ints]:
+    """For runs of these lengths laid end to end: each element's run, and its place in the run."""
+    runs = np.repeat(np.arange(len(lengths)), lengths)
+    return runs, np.arange(len(runs)) - (np.cumsum(lengths) - lengths)[runs]
+
+
+def largest(values: np.ndarray, count: int) -> Ints:
+    """The places of the `count` largest values, largest first; a tie goes to the earlier place."""
+    if 0 < count < len(values):
+        bar = np.partition(values, -count)[-count]
+        above = np.flatnonzero(values > bar)
+        places = np.concatenate([above, np.flatnonzero(values == bar)[: count - len(above)]])
+    else:
+        places = np.arange(min(count, len(values)))
+    return places[np.argsort(-values[places], kind="stable")]

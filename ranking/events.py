@@ -1,0 +1,57 @@
+"""Events, histories, and what each type of event means."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from .arrays import Doubles, Ints, Mask
+
+# The time of an event whose age is unknown. It sorts first in a history and never trends.
+UNDATED = 0.0
+
+DEFAULT_TYPE = "view"
+
+
+@dataclass(frozen=True)
+class Treatment:
+    positive: bool = True  # The model learns that the user wanted the item.
+    seen: bool = True  # The item leaves the user's lists.
+
+
+_TREATMENTS = {
+    "dislike": Treatment(positive=False),
+    "impression": Treatment(positive=False, seen=False),
+}
+
+
+def treatment(event_type: str) -> Treatment:
+    """How events of this type count. Any type without a rule of its own counts as a view."""
+    return _TREATMENTS.get(event_type, Treatment())
+
+
+@dataclass(frozen=True)
+class History:
+    """One user's positive events, oldest first: item numbers, and times in epoch seconds."""
+
+    items: Ints
+    times: Doubles
+
+
+@dataclass(frozen=True)
+class Events:
+    """Positive events of many users, as columns. A user is any 64-bit token."""
+
+    users: Ints
+    items: Ints
+    times: Doubles
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, rows: slice | Ints | Mask) -> Self:
+        return type(self)(self.users[rows], self.items[rows], self.times[rows])
+
+    @classmethod
+    def none(cls) -> Self:
+        return cls(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))

@@ -1,0 +1,67 @@
+"""Small logs and models whose right answers are known."""
+
+import numpy as np
+
+from tiderank.client import Event
+from tiderank.ranking.events import Events, History
+from tiderank.ranking.model import Delta
+from tiderank.ranking.tower import CONTEXT_TERMS, DECAYS
+from tiderank.ranking.trend import RATES, TREND_TERMS
+
+START = 1_700_000_000.0
+SHELF = 25  # Items of one taste. Item n stands on shelf n // SHELF.
+
+
+def visits(routes, users, seed=0, first_user=0, start=START, each=3):
+    """Each user takes a route of shelves, and a few items from each. Routes take turns."""
+    rng = np.random.default_rng(seed)
+    rows = []
+    for user in range(users):
+        route = routes[user % len(routes)]
+        picks = {shelf: iter(rng.permutation(SHELF)) for shelf in route}
+        items = [shelf * SHELF + next(picks[shelf]) for shelf in route for _ in range(each)]
+        rows += [(first_user + user, item) for item in items]
+    users, items = np.array(rows).T
+    return Events(users, items, start + np.arange(len(rows), dtype=float))
+
+
+def for_client(events):
+    columns = events.users.tolist(), events.items.tolist(), events.times.tolist()
+    return [Event(f"u{u}", str(i), time=t) for u, i, t in zip(*columns, strict=True)]
+
+
+def history(*items):
+    return History(np.array(items, np.int64), START + np.arange(len(items), dtype=float))
+
+
+def share_on(shelf, items):
+    return np.mean([int(item) // SHELF == shelf for item in items])
+
+
+def random_snapshot(size, seed=0, dimensions=8, **fields):
+    rng = np.random.default_rng(seed)
+    shapes = {
+        "hidden": (16, len(DECAYS) * dimensions + CONTEXT_TERMS),
+        "output": (dimensions, 16),
+        "context": (4, CONTEXT_TERMS),
+        "weights": (1 + TREND_TERMS, 4),
+    }
+    tower = {"mix": np.ones((len(DECAYS), dimensions))}
+    for name, shape in shapes.items():
+        tower[f"{name}.weight"] = rng.normal(0, 0.01, shape)
+        tower[f"{name}.bias"] = np.full(shape[0], 0.1)
+    defaults = {
+        "version": 1,
+        "lineage": 7,
+        "published_at": START,
+        "positions": np.zeros(16, np.int64),
+        "catalogue_version": 0,
+        "size": size,
+        "clock": START,
+        "tower": {name: weights.astype(np.float32) for name, weights in tower.items()},
+        "moved": np.arange(size),
+        "vectors": rng.normal(size=(size, dimensions)).astype(np.float32),
+        "counted": np.arange(size),
+        "levels": np.outer(START - rng.uniform(0, 1e6, size), RATES),
+    }
+    return Delta(**defaults | fields)
