@@ -1,0 +1,57 @@
+"""The stored catalogue: items, their numbers, and the log of their changes."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any, NotRequired, TypedDict
+
+from ..ranking.catalogue import Item
+from .connection import Connection, StoreReplacedError
+
+_CHANGES_PER_READ = 2000
+
+
+class ItemChange(TypedDict):
+    """Fields that are left out keep their stored values."""
+
+    item_id: str
+    title: NotRequired[str]
+    tags: NotRequired[list[str]]
+    hidden: NotRequired[bool]
+
+
+class Items:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._upsert = connection.script("upsert_items.lua")
+        self._read_changes = connection.script("read_changes.lua")
+        self._keys = [
+            connection.key("catalogue", name) for name in ("state", "numbers", "items", "changes")
+        ]
+
+    def upsert(self, changes: Sequence[ItemChange]) -> list[int]:
+        """Apply the changes in order, and return the items' numbers."""
+        numbers: Any = self._upsert(self._keys, [json.dumps(change) for change in changes])
+        return numbers
+
+    def version(self, at_least: int, stamp: list[bytes | None] | None = None) -> int:
+        """The catalogue's version, from a stamp read with a history or else from Redis.
+
+        `at_least` is a version that the caller had before the stamp was read.
+        """
+        identity, version = stamp or self._connection.redis.hmget(
+            self._connection.state_key, "identity", "version"
+        )
+        if identity != self._connection.identity.encode() or int(version or 0) < at_least:
+            raise StoreReplacedError("Redis has lost data since this process started")
+        return int(version or 0)
+
+    def changes(self, since: int) -> Iterator[tuple[int, Item]]:
+        """Every item that changed after that version, as it is now, with its change's version."""
+        while True:
+            page: Any = self._read_changes(self._keys[2:], [since, _CHANGES_PER_READ])
+            for version, number, stored in page:
+                fields = json.loads(stored)
+                yield version, Item(number, tags=tuple(fields.pop("tags", ())), **fields)
+            if len(page) < _CHANGES_PER_READ:
+                return
+            since = page[-1][0]

@@ -1,0 +1,28 @@
+-- Creates items or changes the given fields. Each real change raises the catalogue's version.
+--
+-- KEYS: the state, the numbers, the items, the change log.
+-- ARGV: one JSON object per item, with `item_id` and the fields to set.
+-- Returns the items' numbers.
+
+local numbers = {}
+for place, json in ipairs(ARGV) do
+  local change = cjson.decode(json)
+  local number = redis.call('HGET', KEYS[2], change.item_id)
+  local item = number and cjson.decode(redis.call('HGET', KEYS[3], number)) or {}
+  local changed = false
+  for field, value in pairs(change) do
+    changed = changed or cjson.encode({value}) ~= cjson.encode({item[field]})
+    item[field] = value
+  end
+  if not number then
+    number = redis.call('HINCRBY', KEYS[1], 'items', 1) - 1
+    redis.call('HSET', KEYS[2], change.item_id, number)
+  end
+  if changed then
+    redis.call('HSET', KEYS[3], number, cjson.encode(item))
+    -- The log keeps only each item's latest change, so it never needs trimming.
+    redis.call('ZADD', KEYS[4], redis.call('HINCRBY', KEYS[1], 'version', 1), number)
+  end
+  numbers[place] = tonumber(number)
+end
+return numbers
