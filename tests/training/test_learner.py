@@ -1,0 +1,158 @@
+import numpy as np
+import pytest
+import torch
+from planted import SHELF, START, history, share_on, visits
+
+from tiderank.ranking.catalogue import Item
+from tiderank.ranking.events import UNDATED, Events, History
+from tiderank.ranking.model import Model, UnsoundModelError
+from tiderank.ranking.recommend import recommend
+from tiderank.training import publisher as publishing
+from tiderank.training.batches import GROUP, Batcher, Examples
+from tiderank.training.learner import IncompatibleCheckpointError, Learner
+from tiderank.training.publisher import Publisher
+from tiderank.training.settings import TrainingSettings
+
+TASTES = [(0, 0), (1, 1), (2, 2), (3, 3)]
+NO_POSITIONS = np.zeros(16, np.int64)
+
+
+def new_learner(**settings):
+    return Learner(TrainingSettings(**{"dimensions": 32, "max_passes": 8} | settings))
+
+
+def shelves(first, last):
+    numbers = range(first * SHELF, (last + 1) * SHELF)
+    return [Item(n, str(n), tags=(f"shelf-{n // SHELF}",)) for n in numbers]
+
+
+def fitted(events, items=(), **settings):
+    learner = new_learner(**settings)
+    if items:
+        learner.describe(items)
+    learner.remember(events)
+    learner.fit()
+    return learner
+
+
+def served(learner):
+    return Model(Publisher(learner).snapshot(NO_POSITIONS, 0))
+
+
+def top(learner, *items, k=10):
+    model = served(learner)
+    eligible = ~np.isin(np.arange(model.size), items)
+    return recommend(model, None, history(*items), eligible, k).items
+
+
+@pytest.mark.parametrize("estimator", ["margin", "suppressed-margin"])
+@pytest.mark.parametrize("dated", [True, False])
+def test_each_taste_gets_its_own_list(estimator, dated):
+    events = visits(TASTES, 600)
+    events = Events(events.users, events.items, events.times * dated)
+    learner = fitted(events, estimator=estimator, subset_size=32)
+    for shelf in range(4):
+        assert share_on(shelf, top(learner, shelf * SHELF, shelf * SHELF + 1)) == 1
+
+
+@pytest.mark.parametrize("length", [0, 1, 2, 7, 260])
+@pytest.mark.parametrize("dated", [True, False])
+def test_numpy_serves_the_scores_that_pytorch_trains(length, dated):
+    learner, rng = fitted(visits(TASTES, 200), shelves(0, 3)), np.random.default_rng(length)
+    times = START + 1e4 + np.cumsum(rng.exponential(500, length)) if dated else [UNDATED] * length
+    past = History(rng.integers(0, 4 * SHELF, length), np.array(times, float))
+    learner.memory.add(Events(np.full(length, -1), past.items, past.times))
+    model, moment = served(learner), learner.memory.size
+    learner.memory.add(Events(np.array([-1]), np.array([0]), np.array([START + 1e6])))
+
+    examples = Examples(np.full((1, GROUP), moment), np.array([moment]), np.array([True]))
+    batch = Batcher(learner.memory, 1000, learner.device).batch(examples, rng)
+    vectors = torch.from_numpy(learner.vectors(batch.items)).to(learner.device)
+    expected = learner.network.scores(batch, vectors)[0].detach().cpu()
+    np.testing.assert_allclose(model.scores(model.query(past), batch.items), expected, atol=1e-4)
+
+
+def test_a_new_item_stands_among_its_kin_and_stays_there_while_it_waits_for_events():
+    learner, new = fitted(visits(TASTES, 600), shelves(0, 3)), 4 * SHELF
+    learner.describe([Item(new, "new", tags=("shelf-2", "a-new-tag"))])
+    learner.learn(visits(TASTES, 300, seed=1, first_user=1000, start=START + 1e4))
+    assert new in top(learner, 2 * SHELF, 2 * SHELF + 1, k=SHELF)
+    assert new not in top(learner, 0, 1, k=SHELF)
+
+
+def test_it_grows_is_saved_restarts_and_learns_again_and_again():
+    log = [visits(TASTES[:2], 300)]
+    learner = fitted(log[0], shelves(0, 1))
+    for shelf in (2, 3, 4):
+        state, before = learner.state(), served(learner).table
+        learner = new_learner()
+        learner.load_state(state)
+        learner.describe(shelves(0, shelf - 1))
+        for events in log:
+            learner.remember(events)
+        np.testing.assert_array_equal(served(learner).table, before)
+        np.testing.assert_equal(learner.state(), state)
+
+        routes = [(s, s) for s in range(shelf + 1)]
+        log.append(visits(routes, 500, shelf, first_user=1000 * shelf, start=START + 1e4 * shelf))
+        learner.describe(shelves(shelf, shelf))
+        learner.learn(log[-1])
+        for taste in range(shelf + 1):
+            assert share_on(taste, top(learner, taste * SHELF, taste * SHELF + 1)) == 1
+
+
+def test_a_checkpoint_of_another_width_is_refused():
+    with pytest.raises(IncompatibleCheckpointError):
+        new_learner(dimensions=16).load_state(new_learner().state())
+
+
+@pytest.mark.parametrize("items", [0, 1, 10])
+def test_tiny_catalogues_stay_finite(items):
+    events = Events(np.arange(items * 3) % 2, np.arange(items * 3) // 3, np.full(items * 3, START))
+    learner = fitted(events)
+    learner.learn(events[:1])
+    assert len(top(learner, k=20)) == items
+
+
+def test_a_fit_on_noise_stops_long_before_its_limit():
+    rng, examples = np.random.default_rng(0), []
+    learner = Learner(
+        TrainingSettings(dimensions=16, max_passes=1000), lambda s: examples.append(s.examples)
+    )
+    learner.remember(Events(*rng.integers(0, 200, (2, 10_000)), START + np.arange(10_000)))
+    learner.fit()
+    assert sum(examples) < 50 * 10_000
+
+
+def test_replay_is_bounded_by_the_new_events():
+    examples = []
+    learner = Learner(TrainingSettings(dimensions=16), lambda step: examples.append(step.examples))
+    learner.remember(visits(TASTES, 100))
+    trickle = visits(TASTES, 25, first_user=500)
+    for place in range(len(trickle)):
+        learner.learn(trickle[place : place + 1])
+    assert len(trickle) < sum(examples) <= 2 * len(trickle)
+
+
+def test_a_delta_is_bounded_and_holds_the_new_items_and_the_rows_that_moved_most(monkeypatch):
+    monkeypatch.setattr(publishing, "MAX_MOVED_ROWS", 10)
+    learner, old = fitted(visits(TASTES, 200)), np.arange(4 * SHELF)
+    publisher = Publisher(learner)
+    model = Model(publisher.snapshot(NO_POSITIONS, 0))
+    learner.learn(visits([(0, 4)], 50, first_user=500, start=START + 1e4))
+    distances = np.linalg.norm(learner.vectors(old) - model.vectors, axis=1)
+    delta = publisher.delta(NO_POSITIONS, 0)
+    assert set(delta.moved) == {*np.argsort(-distances)[:10], *range(len(old), delta.size)}
+    patched, whole = Model(delta, model), served(learner)
+    np.testing.assert_allclose(patched.table[delta.moved], whole.table[delta.moved], atol=1e-6)
+    np.testing.assert_array_equal(patched.table[:, 32:], whole.table[:, 32:])
+
+
+def test_a_diverged_model_is_never_published():
+    learner = fitted(visits(TASTES, 50))
+    publisher = Publisher(learner)
+    publisher.snapshot(NO_POSITIONS, 0)
+    learner.network.items.rows[3] = torch.nan
+    learner.learn(visits(TASTES, 10, first_user=500))
+    with pytest.raises(UnsoundModelError):
+        publisher.delta(NO_POSITIONS, 0)

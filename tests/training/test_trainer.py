@@ -1,0 +1,124 @@
+import threading
+
+import numpy as np
+import pytest
+from planted import SHELF, START, visits
+from prometheus_client import REGISTRY
+
+from tiderank.ranking.events import UNDATED
+from tiderank.store.histories import NewEvent
+from tiderank.training.lease import Lease
+from tiderank.training.settings import TrainingSettings
+from tiderank.training.trainer import Trainer
+
+
+class Rig:
+    """A trainer on a real store, driven step by step."""
+
+    def __init__(self, store):
+        self.store = store
+        self._fits_before = self._all_fits()
+        self._users = 0
+        store.items.upsert([{"item_id": str(n)} for n in range(2 * SHELF)])
+        self.restart()
+
+    def restart(self, **settings):
+        settings = TrainingSettings(**{"dimensions": 8, "max_passes": 1} | settings)
+        self.trainer = Trainer(
+            self.store, settings, Lease(self.store.models, "me"), threading.Event()
+        )
+        self.trainer.resume()
+
+    def send(self, users, time=None, event_type="view"):
+        events = visits([(0,), (1,)], users, first_user=self._users, start=START + self._users * 3)
+        self._users += users
+        number = self.store.types.number(event_type)
+        self.store.histories.record(
+            NewEvent(str(u), int(i), number, int((t if time is None else time) * 1e6))
+            for u, i, t in zip(events.users, events.items, events.times, strict=True)
+        )
+
+    def catch_up(self):
+        while self.trainer.step():
+            pass
+        model, head = None, self.store.models.head()
+        while newer := self.store.models.advance(model, head):
+            model = newer
+        assert (model.positions == self.store.streams.heads()).all()
+        return model
+
+    def counted(self):
+        """The events in the served model's all-time counts."""
+        return round(float(np.expm1(self.catch_up().table[:, -1]).sum()))
+
+    @property
+    def fits(self):
+        return self._all_fits() - self._fits_before
+
+    def _all_fits(self):
+        return REGISTRY.get_sample_value("tiderank_trainer_fits_total")
+
+
+@pytest.fixture
+def rig(store):
+    rig = Rig(store)
+    rig.send(100)
+    assert (rig.counted(), rig.fits) == (300, 1)
+    return rig
+
+
+def test_it_rests_when_nothing_arrives(rig):
+    head = rig.store.models.head()
+    assert not rig.trainer.step()
+    assert rig.store.models.head() == head
+    assert head.training_state == "idle"
+
+
+def test_after_a_crash_it_resumes_and_learns_each_event_once(rig):
+    rig.send(10)
+    assert rig.counted() == 330
+    rig.send(10)
+    rig.restart()
+    assert (rig.counted(), rig.fits) == (360, 1)
+
+
+def test_streams_are_trimmed_behind_the_checkpoint(rig):
+    rig.restart(checkpoint_seconds=1e-9)
+    rig.send(10)
+    rig.catch_up()
+    connection = rig.store.connection
+    assert sum(connection.redis.xlen(connection.key(p, "stream")) for p in range(16)) == 0
+    rig.restart()
+    assert (rig.counted(), rig.fits) == (330, 1)
+
+
+def test_a_gap_in_the_streams_is_filled_from_the_histories(rig):
+    rig.send(10)
+    rig.store.streams.trim(rig.store.streams.heads())
+    assert (rig.counted(), rig.fits) == (330, 2)
+
+
+def test_a_damaged_checkpoint_gives_way_to_a_fit(rig, tmp_path):
+    next(tmp_path.rglob("checkpoint-*")).write_bytes(b"torn")
+    rig.restart()
+    assert (rig.counted(), rig.fits) == (300, 2)
+
+
+@pytest.mark.parametrize(("users", "time"), [(101, None), (40, START - 1e7), (40, UNDATED)])
+def test_an_import_or_a_backfill_is_fitted(rig, users, time):
+    rig.send(users, time)
+    assert (rig.counted(), rig.fits) == (300 + 3 * users, 2)
+
+
+def test_only_positive_events_teach(rig):
+    for event_type in ("impression", "dislike", "purchase", "something-else"):
+        rig.send(5, event_type=event_type)
+    assert rig.counted() == 330
+
+
+def test_a_failure_shows_in_the_head_after_the_lease_is_gone(store):
+    with pytest.raises(MemoryError), Lease(store.models, "me") as lease:
+        lease.acquire(threading.Event())
+        raise MemoryError("no room")
+    head = store.models.head()
+    assert (head.training_state, head.training_error) == ("failed", "MemoryError: no room")

@@ -1,0 +1,176 @@
+"""The model and its memory together: fit a log, then keep learning. Nothing here does I/O."""
+
+import json
+import os
+from collections.abc import Callable, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from ..ranking.arrays import Floats, Ints, Mask, Tensors, with_room
+from ..ranking.catalogue import Item
+from ..ranking.events import Events
+from . import schedule
+from .attributes import Attributes
+from .batches import GROUP, Batcher, Examples
+from .losses import ESTIMATORS, counted_ranks, log_rank_loss
+from .memory import Memory, in_learning_order
+from .network import ItemRows, Network
+from .settings import TrainingSettings
+
+_HISTORY_THINNING = 0.2
+_HELD_OUT_SHARE, _FEWEST_HELD_OUT, _MOST_HELD_OUT = 0.05, 128, 8192
+_FEWEST_STEPS_PER_CHECK, _MOST_STEPS_PER_CHECK = 20, 2000
+_PATIENCE_STEPS = 100
+_WORTHWHILE_GAIN = 1.002
+_ROWS_AT_ONCE = 65_536
+
+
+class IncompatibleCheckpointError(Exception):
+    """The checkpoint was written with other settings."""
+
+
+class StepReport(NamedTuple):
+    loss: float
+    examples: int
+    fitting: bool
+
+
+class Learner:
+    def __init__(
+        self, settings: TrainingSettings, on_step: Callable[[StepReport], None] = lambda _: None
+    ) -> None:
+        self.device = _prepare_device(settings)
+        self.memory = Memory()
+        generator = torch.Generator(self.device).manual_seed(settings.seed)
+        self.network = Network(settings.dimensions, generator)
+        self._settings = settings
+        self._on_step = on_step
+        self._rng = np.random.default_rng(settings.seed)
+        self._attributes = Attributes()
+        self._batcher = Batcher(self.memory, settings.subset_size, self.device)
+        self._stream = schedule.Stream(settings.batch_size, settings.replay_ratio, self._rng)
+        self._trained: Mask = np.zeros(0, np.bool_)
+        self._described: Mask = np.zeros(0, np.bool_)
+
+    def describe(self, items: Sequence[Item]) -> None:
+        """Take in new or changed items."""
+        numbers = [item.number for item in items]
+        self._reserve_items(max(numbers) + 1)
+        self._attributes.describe(items)
+        self.network.attributes.reserve(len(self._attributes.numbers))
+        self._described[numbers] = True
+
+    def remember(self, events: Events) -> None:
+        """Add events to the memory without training on them."""
+        self.memory.add(in_learning_order(events, self._rng))
+        self._reserve_items(self.memory.item_count)
+
+    def learn(self, events: Events) -> None:
+        start = self.memory.size
+        self.remember(events)
+        for examples in self._stream.examples(start, self.memory.size):
+            self.step(examples)
+
+    def fit(self) -> None:
+        """Make passes over the memory until its newest events stop gaining, then learn those."""
+        size, batch_size = self.memory.size, self._settings.batch_size
+        held_out = min(int(size * _HELD_OUT_SHARE), _MOST_HELD_OUT)
+        cut = size - held_out if held_out >= _FEWEST_HELD_OUT else size
+        self._train_until_stale(cut)
+        for start in range(cut, size, batch_size):
+            for examples in self._stream.examples(start, min(size, start + batch_size)):
+                self.step(examples, fitting=True)
+
+    def step(self, examples: Examples, fitting: bool = False) -> None:
+        settings = self._settings
+        batch = self._batcher.batch(examples, self._rng, _HISTORY_THINNING)
+        rows = self._rows(batch.items)
+        scores = self.network.scores(batch, self.network.vectors(rows, settings.dropout))
+        losses = log_rank_loss(scores, batch.contest, ESTIMATORS[settings.estimator])[batch.real]
+        losses.sum().backward()
+        self.network.update(rows, settings.learning_rate, len(losses))
+        self._trained[batch.items] = True
+        self._on_step(StepReport(losses.detach().mean().item(), len(losses), fitting))
+
+    @torch.no_grad()
+    def vectors(self, items: Ints) -> Floats:
+        blocks = np.array_split(items, 1 + len(items) // _ROWS_AT_ONCE)
+        return np.concatenate([self.network.vectors(self._rows(b)).cpu().numpy() for b in blocks])
+
+    def tower_weights(self) -> Tensors:
+        weights = self.network.tower.state_dict() | self.network.blend.state_dict()
+        return {name: tensor.cpu().numpy().copy() for name, tensor in weights.items()}
+
+    def take_changes(self) -> tuple[Ints, Ints]:
+        """The items that were trained, and those that were described, since the last call."""
+        trained, described = np.flatnonzero(self._trained), np.flatnonzero(self._described)
+        self._trained[trained] = self._described[described] = False
+        return trained, described
+
+    def state(self) -> Tensors:
+        """What a checkpoint holds. It says nothing of any user: the memory is not part of it."""
+        names = json.dumps(list(self._attributes.numbers)).encode()
+        weights = {name: tensor.cpu().numpy() for name, tensor in self.network.tensors().items()}
+        return weights | {"attribute_names": np.frombuffer(names, np.uint8)}
+
+    def load_state(self, state: Tensors) -> None:
+        """For a new learner, before it is given its items and events."""
+        if (dimensions := state["items.rows"].shape[1]) != self._settings.dimensions:
+            raise IncompatibleCheckpointError(f"the checkpoint has {dimensions} dimensions")
+        self.network.load({n: torch.tensor(t, device=self.device) for n, t in state.items()})
+        self._attributes = Attributes(json.loads(state["attribute_names"].tobytes()))
+
+    def _train_until_stale(self, cut: int) -> None:
+        settings = self._settings
+        batches = schedule.passes(cut, settings.max_passes, settings.batch_size, self._rng)
+        per_pass = -(-cut // settings.batch_size)
+        per_check = min(max(per_pass, _FEWEST_STEPS_PER_CHECK), _MOST_STEPS_PER_CHECK)
+        best_quality, best_weights, stale_steps = 0.0, None, 0
+        while stale_steps < _PATIENCE_STEPS and (steps := list(islice(batches, per_check))):
+            for examples in steps:
+                self.step(examples, fitting=True)
+            if cut == self.memory.size:  # Too few events to hold any out.
+                continue
+            quality = self._held_out_quality(cut)
+            stale_steps = (
+                0 if quality > best_quality * _WORTHWHILE_GAIN else stale_steps + len(steps)
+            )
+            if quality > best_quality:
+                best_quality, best_weights = quality, self.network.tensors()
+        if best_weights:
+            self.network.load(best_weights)
+
+    @torch.no_grad()
+    def _held_out_quality(self, cut: int) -> float:
+        """NDCG without a cut-off, which is steadier than NDCG@10 on so few events."""
+        same_subsets_each_time = np.random.default_rng(0)
+        starts, gains = np.arange(cut, self.memory.size, GROUP), []
+        for examples in schedule.stretches(starts, self.memory.size, self._settings.batch_size):
+            batch = self._batcher.batch(examples, same_subsets_each_time)
+            scores = self.network.scores(batch, self.network.vectors(self._rows(batch.items)))
+            gains.append(1 / torch.log2(2 + counted_ranks(scores, batch.contest))[batch.real])
+        return torch.cat(gains).mean().item()
+
+    def _rows(self, items: Ints) -> ItemRows:
+        attributes, bags = self._attributes.bags(items, self.device)
+        arrays = items, self.memory.has_events(items), attributes
+        return self.network.rows(*(torch.from_numpy(a).to(self.device) for a in arrays), bags=bags)
+
+    def _reserve_items(self, count: int) -> None:
+        self.memory.reserve_items(count)
+        self._attributes.reserve_items(count)
+        self.network.items.reserve(count)
+        self._trained = with_room(self._trained, count)
+        self._described = with_room(self._described, count)
+
+
+def _prepare_device(settings: TrainingSettings) -> torch.device:
+    half_the_cores = min(max((os.cpu_count() or 1) // 2, 1), 8)
+    torch.set_num_threads(settings.training_threads or half_the_cores)
+    torch.set_flush_denormal(True)
+    if settings.device == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    return torch.device(settings.device)

@@ -1,0 +1,81 @@
+"""The batch rank objective of Liu and Natarajan (AAAI 2018, arXiv 1711.04019).
+
+A target's rank is the number of rivals that score at least as high. An estimator makes that count
+smooth by summing a function of each rival's lead, Δ = its score - the target's. A concave loss of
+the estimate then spends the effort at the top of the list.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Contest(NamedTuple):
+    """Who competes in a matrix of scores, which has a row per example and a column per rival."""
+
+    targets: Tensor  # Each row's own column.
+    stands_for: Tensor  # How many items of the catalogue each column represents.
+    own_rows: Tensor  # With `own_columns`, the users' own items, which are no rivals of theirs.
+    own_columns: Tensor
+
+
+# Each estimator takes the leads, which it may overwrite, and the columns' weights. It returns each
+# row's weighted sum, and each term's slope. Working in place halves the cost of a step's loss.
+Estimator = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+
+
+def margin(leads: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """max(0, 1 + Δ)"""
+    terms = leads.add_(1).relu_()
+    return terms @ weights, terms.sign_()
+
+
+def suppressed_margin(leads: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """2 sigmoid(max(0, 1 + Δ)) - 1, which is tanh(max(0, 1 + Δ) / 2)"""
+    terms = leads.add_(1).relu_().mul_(0.5).tanh_()
+    return terms @ weights, terms.sign().addcmul_(terms, terms, value=-1).mul_(0.5)
+
+
+ESTIMATORS: dict[str, Estimator] = {"margin": margin, "suppressed-margin": suppressed_margin}
+
+
+def leads_over_targets(scores: Tensor, contest: Contest) -> Tensor:
+    """Δ for every rival, and minus infinity for what is no rival."""
+    rows = torch.arange(len(scores), device=scores.device)
+    leads = scores - scores[rows, contest.targets, None]
+    leads[rows, contest.targets] = -torch.inf
+    leads[contest.own_rows, contest.own_columns] = -torch.inf
+    return leads
+
+
+class _RankEstimate(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, scores: Tensor, contest: Contest, estimator: Estimator) -> Tensor:
+        ranks, ctx.slopes = estimator(leads_over_targets(scores, contest), contest.stands_for)
+        ctx.contest = contest
+        return ranks
+
+    @staticmethod
+    def backward(ctx: Any, *grad_outputs: Tensor) -> tuple[Tensor, None, None]:
+        gradients = ctx.slopes.mul_(grad_outputs[0][:, None]).mul_(ctx.contest.stands_for)
+        del ctx.slopes  # Overwritten, so a second backward pass must fail.
+        rows = torch.arange(len(gradients), device=gradients.device)
+        gradients[rows, ctx.contest.targets] = -gradients.sum(1)
+        return gradients, None, None
+
+
+def estimate_ranks(scores: Tensor, contest: Contest, estimator: Estimator) -> Tensor:
+    ranks: Any = _RankEstimate.apply(scores, contest, estimator)
+    return ranks
+
+
+def log_rank_loss(scores: Tensor, contest: Contest, estimator: Estimator) -> Tensor:
+    """log(1 + estimated rank), for each row."""
+    return torch.log1p(estimate_ranks(scores, contest, estimator))
+
+
+def counted_ranks(scores: Tensor, contest: Contest) -> Tensor:
+    """The plain count of rivals that score at least as high, scaled up to the catalogue."""
+    return (leads_over_targets(scores, contest) >= 0).to(scores.dtype) @ contest.stands_for

@@ -1,0 +1,12 @@
+"""What the trainer counts. Its lag is measured by the workers, which see it even if it dies."""
+
+from prometheus_client import Counter, Gauge
+
+LOSS = Gauge("tiderank_trainer_loss", "Mean loss of the last step.", multiprocess_mode="mostrecent")
+EXAMPLES = Counter("tiderank_trainer_examples_total", "Events trained on, replayed ones included.")
+EVENTS_PER_SECOND = Gauge(
+    "tiderank_trainer_events_per_second",
+    "New events learned per second of work in the last round; 0 when idle.",
+    multiprocess_mode="mostrecent",
+)
+FITS = Counter("tiderank_trainer_fits_total", "Fits from the stored histories.")

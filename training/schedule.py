@@ -1,0 +1,57 @@
+"""Which events a step trains on: passes over the log in a fit, new and replayed ones after."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..ranking.arrays import Ints
+from .batches import GROUP, Examples
+
+
+def _groups(starts: Ints, end: int) -> Ints:
+    positions = starts[:, None] + np.arange(GROUP)
+    return np.where(positions < end, positions, -1)
+
+
+def stretches(starts: Ints, end: int, batch_size: int) -> Iterator[Examples]:
+    """The groups that begin at these positions, each with the trend of its own beginning."""
+    for first in range(0, len(starts), batch_size // GROUP):
+        chosen = starts[first : first + batch_size // GROUP]
+        yield Examples(_groups(chosen, end), chosen, np.ones(len(chosen), np.bool_))
+
+
+def passes(end: int, count: int, batch_size: int, rng: np.random.Generator) -> Iterator[Examples]:
+    for _ in range(count):
+        yield from stretches(rng.permutation(np.arange(0, end, GROUP)), end, batch_size)
+
+
+class Stream:
+    """Mixes new events with replayed ones. Replay is earned by new events, so it cannot overfit."""
+
+    def __init__(self, batch_size: int, replay_ratio: float, rng: np.random.Generator) -> None:
+        self._new_per_step = max(1, round(batch_size / GROUP / (1 + replay_ratio))) * GROUP
+        self._replay_ratio = replay_ratio
+        self._rng = rng
+        self._earned = 0.0
+
+    def examples(self, start: int, end: int) -> Iterator[Examples]:
+        """New events meet the trend as it was served, before any of them had been counted."""
+        for first in range(start, end, self._new_per_step):
+            last = min(end, first + self._new_per_step)
+            new = np.arange(first, last, GROUP)
+            replays, self._earned = divmod(
+                self._earned + (last - first) * self._replay_ratio, GROUP
+            )
+            old = self._replay_starts(int(replays) if start else 0, start)
+            yield Examples(
+                positions=np.concatenate([_groups(new, last), _groups(old, start)]),
+                moments=np.concatenate([np.full(len(new), start), old]),
+                unseen=np.arange(len(new) + len(old)) < len(new),
+            )
+
+    def _replay_starts(self, count: int, end: int) -> Ints:
+        """Half are spread evenly over the log, half evenly over the logarithm of their age."""
+        shares = self._rng.random(count)
+        recent = GROUP * max(end / GROUP, 1) ** shares
+        ages = np.where(self._rng.random(count) < 0.5, recent, GROUP + shares * end)
+        return np.maximum(end - ages.astype(np.int64), 0)
