@@ -1,0 +1,52 @@
+"""Sending a file to the server, and accounting for every row."""
+
+from collections.abc import Callable
+from itertools import islice
+
+from ..client import Client, Status, Written
+from ..client.client import BATCH
+from ..client.files import Entries, Entry
+from ..client.table import BadRow
+from .output import messages, printable, progress_bar
+
+_SHOWN_REJECTIONS = 100
+
+
+def import_entries(
+    noun: str, entries: Entries[Entry], send: Callable[[list[Entry]], Written]
+) -> int:
+    """Send the rows batch by batch, report on them, and return how many were rejected."""
+    table, rows = entries.table, iter(entries)
+    accepted = duplicates = rejected = 0
+    with progress_bar() as progress:
+        size = table.path.stat().st_size if table.path.is_file() else None
+        task = progress.add_task(f"Importing {noun}", total=size)
+        while batch := list(islice(rows, BATCH)):
+            good = [row for row in batch if not isinstance(row, BadRow)]
+            written = send([entry for _, entry in good])
+            bad = [row for row in batch if isinstance(row, BadRow)]
+            bad += [BadRow(good[r.index][0], r.reason) for r in written.rejected]
+            for row in sorted(bad, key=lambda r: r.line)[: max(0, _SHOWN_REJECTIONS - rejected)]:
+                messages.print(printable(f"{table.path}, line {row.line}: {row.reason}"))
+            accepted += written.accepted
+            duplicates += written.duplicates
+            rejected += len(bad)
+            progress.update(task, completed=table.bytes_read, description=f"{accepted:,} {noun}")
+    if rejected > _SHOWN_REJECTIONS:
+        messages.print(f"… and {rejected - _SHOWN_REJECTIONS:,} more rejected rows")
+    if table.ignored_columns:
+        messages.print(printable(f"Columns not used: {', '.join(table.ignored_columns)}"))
+    repeats = f"{duplicates:,} duplicates, " if noun == "events" else ""
+    print(f"{noun}: {accepted:,} accepted, {repeats}{rejected:,} rejected", flush=True)
+    return rejected
+
+
+def wait_until_learned(client: Client) -> Status:
+    with progress_bar() as progress:
+        task = progress.add_task("Training", total=None)
+
+        def show(status: Status) -> None:
+            state = f"Trainer {status.training_state}, {status.pending_events:,} events to learn"
+            progress.update(task, description=state)
+
+        return client.wait_until_learned(on_status=show)

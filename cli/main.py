@@ -1,0 +1,113 @@
+"""The `tiderank` command."""
+
+import json
+import logging
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from ..client import Client, TiderankError
+from ..client.files import read_events, read_items
+from ..client.table import FileError
+from .flags import with_settings
+from .importing import import_entries, wait_until_learned
+from .output import UserError, messages, print_list, printable
+from .settings import Settings
+
+app = typer.Typer(
+    help="A recommendation server that learns while it serves.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+_AS_JSON = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+_PATIENCE_SECONDS = 2  # Someone at a terminal should hear soon that no server is there.
+
+
+@app.command()
+@with_settings(["host", "grpc_port", "http_port"])
+def demo(
+    settings: Settings,
+    events: Annotated[Path | None, typer.Option(help="Use these events, not the shop's.")] = None,
+    items: Annotated[Path | None, typer.Option(help="The items that go with --events.")] = None,
+) -> None:
+    """Train on a generated shop, show it learning, and keep serving. Nothing is kept."""
+    from .demo import run_demo
+
+    run_demo(settings, events, items)
+
+
+@app.command()
+@with_settings(name for name in Settings.model_fields if name != "server")
+def serve(settings: Settings) -> None:
+    """Run the server, the trainer, the index builder and, by default, a private Redis."""
+    from .supervisor import Supervisor
+
+    with Supervisor(settings, logging.INFO) as supervisor:
+        print(supervisor.banner(), flush=True)
+        supervisor.wait()
+
+
+@app.command("import")
+@with_settings(["server"])
+def import_(
+    settings: Settings,
+    kind: Annotated[Literal["events", "items"], typer.Argument(help="What the file holds.")],
+    file: Annotated[Path, typer.Argument(help="A CSV file, plain or gzipped.")],
+    wait: Annotated[bool, typer.Option("--wait", help="Wait until it has been learned.")] = False,
+) -> None:
+    """Send a file to a running server. Importing it again changes nothing."""
+    with Client(settings.server) as client:
+        if kind == "events":
+            rejected = import_entries(kind, read_events(file), client.record_events)
+        else:
+            rejected = import_entries(kind, read_items(file), client.upsert_items)
+        if wait:
+            wait_until_learned(client)
+    raise typer.Exit(1 if rejected else 0)
+
+
+@app.command()
+@with_settings(["server"])
+def recommend(
+    settings: Settings,
+    user: Annotated[str, typer.Argument(help="The user's id.")],
+    k: Annotated[int, typer.Option("-k", min=1, max=1000, help="How many items.")] = 10,
+    as_json: _AS_JSON = False,
+) -> None:
+    """Print a user's list."""
+    with Client(settings.server, retry_seconds=_PATIENCE_SECONDS) as client:
+        reply = client.recommend(user, k)
+    if as_json:
+        print(json.dumps(asdict(reply)))
+    elif reply.items:
+        print_list(reply.items)
+    else:
+        messages.print("No item is eligible: there are none, or all are seen or hidden.")
+
+
+@app.command()
+@with_settings(["server"])
+def status(settings: Settings, as_json: _AS_JSON = False) -> None:
+    """Print what is stored, and how far training has come."""
+    with Client(settings.server, retry_seconds=_PATIENCE_SECONDS) as client:
+        fields = asdict(client.status())
+    if as_json:
+        print(json.dumps(fields))
+        return
+    fields["event_types"] = ", ".join(f"{t} {n}" for t, n in fields["event_types"].items())
+    for name, value in fields.items():
+        if name != "mark" and value != "":
+            print(f"{name:<16}{printable(str(value))}")
+
+
+def main() -> None:
+    try:
+        app()
+    except (UserError, FileError, TiderankError) as error:
+        messages.print(f"error: {printable(str(error))}")
+        sys.exit(1)

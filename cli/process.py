@@ -1,0 +1,73 @@
+"""A child process that cannot outlive its parent, and is started again if it dies."""
+
+import contextlib
+import logging
+import subprocess
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+_LONGEST_PAUSE_SECONDS = 30
+_STEADY_AFTER_SECONDS = 60
+_GRACE_SECONDS = 20
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Child:
+    """The child's standard input is its lifeline: it must exit once that pipe closes.
+
+    Unlike a signal handler, that works after `kill -9`, and unlike prctl, on macOS too.
+    """
+
+    name: str
+    command: list[str]
+    folder: Path
+    environment: dict[str, str]
+    inherited: tuple[int, ...]
+    greeting: bytes = b""  # Sent down the lifeline, where `ps` cannot see it.
+    process: subprocess.Popen[bytes] = field(init=False)
+    _started_at: float = 0
+    _restart_at: float | None = None
+    _pause_seconds: float = 0.25
+
+    def start(self) -> None:
+        self.process = subprocess.Popen(
+            self.command,
+            cwd=self.folder,
+            env=self.environment,
+            stdin=subprocess.PIPE,
+            bufsize=0,
+            pass_fds=self.inherited,
+            start_new_session=True,  # Ctrl-C reaches only the parent, which stops them in order.
+        )
+        self._started_at, self._restart_at = time.monotonic(), None
+        if self.process.stdin:
+            with contextlib.suppress(BrokenPipeError):
+                self.process.stdin.write(self.greeting)
+
+    def keep_alive(self) -> None:
+        now = time.monotonic()
+        if self._restart_at is not None:
+            if now >= self._restart_at:
+                self.start()
+        elif (code := self.process.poll()) is not None:
+            self._cut_lifeline()
+            steady = now - self._started_at > _STEADY_AFTER_SECONDS
+            pause = 0.5 if steady else min(2 * self._pause_seconds, _LONGEST_PAUSE_SECONDS)
+            log.error("The %s exited with status %d; restarting in %g s.", self.name, code, pause)
+            self._pause_seconds, self._restart_at = pause, now + pause
+
+    def stop(self) -> None:
+        self.process.terminate()
+        try:
+            self.process.wait(_GRACE_SECONDS)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+            self.process.wait()
+        self._cut_lifeline()
+
+    def _cut_lifeline(self) -> None:
+        if self.process.stdin:
+            self.process.stdin.close()

@@ -1,0 +1,140 @@
+"""Starts the processes of a server, keeps them running, and stops them in order."""
+
+import os
+import select
+import shutil
+import signal
+import sys
+import threading
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self
+
+from . import private_redis
+from .output import UserError, start_logging
+from .preflight import free_ports, lock_folder
+from .process import Child
+from .settings import Settings
+
+_ROLES = {
+    "all": ("worker", "builder", "trainer"),
+    "server": ("worker",),
+    "trainer": ("exporter", "builder", "trainer"),
+}
+_METRICS_FOLDER = "metrics"
+_POLL_SECONDS = 0.2
+
+
+class Supervisor:
+    """Entering returns once calls are answered. SIGTERM and SIGHUP act like Ctrl-C."""
+
+    def __init__(self, settings: Settings, log_level: int) -> None:
+        if settings.role != "all" and not settings.redis_url:
+            raise UserError(f"--role {settings.role} needs --redis-url, to reach the other half.")
+        self.settings = settings
+        self._log_level = log_level
+        self._children: list[Child] = []
+        self._stopping = threading.Event()
+        self._cleanup = ExitStack()
+
+    def __enter__(self) -> Self:
+        start_logging("supervisor", self._log_level)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if (
+                number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN
+            ):  # As by nohup.
+                signal.signal(number, self._interrupt)
+        with ExitStack() as cleanup:
+            self._start(cleanup)
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> bool:
+        self._cleanup.close()
+        return kind is KeyboardInterrupt
+
+    def banner(self) -> str:
+        settings = self.settings
+        http = f"http://{settings.address(settings.http_port)}"
+        if settings.role == "trainer":
+            return f"Tiderank is training: metrics at {http}/metrics"
+        return (
+            f"Tiderank is serving: gRPC at {settings.address(settings.grpc_port)}, HTTP at {http}"
+        )
+
+    def wait(self) -> None:
+        """Block until a signal arrives."""
+        while True:
+            signal.pause()
+
+    def _start(self, cleanup: ExitStack) -> None:
+        self.settings = settings = _resolved(self.settings)
+        redis_command = None if settings.redis_url else private_redis.redis_command()
+        lock = lock_folder(settings.data_dir)
+        cleanup.callback(os.close, lock)
+        os.umask(0o077)
+        shutil.rmtree(settings.data_dir / _METRICS_FOLDER, ignore_errors=True)
+        (settings.data_dir / _METRICS_FOLDER).mkdir()
+        reports, report_to = os.pipe()
+
+        def launch(child: Child) -> None:
+            child.start()
+            cleanup.callback(child.stop)
+            self._children.append(child)
+
+        if redis_command:
+            folder = settings.data_dir / private_redis.FOLDER
+            folder.mkdir(exist_ok=True)
+            launch(Child("Redis", redis_command, folder, dict(os.environ), (lock,)))
+        front, *background = _ROLES[settings.role]
+        launch(self._python_child(front, lock, report_to))
+        self._await_report(reports)
+        for role in background:
+            launch(self._python_child(role, lock, report_to))
+        watcher = threading.Thread(target=self._watch, daemon=True)
+        watcher.start()
+        cleanup.callback(watcher.join)
+        cleanup.callback(self._stopping.set)
+
+    def _python_child(self, role: str, lock: int, report_to: int) -> Child:
+        module = f"{__package__}.children"
+        command = [sys.executable, "-P", "-m", module, role, str(report_to), str(self._log_level)]
+        # Requests are parallel already, and the trainer sets its own number of threads.
+        environment = os.environ | {
+            "OMP_NUM_THREADS": "1",
+            "OPENBLAS_NUM_THREADS": "1",
+            "PROMETHEUS_MULTIPROC_DIR": _METRICS_FOLDER,
+        }
+        greeting = self.settings.model_dump_json().encode() + b"\n"
+        return Child(
+            role, command, self.settings.data_dir, environment, (lock, report_to), greeting
+        )
+
+    def _await_report(self, reports: int) -> None:
+        """The first child writes one line: an empty one when it is ready, or why it gave up."""
+        while not select.select([reports], [], [], _POLL_SECONDS)[0]:
+            for child in self._children:
+                if child.process.poll() is not None and not select.select([reports], [], [], 0)[0]:
+                    where = child.folder / "redis.log" if child.name == "Redis" else "the log above"
+                    raise UserError(f"The {child.name} process could not start; see {where}.")
+        if problem := os.read(reports, 4096).decode(errors="replace").strip():
+            raise UserError(problem)
+
+    def _watch(self) -> None:
+        while not self._stopping.wait(_POLL_SECONDS):
+            for child in self._children:
+                child.keep_alive()
+
+    def _interrupt(self, *_: object) -> None:
+        raise KeyboardInterrupt
+
+
+def _resolved(settings: Settings) -> Settings:
+    """With real ports, and with paths that hold in the children's working folder."""
+    names = ["http_port"] if settings.role == "trainer" else ["grpc_port", "http_port"]
+    ports = free_ports(settings.host, {name: getattr(settings, name) for name in names})
+    data_dir = settings.data_dir.expanduser().absolute()
+    models_url = settings.models_url or str(data_dir / "models")
+    if "://" not in models_url:
+        models_url = str(Path(models_url).expanduser().absolute())
+    return settings.model_copy(update=ports | {"data_dir": data_dir, "models_url": models_url})

@@ -1,0 +1,1 @@
+"""The gRPC and HTTP front ends. A server worker never imports torch."""

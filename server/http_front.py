@@ -1,0 +1,124 @@
+"""The HTTP front end: the same calls as JSON, probes and metrics."""
+
+import ipaddress
+from collections.abc import Callable
+from urllib.parse import urlsplit
+
+from google.protobuf.message import Message
+from grpc import StatusCode
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from ..store.connection import StoreError, StoreReplacedError
+from . import json_codec
+from .calls import Call, CallError
+from .validation import MAX_REQUEST_BYTES, InvalidError
+
+_HTTP_STATUS = {
+    StatusCode.INVALID_ARGUMENT: 400,
+    StatusCode.PERMISSION_DENIED: 403,
+    StatusCode.NOT_FOUND: 404,
+    StatusCode.UNIMPLEMENTED: 405,
+    StatusCode.INTERNAL: 500,
+    StatusCode.UNAVAILABLE: 503,
+}
+
+
+def http_app(
+    calls: list[Call], registry: CollectorRegistry, check_ready: Callable[[], None], host: str
+) -> ASGIApp:
+    def ready(_: Request) -> Response:
+        try:
+            check_ready()
+        except (StoreError, StoreReplacedError) as error:
+            return _error(StatusCode.UNAVAILABLE, f"Redis failed. {error}")
+        return PlainTextResponse("ready\n")
+
+    def scrape(_: Request) -> Response:
+        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+
+    def no_such_call(_: Request, error: Exception) -> Response:
+        wrong_method = isinstance(error, HTTPException) and error.status_code == 405
+        code = StatusCode.UNIMPLEMENTED if wrong_method else StatusCode.NOT_FOUND
+        return _error(code, "Use " + ", ".join(f"{c.http_method} {c.http_path}" for c in calls))
+
+    routes = [
+        *map(_route, calls),
+        Route("/healthz", lambda _: PlainTextResponse("alive\n")),
+        Route("/readyz", ready),
+        Route("/metrics", scrape),
+    ]
+    app = Starlette(routes=routes, exception_handlers={HTTPException: no_such_call})
+    return _without_foreign_pages(app, is_loopback(host))
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _route(call: Call) -> Route:
+    def answer(request: Request, body: bytes) -> Response:
+        unreadable: dict[int, str] = {}
+
+        def parse() -> Message:
+            message = call.request_type()
+            if len(body) > MAX_REQUEST_BYTES:
+                raise InvalidError(f"body is over {MAX_REQUEST_BYTES:,} bytes; send less at a time")
+            if call.http_method == "GET":
+                json_codec.fill(message, dict(request.query_params))
+            else:
+                unreadable.update(json_codec.parse_request(body, message))
+            return message
+
+        try:
+            reply = json_codec.to_json(call.run(parse))
+        except CallError as error:
+            return _error(error.code, str(error))
+        for rejection in reply.get("rejected", ()):
+            rejection["reason"] = unreadable.get(rejection["index"], rejection["reason"])
+        return JSONResponse(reply)
+
+    async def endpoint(request: Request) -> Response:
+        body = bytearray()
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > MAX_REQUEST_BYTES:
+                break
+        return await run_in_threadpool(answer, request, bytes(body))
+
+    return Route(call.http_path, endpoint, methods=[call.http_method])
+
+
+def _without_foreign_pages(app: ASGIApp, on_loopback: bool) -> ASGIApp:
+    """A browser lets any site post to loopback, or point its own name there and read as well."""
+
+    def is_foreign(headers: Headers) -> bool:
+        host, origin = headers.get("host", "localhost"), headers.get("origin")
+        try:
+            rebound = on_loopback and not is_loopback(urlsplit(f"//{host}").hostname or "")
+            return rebound or (origin is not None and urlsplit(origin).netloc != host)
+        except ValueError:
+            return True
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        if is_foreign(Headers(scope=scope)):
+            message = "The Host or Origin header names another site. Call from your backend."
+            await _error(StatusCode.PERMISSION_DENIED, message)(scope, receive, send)
+        else:
+            await app(scope, receive, send)
+
+    return guarded
+
+
+def _error(code: StatusCode, message: str) -> Response:
+    return JSONResponse({"code": code.name, "message": message}, _HTTP_STATUS[code])

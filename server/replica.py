@@ -1,0 +1,82 @@
+"""A worker's copy of the catalogue, the model and the index, and how it stays current."""
+
+import logging
+import threading
+from collections.abc import Sequence
+
+from ..index.search import Index
+from ..ranking.arrays import Ints, Mask
+from ..ranking.catalogue import Catalogue, Filter
+from ..ranking.model import Model, UnsoundModelError
+from ..store.connection import StoreError
+from ..store.files import UnreadableFileError
+from ..store.items import ItemChange
+from ..store.store import Store
+from . import metrics
+
+_POLL_SECONDS = 0.1
+_RETRY_SECONDS = 1.0
+
+log = logging.getLogger(__name__)
+
+
+class Replica:
+    """Requests take `model` and `index` as they find them. Both are swapped in by assignment."""
+
+    def __init__(self, store: Store) -> None:
+        self.catalogue = Catalogue()
+        self.catalogue_version = 0
+        self.model: Model | None = None
+        self.index: Index | None = None
+        self._store = store
+        self._catalogue_lock = threading.Lock()
+        self._last_complaint = ""
+
+    def catch_up(self, version: int | None = None) -> None:
+        """Bring the catalogue up to that version, or by default to the stored one."""
+        if version is None:
+            version = self._store.items.version(self.catalogue_version)
+        if version <= self.catalogue_version:
+            return
+        with self._catalogue_lock:
+            reached = self.catalogue_version
+            if version > reached:
+                for reached, item in self._store.items.changes(self.catalogue_version):  # noqa: B007
+                    self.catalogue.put(item)
+            self.catalogue_version = reached  # Only now: a log read in part may leave holes.
+
+    def eligible(self, rules: Filter, seen: Ints) -> Mask:
+        with self._catalogue_lock:
+            return self.catalogue.eligible(rules, seen)
+
+    def item_numbers(self, item_ids: Sequence[str]) -> list[int]:
+        """The items' numbers. Those that are new join the catalogue."""
+        self.catch_up()
+        numbers = self.catalogue.numbers
+        if new := [item_id for item_id in dict.fromkeys(item_ids) if item_id not in numbers]:
+            self._store.items.upsert([ItemChange(item_id=item_id) for item_id in new])
+            self.catch_up()
+        return [numbers[item_id] for item_id in item_ids]
+
+    def follow(self, stop: threading.Event) -> None:
+        while not stop.wait(_POLL_SECONDS):
+            if not self.refresh():
+                stop.wait(_RETRY_SECONDS)
+
+    def refresh(self) -> bool:
+        """Load what has been published. On a failure, what is loaded stays in service."""
+        try:
+            self.catch_up()
+            head = self._store.models.head()
+            while newer := self._store.models.advance(self.model, head):
+                self.model = newer
+            if head.index != (self.index.version if self.index else 0):
+                self.index = Index.from_tensors(self._store.models.files.read("index", head.index))
+        except (StoreError, UnreadableFileError, UnsoundModelError) as error:
+            metrics.REFRESH_FAILURES.inc()
+            if str(error) != self._last_complaint:
+                log.warning("Serving on with what is loaded: %s", error)
+            self._last_complaint = str(error)
+            return False
+        self._last_complaint = ""
+        return True

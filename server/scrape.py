@@ -1,0 +1,49 @@
+"""The page at /metrics: every process's counters, and gauges that are read at the scrape."""
+
+import time
+from collections.abc import Iterator
+
+from prometheus_client import CollectorRegistry
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector
+
+from ..store.connection import StoreError, StoreReplacedError
+from ..store.store import Store
+from .replica import Replica
+from .status import status
+
+
+class _Freshness(Collector):
+    """Measured by the worker, so that it stays true when the trainer or the builder has died."""
+
+    def __init__(self, store: Store, replica: Replica) -> None:
+        self._store = store
+        self._replica = replica
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        now = time.time()
+        if model := self._replica.model:
+            yield _gauge("model_age_seconds", "Age of the served model.", now - model.published_at)
+        if index := self._replica.index:
+            yield _gauge("index_age_seconds", "Age of the served index.", now - index.built_at)
+        try:
+            current = status(self._store, self._replica)
+        except (StoreError, StoreReplacedError):
+            current = None
+        yield _gauge("redis_up", "1 if Redis answers.", current is not None)
+        if current:
+            running = current.training_state not in ("stopped", "failed")
+            yield _gauge("trainer_up", "1 if a trainer is at work or idle.", running)
+            yield _gauge("trainer_lag_events", "Events not yet learned.", current.pending_events)
+
+
+def registry(store: Store, replica: Replica) -> CollectorRegistry:
+    collectors = CollectorRegistry()
+    MultiProcessCollector(collectors)
+    collectors.register(_Freshness(store, replica))
+    return collectors
+
+
+def _gauge(name: str, description: str, value: float) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"tiderank_{name}", description, value)

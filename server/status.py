@@ -1,0 +1,45 @@
+"""What is stored, set against what the served model has learned."""
+
+import re
+
+import numpy as np
+
+from ..protos.v1 import recommender_pb2 as pb
+from ..ranking.arrays import Ints
+from ..store.connection import PARTITIONS
+from ..store.store import Store
+from .replica import Replica
+from .validation import InvalidError
+
+# A mark is the catalogue's version, then each partition's position.
+_MARK = re.compile(r"[0-9]{1,18}" + r"\.[0-9]{1,18}" * PARTITIONS)
+
+
+def status(store: Store, replica: Replica, mark: str = "") -> pb.GetStatusResponse:
+    model, index = replica.model, replica.index
+    totals, head = store.histories.totals(), store.models.head()
+    replica.catch_up()
+    written = np.array([replica.catalogue_version, *totals.positions])
+    learned = np.array([model.catalogue_version, *model.positions]) if model else 0
+    pending = np.maximum(np.minimum(written, _parsed(mark) if mark else written) - learned, 0)
+    type_names = store.types.names(max(totals.by_type, default=0))
+    return pb.GetStatusResponse(
+        events=int(totals.positions.sum()),
+        users=totals.users,
+        items=replica.catalogue.size,
+        pending_events=int(pending[1:].sum()),
+        pending_items=int(pending[0]),
+        training_state=head.training_state,
+        training_error=head.training_error,
+        model_version=model.version if model else 0,
+        index_version=index.version if index else 0,
+        event_types={type_names[number]: count for number, count in totals.by_type.items()},
+        durability=store.connection.durability(),
+        mark=".".join(map(str, written)),
+    )
+
+
+def _parsed(mark: str) -> Ints:
+    if not _MARK.fullmatch(mark):
+        raise InvalidError("mark is not one that GetStatus returned")
+    return np.array(mark.split("."), np.int64)

@@ -1,0 +1,72 @@
+"""The demo, from installs that cannot see the checkout."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+from harness import TIDERANK, Server
+from planted import visits
+
+ROOT = Path(__file__).parents[2]
+DEPENDENCIES = sysconfig.get_path("purelib")
+
+
+def run(*command, **options):
+    return subprocess.run(command, check=True, capture_output=True, text=True, **options).stdout
+
+
+def install(kind, folder):
+    """Into a new environment that borrows the dependencies, but not the editable install."""
+    source, environment = folder / "source", folder / "venv"
+    untracked = (ROOT / ".gitignore").read_text().replace("/", "").split()
+    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".git", *untracked))
+    if kind == "wheel":
+        run(sys.executable, "-m", "build", "--no-isolation", cwd=source)
+        (package,) = source.glob("dist/*.whl")
+    else:
+        git = "git", "-c", "user.name=test", "-c", "user.email=test@example.com"
+        for step in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Test"]):
+            run(*git, *step, cwd=source)
+        package = f"git+{source.as_uri()}"
+    run(sys.executable, "-m", "venv", "--without-pip", environment)
+    (site,) = environment.glob("lib/*/site-packages")
+    (site / "dependencies.pth").write_text(DEPENDENCIES)
+    offline = "--no-deps", "--no-index", "--no-build-isolation", "--ignore-installed"
+    run(environment / "bin/python", "-m", "pip", "install", *offline, package, cwd=folder)
+    shutil.rmtree(source)
+    assert {path.name.split("-")[0] for path in site.iterdir()} == {"tiderank", "dependencies.pth"}
+    return environment / "bin/tiderank"
+
+
+@pytest.mark.parametrize("kind", ["wheel", "git"])
+def test_the_demo_runs_once_installed(tmp_path, kind):
+    with Server(tmp_path / "elsewhere", command=[install(kind, tmp_path), "demo"]) as demo:
+        intro, before, after, new_item, calls, _ = demo.output.split("\n\n")
+        assert "generated" in intro
+        assert len(re.findall(r" camping-\d", before)) < 5
+        assert len(re.findall(r" camping-\d", after)) == 5
+        for_visitor, for_stranger = map(int, re.findall(r"number (\d+)", new_item))
+        assert for_visitor <= 41 < for_stranger  # The department has 40 other products.
+        for line in calls.splitlines()[1:]:
+            _, url, *body = shlex.split(line)
+            data = body[1].encode() if body else None
+            assert demo.http(url.removeprefix(demo.url), data)[0] == 200
+    assert [path.name for path in demo.folder.iterdir()] == ["output.log"]
+
+
+def test_the_demo_runs_on_files(tmp_path):
+    events = visits([(0, 0), (1, 1)], 100)
+    rows = (f"{user},{item}\n" for user, item in zip(events.users, events.items, strict=True))
+    (tmp_path / "events.csv").write_text("user_id,item_id\n" + "".join(rows))
+    rows = (f"{n},Thing {n},shelf-{n // 25}\n" for n in range(50))
+    (tmp_path / "items.csv").write_text("item_id,title,tags\n" + "".join(rows))
+    command = [TIDERANK, "demo", "--events", "events.csv", "--items", "items.csv"]
+    with Server(tmp_path, command=command) as demo:
+        assert "Learned 600 events of 100 users" in demo.output
+        assert re.search(r'They click "Thing \d+" and "Thing \d+"', demo.output)
+        assert "tagged shelf-" in demo.output
