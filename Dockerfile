@@ -1,0 +1,38 @@
+# docker build -t tiderank .                   the CPU image
+# docker build -t tiderank --target gpu .      run it with --gpus all
+ARG BASE=python:3.12-slim-bookworm
+
+FROM ${BASE} AS base
+# redis-tools holds the server's program; the redis-server package adds only a link and a service.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends redis-tools \
+    && rm -rf /var/lib/apt/lists/* \
+    && ln -s /usr/bin/redis-check-rdb /usr/local/bin/redis-server \
+    && useradd --uid 10001 --create-home tiderank \
+    && install --directory --owner tiderank --mode 700 /data \
+    && python3 -m venv /opt/tiderank
+ENV PATH=/opt/tiderank/bin:$PATH \
+    PIP_NO_CACHE_DIR=1 \
+    TIDERANK_DATA_DIR=/data \
+    TIDERANK_HOST=0.0.0.0
+COPY requirements.lock /tmp/
+VOLUME /data
+EXPOSE 50051 8080
+HEALTHCHECK --start-period=60s CMD ["python", "-c", \
+    "import os, urllib.request as r; r.urlopen(f\"http://127.0.0.1:{os.getenv('TIDERANK_HTTP_PORT', 8080)}/readyz\")"]
+ENTRYPOINT ["tiderank"]
+CMD ["serve"]
+
+FROM base AS gpu
+RUN --mount=target=/source,rw \
+    pip install --constraint /tmp/requirements.lock /source \
+    && pip uninstall --yes faiss-cpu \
+    && pip install "faiss-gpu==$(sed -n 's/^faiss-cpu==//p' /tmp/requirements.lock)"
+USER 10001
+
+FROM base AS cpu
+# The default Linux wheel of torch brings several GB of CUDA libraries as dependencies. Name a
+# source of its CPU build here to leave them out.
+ARG PIP_EXTRA_INDEX_URL
+RUN --mount=target=/source,rw pip install --constraint /tmp/requirements.lock /source
+USER 10001
