@@ -1,5 +1,6 @@
 """The `tiderank` command."""
 
+import io
 import json
 import logging
 import sys
@@ -106,6 +107,8 @@ def status(settings: Settings, as_json: _AS_JSON = False) -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal has every letter.
     try:
         app()
     except (UserError, FileError, TiderankError) as error:

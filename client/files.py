@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from .messages import Event, Item
-from .table import BadRow, Table
+from .table import BadRow, FileError, Table
 
 UNKNOWN_TIME = 0.0  # The API's word for it is the epoch itself.
 
@@ -25,6 +25,7 @@ _ITEM_COLUMNS = {"item_id": _ITEM_ID, "title": (), "tags": ("genres",), "hidden"
 
 _EPOCH_NUMBER = re.compile(r"[0-9]{1,19}(\.[0-9]+)?")
 _COMPACT_DATE = re.compile(r"(19|20)[0-9]{2}[01][0-9][0-3][0-9]([0-9]{4}|[0-9]{6})?")
+_SPREADSHEET_DAYS = (32_874, 54_789)  # 1990 to 2050, as Excel counts.
 _TRUTHS = {"": None, "true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 Entry = TypeVar("Entry", Event, Item)
@@ -50,10 +51,18 @@ class Entries(Generic[Entry]):
 
 def read_events(path: Path) -> Entries[Event]:
     occurrences: Counter[int] = Counter()
+    first_time = UNKNOWN_TIME
 
     def event(cells: dict[str, str]) -> Event:
+        nonlocal first_time
         key = _filled(cells, "user_id"), _filled(cells, "item_id"), cells.get("type") or "view"
         time, event_id = _time(cells.get("time", "")), cells.get("event_id", "")
+        first_time = first_time or time
+        if _SPREADSHEET_DAYS[0] < first_time < _SPREADSHEET_DAYS[1]:
+            raise FileError(
+                f"{path} has times such as {cells['time']}, which look like a spreadsheet's day "
+                "numbers; format the column as YYYY-MM-DD HH:MM:SS and save it again"
+            )
         if time == UNKNOWN_TIME and not event_id:
             # Equal rows are separate events, yet a second import must give them the same ids.
             occurrences[hash(key)] += 1
@@ -97,10 +106,10 @@ def _time(text: str) -> float:
             seconds /= 1000
         return seconds
     try:
-        moment = datetime.fromisoformat(text.removesuffix(" UTC"))
+        moment = datetime.fromisoformat(text.removesuffix(" UTC").replace("/", "-"))
     except ValueError:
         raise ValueError(
-            f"time {text[:40]!r} is neither epoch seconds or milliseconds nor an ISO date such as "
-            "2024-01-31 18:05:00; other orders of day and month are ambiguous"
+            f"time {text[:40]!r} must be epoch seconds or milliseconds, or start with the year, as "
+            "in 2024-01-31 18:05:00; other orders of day and month are ambiguous"
         ) from None
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -27,7 +27,7 @@ _TREATMENTS = {
 
 def treatment(event_type: str) -> Treatment:
     """How events of this type count. Any type without a rule of its own counts as a view."""
-    return _TREATMENTS.get(event_type, Treatment())
+    return _TREATMENTS.get(event_type.lower(), Treatment())
 
 
 @dataclass(frozen=True)

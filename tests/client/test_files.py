@@ -37,6 +37,7 @@ def read(tmp_path):
         CLEAN.replace("0\n", "0000\n"),
         CLEAN.replace("0\n", "0.0\n"),
         CLEAN.replace("1700000000", "2023-11-14 22:13:20"),
+        CLEAN.replace("1700000000", "2023/11/14 22:13:20"),
         CLEAN.replace("1700000000", "2023-11-14T23:13:20+01:00"),
     ],
 )
@@ -61,7 +62,7 @@ def test_gzip(read):
         (b"u,\xe9,1", "UTF-8"),
         (b"u,a,01/02/2024", "ambiguous"),
         (b"u,a,20240102", "may be a date"),
-        (b"u,a,1.7E+09", "neither epoch"),
+        (b"u,a,1.7E+09", "must be epoch"),
     ],
 )
 def test_a_bad_row_is_reported_with_its_line_and_stops_nothing(read, row, cause):
@@ -75,6 +76,7 @@ def test_a_bad_row_is_reported_with_its_line_and_stops_nothing(read, row, cause)
     ("content", "cause"),
     [
         ("", "it is empty"),
+        ("user_id,item_id,time\nu,a,45306.4375\n", "a spreadsheet's day numbers"),
         ("1,2,3\n", "needs a header with user_id and item_id"),
         (CLEAN.encode("utf-16"), "UTF-8"),
         ("user_id,item_id,date,time\n", "two columns for time"),

@@ -111,7 +111,7 @@ def test_an_import_or_a_backfill_is_fitted(rig, users, time):
 
 
 def test_only_positive_events_teach(rig):
-    for event_type in ("impression", "dislike", "purchase", "something-else"):
+    for event_type in ("impression", "dislike", "DISLIKE", "purchase", "something-else"):
         rig.send(5, event_type=event_type)
     assert rig.counted() == 330
 
