@@ -6,6 +6,7 @@ import shutil
 import signal
 import sys
 import threading
+import time
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
@@ -65,7 +66,7 @@ class Supervisor:
     def wait(self) -> None:
         """Block until a signal arrives."""
         while True:
-            signal.pause()
+            time.sleep(1)
 
     def _start(self, cleanup: ExitStack) -> None:
         self.settings = settings = _resolved(self.settings)
@@ -126,7 +127,9 @@ class Supervisor:
                 child.keep_alive()
 
     def _interrupt(self, *_: object) -> None:
-        raise KeyboardInterrupt
+        if not self._stopping.is_set():  # A second signal must not cut the orderly stop short.
+            self._stopping.set()
+            raise KeyboardInterrupt
 
 
 def _resolved(settings: Settings) -> Settings:

@@ -110,6 +110,9 @@ class Status:
     event_types: dict[str, int]
     durability: str
     mark: str
+    live_ndcg: float
+    trending_ndcg: float
+    live_scored: int
 
 
 def listed(name: str, values: Sequence[str]) -> list[str]:

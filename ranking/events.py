@@ -9,6 +9,7 @@ from .arrays import Doubles, Ints, Mask
 
 # The time of an event whose age is unknown. It sorts first in a history and never trends.
 UNDATED = 0.0
+MAX_FUTURE_SECONDS = 3600  # How far ahead of ours a sender's clock may run.
 
 DEFAULT_TYPE = "view"
 

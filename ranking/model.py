@@ -9,7 +9,7 @@ import numpy as np
 from .arrays import Doubles, Floats, Ints, Tensors, largest, with_room
 from .events import History
 from .tower import query
-from .trend import NO_EVENTS, TREND_TERMS, log_counts
+from .trend import NO_EVENTS, TREND_TERMS, served_counts
 
 _TRENDING_PER_TERM = 32
 _TOWER = "tower."
@@ -71,7 +71,7 @@ class Model:
         self.table = self._rows[: delta.size]
         self.vectors = self.table[:, :-TREND_TERMS]
         self.vectors[delta.moved] = delta.vectors
-        self.table[:, -TREND_TERMS:] = log_counts(self._levels[: delta.size], delta.clock)
+        self.table[:, -TREND_TERMS:] = served_counts(self._levels[: delta.size], delta.clock)
         self.version = delta.version
         self.lineage = delta.lineage
         self.published_at = delta.published_at
@@ -81,8 +81,8 @@ class Model:
         self.clock = delta.clock
         self._tower = delta.tower
 
-    def query(self, history: History) -> Floats:
-        return query(self._tower, self.vectors, history, self.clock)
+    def query(self, history: History, taste: Floats | None = None) -> Floats:
+        return query(self._tower, self.vectors, history, self.clock, taste)
 
     def scores(self, query: Floats, items: Ints) -> Floats:
         """Items that the model has not met score 0, as a new item without attributes would."""

@@ -22,21 +22,18 @@ CONTEXT_TERMS = 7
 EPSILON = 1e-6
 
 
-def query(weights: Tensors, vectors: Floats, history: History, clock: float) -> Floats:
-    """The weights of an item's vector, followed by those of its log counts."""
+def query(
+    weights: Tensors, vectors: Floats, history: History, clock: float, taste: Floats | None = None
+) -> Floats:
+    """The weights of an item's vector, followed by those of its log counts.
 
-    def layer(name: str, inputs: np.ndarray) -> np.ndarray:
-        return weights[f"{name}.weight"] @ inputs + weights[f"{name}.bias"]
-
-    items = history.items[: -WINDOW - 1 : -1]
-    ages = np.flatnonzero(items < len(vectors))  # An item that the model has not met adds nothing.
-    pools = _unit(POOLING[:, ages] @ vectors[items[ages]]) * vectors.shape[1] ** 0.5
+    The taste comes from the history, unless one is given.
+    """
     previous, last = np.append([UNDATED, UNDATED], history.times[-2:])[-2:]
-    tempo = context(np.asarray(len(items)), last, previous, clock)
-
-    hidden = np.maximum(layer("hidden", np.append(pools, tempo)), 0)
-    taste = _unit((pools * weights["mix"]).sum(0) + layer("output", hidden))
-    blend = layer("weights", np.tanh(layer("context", tempo)))
+    tempo = context(np.asarray(len(history.items)), last, previous, clock)
+    if taste is None:
+        taste = _taste(weights, vectors, history, tempo)
+    blend = _layer(weights, "weights", np.tanh(_layer(weights, "context", tempo)))
     return np.append(taste * np.exp(blend[0]), blend[1:])
 
 
@@ -58,6 +55,18 @@ def context(
         dated & (idle < 6),
     )
     return np.stack(terms, axis=-1, dtype=np.float32)
+
+
+def _taste(weights: Tensors, vectors: Floats, history: History, tempo: Floats) -> Floats:
+    items = history.items[: -WINDOW - 1 : -1]
+    ages = np.flatnonzero(items < len(vectors))  # An item that the model has not met adds nothing.
+    pools = _unit(POOLING[:, ages] @ vectors[items[ages]]) * vectors.shape[1] ** 0.5
+    hidden = np.maximum(_layer(weights, "hidden", np.append(pools, tempo)), 0)
+    return _unit((pools * weights["mix"]).sum(0) + _layer(weights, "output", hidden))
+
+
+def _layer(weights: Tensors, name: str, inputs: np.ndarray) -> np.ndarray:
+    return weights[f"{name}.weight"] @ inputs + weights[f"{name}.bias"]
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

@@ -36,6 +36,13 @@ class _Freshness(Collector):
             running = current.training_state not in ("stopped", "failed")
             yield _gauge("trainer_up", "1 if a trainer is at work or idle.", running)
             yield _gauge("trainer_lag_events", "Events not yet learned.", current.pending_events)
+        if current and current.live_scored:
+            ndcg = GaugeMetricFamily(
+                "tiderank_live_ndcg", "NDCG@10 on recent events, before learning.", labels=["list"]
+            )
+            ndcg.add_metric(["tiderank"], current.live_ndcg)
+            ndcg.add_metric(["trending"], current.trending_ndcg)
+            yield ndcg
 
 
 def registry(store: Store, replica: Replica) -> CollectorRegistry:

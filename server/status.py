@@ -35,6 +35,9 @@ def status(store: Store, replica: Replica, mark: str = "") -> pb.GetStatusRespon
         index_version=index.version if index else 0,
         event_types={type_names[number]: count for number, count in totals.by_type.items()},
         durability=store.connection.durability(),
+        live_ndcg=head.live_ndcg,
+        trending_ndcg=head.trending_ndcg,
+        live_scored=head.live_scored,
         mark=".".join(map(str, written)),
     )
 

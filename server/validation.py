@@ -4,6 +4,7 @@ from collections.abc import Sequence, Sized
 
 from ..protos.v1 import recommender_pb2 as pb
 from ..ranking.catalogue import Filter
+from ..ranking.events import MAX_FUTURE_SECONDS
 from ..store.items import ItemChange
 
 MAX_REQUEST_BYTES = 4 * 1024 * 1024
@@ -14,7 +15,6 @@ MAX_TITLE_BYTES = 1024
 MAX_TAGS = 100
 MAX_FILTER_IDS = 10_000
 MAX_RECENT_ITEMS = 1000
-MAX_FUTURE_SECONDS = 3600
 DEFAULT_K, MAX_K = 10, 1000
 
 

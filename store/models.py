@@ -24,6 +24,9 @@ class Head:
     index: int = 0
     training_state: str = "stopped"
     training_error: str = ""
+    live_scored: int = 0
+    live_ndcg: float = 0.0
+    trending_ndcg: float = 0.0
 
 
 class Models:
@@ -38,8 +41,12 @@ class Models:
     def head(self) -> Head:
         pipeline = self._connection.pipeline()
         stored, leased = pipeline.hgetall(self._head_key).exists(self._lease_key).execute()
-        fields = {name.decode(): value.decode() for name, value in stored.items()}
-        head = Head(**{n: v if n.startswith("training") else int(v) for n, v in fields.items()})  # pyright: ignore[reportArgumentType]
+        values = {
+            name: type(default)(stored[name.encode()].decode())
+            for name, default in vars(Head()).items()
+            if name.encode() in stored
+        }
+        head = Head(**values)
         if leased or head.training_state == "failed":
             return head
         return replace(head, training_state="stopped")
@@ -53,7 +60,7 @@ class Models:
             return Model(Delta.from_tensors(self.files.read("delta", version + 1)), model)
         return None
 
-    def update_head(self, trainer: str, **fields: int | str) -> None:
+    def update_head(self, trainer: str, **fields: float | str) -> None:
         """Renew the trainer's lease, and set these fields of the head."""
         arguments = [trainer, LEASE_SECONDS * 1000, *(x for pair in fields.items() for x in pair)]
         if not self._as_trainer([self._lease_key, self._head_key], arguments):

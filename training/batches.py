@@ -11,6 +11,7 @@ from ..ranking.arrays import Floats, Ints, Mask, with_room
 from ..ranking.tower import POOLING, SPANS, WINDOW, context
 from .losses import Contest
 from .memory import Memory
+from .settings import Tower
 
 GROUP = 64  # Examples that are near enough in time to share one view of the trend.
 _OWN_ITEMS = 1000  # How many of a user's newest items are excused from being rivals.
@@ -22,6 +23,7 @@ class Examples(NamedTuple):
     positions: Ints  # [groups, GROUP]. -1 pads a short group.
     moments: Ints  # For each group, how many events its trend counts.
     unseen: Mask  # For each group, whether the model meets it for the first time.
+    horizon: int  # Events from this position on are held out, or yet to be learned.
 
 
 class Bags(NamedTuple):
@@ -46,6 +48,7 @@ class Bags(NamedTuple):
 class Batch:
     items: Ints  # Every item of the step, once: the rivals, then those that are only in histories.
     pools: Bags  # Sums of those items: all the examples' first pool, then their second, and so on.
+    users: Tensor
     context: Tensor
     trend: Tensor  # [groups, rivals, terms]
     contest: Contest
@@ -54,25 +57,28 @@ class Batch:
 
 
 def sample_subset(
-    targets: Ints, item_count: int, size: int, rng: np.random.Generator
+    targets: Ints, items: Ints, size: int, rng: np.random.Generator
 ) -> tuple[Ints, Floats]:
-    """The rivals of a batch, and how many items each stands for.
+    """The rivals of a batch, and how many of the items each stands for. A size of 0 takes all.
 
     The batch's targets are the likeliest rivals of one another, so each is present and stands for
     itself. A uniform draw without replacement stands for the rest, which keeps the sum unbiased.
     """
     certain = np.unique(targets)
-    others = item_count - len(certain)
-    drawn = rng.choice(others, min(size, others), replace=False, shuffle=False)
-    drawn += np.searchsorted(certain - np.arange(len(certain)), drawn, side="right")
+    wanted = min(len(certain) + size if size else len(items), len(items))
+    drawn = rng.choice(items, wanted, replace=False)
+    drawn = drawn[~np.isin(drawn, certain)][: size or None]
     stands_for = np.ones(len(certain) + len(drawn), np.float32)
-    stands_for[len(certain) :] = others / max(len(drawn), 1)
+    stands_for[len(certain) :] = (len(items) - len(certain)) / max(len(drawn), 1)
     return np.concatenate([certain, drawn]), stands_for
 
 
 class Batcher:
-    def __init__(self, memory: Memory, subset_size: int, device: torch.device) -> None:
+    def __init__(
+        self, memory: Memory, subset_size: int, tower: Tower, device: torch.device
+    ) -> None:
         self._memory = memory
+        self._reads_history = tower == "history"
         self._subset_size = subset_size
         self._device = device
         self._slots: Ints = np.zeros(0, np.int64)  # Scratch: an item's place in the batch.
@@ -83,34 +89,44 @@ class Batcher:
         real = examples.positions >= 0
         positions = np.where(real, examples.positions, examples.positions[:, :1]).ravel()
         targets = memory.items[positions].astype(np.int64)
-        rivals, stands_for = sample_subset(targets, memory.item_count, self._subset_size, rng)
-        rows, ages, earlier = memory.earlier(positions, _OWN_ITEMS)
+        # An item without events is no rival: nobody passed it over, for all that we know.
+        rivals, stands_for = sample_subset(
+            targets, memory.items_with_events, self._subset_size, rng
+        )
+        users = memory.users[positions].astype(np.int64)
+        if self._reads_history:
+            depths = memory.depths[positions].astype(np.int64)
+        else:  # A user's vector stands for all of their events, earlier or later.
+            depths = memory.depths_at(users, examples.horizon)
+        rows, ages, earlier = memory.histories(users, depths, _OWN_ITEMS)
         past_items = memory.items[earlier]
-        items = self._assign_slots(rivals, past_items, ages)
+        kept = (ages == 0) | (rng.random(len(ages), np.float32) >= thinning)
+        kept &= (ages < WINDOW) & self._reads_history
+        items = self._assign_slots(rivals, past_items, kept)
         slots = self._slots[past_items]
         own = (slots >= 0) & (slots < len(rivals))
 
         latest = np.zeros((2, len(positions)))
         latest[ages[ages < 2], rows[ages < 2]] = memory.times[earlier[ages < 2]]
         clocks = np.repeat(memory.clock_at(examples.moments), GROUP)
-        kept = (ages == 0) | (rng.random(len(ages), np.float32) >= thinning)
         contest = self._slots[targets], stands_for, rows[own], slots[own]
         return Batch(
             items=items,
             pools=self._pools(len(positions), rows[kept], ages[kept], slots[kept]),
-            context=self._tensor(context(memory.depths[positions], latest[0], latest[1], clocks)),
+            users=self._tensor(users),
+            context=self._tensor(context(depths, latest[0], latest[1], clocks)),
             trend=self._tensor(memory.trend_at(examples.moments, rivals)),
             contest=Contest(*map(self._tensor, contest)),
             real=self._tensor(real.ravel()),
             unseen=self._tensor(np.repeat(examples.unseen, GROUP)),
         )
 
-    def _assign_slots(self, rivals: Ints, past_items: np.ndarray, ages: Ints) -> Ints:
+    def _assign_slots(self, rivals: Ints, past_items: np.ndarray, pooled: Mask) -> Ints:
         """Number the batch's items without a sort, and without touching the whole catalogue."""
         slots = self._slots = with_room(self._slots, self._memory.item_count)
         slots[past_items] = -1
         slots[rivals] = np.arange(len(rivals))
-        others = past_items[(slots[past_items] < 0) & (ages < WINDOW)]
+        others = past_items[(slots[past_items] < 0) & pooled]
         slots[others] = np.arange(len(others))
         others = others[slots[others] == np.arange(len(others))]  # One of each has its own mark.
         slots[others] = len(rivals) + np.arange(len(others))

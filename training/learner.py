@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Callable, Sequence
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -15,16 +14,21 @@ from ..ranking.events import Events
 from . import schedule
 from .attributes import Attributes
 from .batches import GROUP, Batcher, Examples
-from .losses import ESTIMATORS, counted_ranks, log_rank_loss
+from .losses import counted_ranks
 from .memory import Memory, in_learning_order
 from .network import ItemRows, Network
-from .settings import TrainingSettings
+from .objectives import objective
+from .settings import Tower, TrainingSettings
+from .spectral import spectral_start
+from .stopping import EarlyStopping
+from .towers import SOFTNESS, UserTower, unit
+
+EVENTS_PER_ROUND = 2048  # About the most to learn at once: they all meet the trend of before them.
 
 _HISTORY_THINNING = 0.2
 _HELD_OUT_SHARE, _FEWEST_HELD_OUT, _MOST_HELD_OUT = 0.05, 128, 8192
 _FEWEST_STEPS_PER_CHECK, _MOST_STEPS_PER_CHECK = 20, 2000
-_PATIENCE_STEPS = 100
-_WORTHWHILE_GAIN = 1.002
+_MOST_HELD_OUT_PASSES = 3
 _ROWS_AT_ONCE = 65_536
 
 
@@ -40,33 +44,46 @@ class StepReport(NamedTuple):
 
 class Learner:
     def __init__(
-        self, settings: TrainingSettings, on_step: Callable[[StepReport], None] = lambda _: None
+        self,
+        settings: TrainingSettings,
+        on_step: Callable[[StepReport], None] = lambda _: None,
+        tower: Tower = "history",
     ) -> None:
         self.device = _prepare_device(settings)
         self.memory = Memory()
         generator = torch.Generator(self.device).manual_seed(settings.seed)
-        self.network = Network(settings.dimensions, generator)
+        self.network = Network(settings.dimensions, tower, generator)
         self._settings = settings
+        self._objective = objective(settings, generator)
         self._on_step = on_step
         self._rng = np.random.default_rng(settings.seed)
         self._attributes = Attributes()
-        self._batcher = Batcher(self.memory, settings.subset_size, self.device)
+        self._batcher = Batcher(self.memory, settings.subset_size, tower, self.device)
         self._stream = schedule.Stream(settings.batch_size, settings.replay_ratio, self._rng)
         self._trained: Mask = np.zeros(0, np.bool_)
         self._described: Mask = np.zeros(0, np.bool_)
 
+    def reserve_items(self, count: int) -> None:
+        self.memory.reserve_items(count)
+        self._attributes.reserve_items(count)
+        self.network.items.reserve(count)
+        self._trained = with_room(self._trained, count)
+        self._described = with_room(self._described, count)
+
     def describe(self, items: Sequence[Item]) -> None:
         """Take in new or changed items."""
         numbers = [item.number for item in items]
-        self._reserve_items(max(numbers) + 1)
+        self.reserve_items(max(numbers) + 1)
         self._attributes.describe(items)
         self.network.attributes.reserve(len(self._attributes.numbers))
         self._described[numbers] = True
 
     def remember(self, events: Events) -> None:
         """Add events to the memory without training on them."""
+        if isinstance(self.network.tower, UserTower):  # It reads no order, so none should bias it.
+            events = events[self._rng.permutation(len(events))]
         self.memory.add(in_learning_order(events, self._rng))
-        self._reserve_items(self.memory.item_count)
+        self.reserve_items(self.memory.item_count)
 
     def learn(self, events: Events) -> None:
         start = self.memory.size
@@ -76,20 +93,23 @@ class Learner:
 
     def fit(self) -> None:
         """Make passes over the memory until its newest events stop gaining, then learn those."""
-        size, batch_size = self.memory.size, self._settings.batch_size
+        size = self.memory.size
         held_out = min(int(size * _HELD_OUT_SHARE), _MOST_HELD_OUT)
         cut = size - held_out if held_out >= _FEWEST_HELD_OUT else size
-        self._train_until_stale(cut)
-        for start in range(cut, size, batch_size):
-            for examples in self._stream.examples(start, min(size, start + batch_size)):
-                self.step(examples, fitting=True)
+        if not size:
+            return
+        if isinstance(self.network.tower, UserTower):
+            self._start_spectrally(self.network.tower, cut)
+        passes = self._train_until_stale(cut)
+        for examples in self._stream.catch_up(cut, size, min(passes, _MOST_HELD_OUT_PASSES)):
+            self.step(examples, fitting=True)
 
     def step(self, examples: Examples, fitting: bool = False) -> None:
         settings = self._settings
         batch = self._batcher.batch(examples, self._rng, _HISTORY_THINNING)
         rows = self._rows(batch.items)
         scores = self.network.scores(batch, self.network.vectors(rows, settings.dropout))
-        losses = log_rank_loss(scores, batch.contest, ESTIMATORS[settings.estimator])[batch.real]
+        losses = self._objective(scores, batch.contest)[batch.real]
         losses.sum().backward()
         self.network.update(rows, settings.learning_rate, len(losses))
         self._trained[batch.items] = True
@@ -103,6 +123,13 @@ class Learner:
     def tower_weights(self) -> Tensors:
         weights = self.network.tower.state_dict() | self.network.blend.state_dict()
         return {name: tensor.cpu().numpy().copy() for name, tensor in weights.items()}
+
+    def user_taste(self, user: int) -> Floats:
+        """The user's row in a user tower, or zeros if they have none."""
+        tower, number = self.network.tower, self.memory.user_numbers.get(user)
+        if not isinstance(tower, UserTower) or number is None:
+            return np.zeros(self._settings.dimensions, np.float32)
+        return unit(tower.learned.rows[number], SOFTNESS).cpu().numpy()
 
     def take_changes(self) -> tuple[Ints, Ints]:
         """The items that were trained, and those that were described, since the last call."""
@@ -123,25 +150,28 @@ class Learner:
         self.network.load({n: torch.tensor(t, device=self.device) for n, t in state.items()})
         self._attributes = Attributes(json.loads(state["attribute_names"].tobytes()))
 
-    def _train_until_stale(self, cut: int) -> None:
+    def _start_spectrally(self, tower: UserTower, cut: int) -> None:
+        users, items = self.memory.users[:cut], self.memory.items[:cut]
+        shape = len(self.memory.user_numbers), self.memory.item_count
+        starts = spectral_start(users, items, shape, self._settings.dimensions, self._rng)
+        for table, rows in zip((tower.learned, self.network.items), starts, strict=True):
+            table.reserve(len(rows))
+            table.rows[: len(rows)] = rows.to(self.device)
+
+    def _train_until_stale(self, cut: int) -> int:
+        """Train on the events before the cut, and return how many passes were worth making."""
         settings = self._settings
+        stopping = EarlyStopping(self.network, lambda: self._held_out_quality(cut))
         batches = schedule.passes(cut, settings.max_passes, settings.batch_size, self._rng)
         per_pass = -(-cut // settings.batch_size)
         per_check = min(max(per_pass, _FEWEST_STEPS_PER_CHECK), _MOST_STEPS_PER_CHECK)
-        best_quality, best_weights, stale_steps = 0.0, None, 0
-        while stale_steps < _PATIENCE_STEPS and (steps := list(islice(batches, per_check))):
-            for examples in steps:
-                self.step(examples, fitting=True)
-            if cut == self.memory.size:  # Too few events to hold any out.
-                continue
-            quality = self._held_out_quality(cut)
-            stale_steps = (
-                0 if quality > best_quality * _WORTHWHILE_GAIN else stale_steps + len(steps)
-            )
-            if quality > best_quality:
-                best_quality, best_weights = quality, self.network.tensors()
-        if best_weights:
-            self.network.load(best_weights)
+        for steps, examples in enumerate(batches, 1):
+            self.step(examples, fitting=True)
+            is_check = steps % per_check == 0 or steps == per_pass * settings.max_passes
+            if is_check and cut < self.memory.size and stopping.is_stale(steps):
+                break
+        stopping.restore_best()
+        return stopping.best_steps // per_pass
 
     @torch.no_grad()
     def _held_out_quality(self, cut: int) -> float:
@@ -149,7 +179,7 @@ class Learner:
         same_subsets_each_time = np.random.default_rng(0)
         starts, gains = np.arange(cut, self.memory.size, GROUP), []
         for examples in schedule.stretches(starts, self.memory.size, self._settings.batch_size):
-            batch = self._batcher.batch(examples, same_subsets_each_time)
+            batch = self._batcher.batch(examples._replace(horizon=cut), same_subsets_each_time)
             scores = self.network.scores(batch, self.network.vectors(self._rows(batch.items)))
             gains.append(1 / torch.log2(2 + counted_ranks(scores, batch.contest))[batch.real])
         return torch.cat(gains).mean().item()
@@ -158,13 +188,6 @@ class Learner:
         attributes, bags = self._attributes.bags(items, self.device)
         arrays = items, self.memory.has_events(items), attributes
         return self.network.rows(*(torch.from_numpy(a).to(self.device) for a in arrays), bags=bags)
-
-    def _reserve_items(self, count: int) -> None:
-        self.memory.reserve_items(count)
-        self._attributes.reserve_items(count)
-        self.network.items.reserve(count)
-        self._trained = with_room(self._trained, count)
-        self._described = with_room(self._described, count)
 
 
 def _prepare_device(settings: TrainingSettings) -> torch.device:

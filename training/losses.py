@@ -22,7 +22,7 @@ class Contest(NamedTuple):
 
 
 # Each estimator takes the leads, which it may overwrite, and the columns' weights. It returns each
-# row's weighted sum, and each term's slope. Working in place halves the cost of a step's loss.
+# row's weighted sum, and each term's slope, so that no other matrix is kept for the backward pass.
 Estimator = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
 
@@ -38,7 +38,30 @@ def suppressed_margin(leads: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
     return terms @ weights, terms.sign().addcmul_(terms, terms, value=-1).mul_(0.5)
 
 
-ESTIMATORS: dict[str, Estimator] = {"margin": margin, "suppressed-margin": suppressed_margin}
+def sigmoid(leads: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """sigmoid(Δ)"""
+    terms = leads.sigmoid_()
+    return terms @ weights, terms.addcmul_(terms, terms, value=-1)
+
+
+ESTIMATORS: dict[str, Estimator] = {
+    "margin": margin,
+    "suppressed-margin": suppressed_margin,
+    "sigmoid": sigmoid,
+}
+
+
+def log_loss(ranks: Tensor) -> Tensor:
+    return torch.log1p(ranks)
+
+
+def polynomial_loss(ranks: Tensor, power: float) -> Tensor:
+    return (1 + ranks) ** power
+
+
+def exponential_loss(ranks: Tensor, log_base: Tensor | float) -> Tensor:
+    """1 - λ^(-rank), given log λ."""
+    return -torch.expm1(-ranks * log_base)
 
 
 def leads_over_targets(scores: Tensor, contest: Contest) -> Tensor:
@@ -69,11 +92,6 @@ class _RankEstimate(torch.autograd.Function):
 def estimate_ranks(scores: Tensor, contest: Contest, estimator: Estimator) -> Tensor:
     ranks: Any = _RankEstimate.apply(scores, contest, estimator)
     return ranks
-
-
-def log_rank_loss(scores: Tensor, contest: Contest, estimator: Estimator) -> Tensor:
-    """log(1 + estimated rank), for each row."""
-    return torch.log1p(estimate_ranks(scores, contest, estimator))
 
 
 def counted_ranks(scores: Tensor, contest: Contest) -> Tensor:

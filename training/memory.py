@@ -29,6 +29,8 @@ class Memory:
         self.depths = np.zeros(1, np.int32)  # How many events the user had before this one.
         self._clocks: Doubles = np.zeros(1)
         self._levels_after = np.zeros((1, TREND_TERMS), np.float32)  # Relative to the clock.
+        self._met = np.zeros(0, np.int64)
+        self._met_count = 0
         self._by_user = Runs()
         self._by_item = Runs()
 
@@ -41,12 +43,19 @@ class Memory:
         for start in range(0, len(events), _BLOCK_EVENTS):
             self._add_block(events[start : start + _BLOCK_EVENTS])
 
-    def earlier(self, positions: Ints, limit: int) -> tuple[Ints, Ints, Ints]:
-        """The newest events of the same user before each position, as (row, age, position)."""
-        depths = self.depths[positions].astype(np.int64)
+    def histories(
+        self, users: np.ndarray, depths: np.ndarray, limit: int
+    ) -> tuple[Ints, Ints, Ints]:
+        """The newest of each user's first `depth` events, as (row, age, position)."""
         rows, ages = ragged(np.minimum(depths, limit))
-        users = self.users[positions].astype(np.int64)
         return rows, ages, self._by_user.at(users[rows], depths[rows] - 1 - ages)
+
+    def depths_at(self, users: Ints, moment: int) -> Ints:
+        return self._by_user.count_below(users, np.full(len(users), moment))
+
+    @property
+    def items_with_events(self) -> Ints:
+        return self._met[: self._met_count]
 
     def has_events(self, items: Ints) -> Mask:
         return self._by_item.lengths[items] > 0
@@ -72,7 +81,9 @@ class Memory:
         clocks = np.maximum(np.maximum.accumulate(events.times), self.clock)
         self.reserve_items(int(events.items.max()) + 1)
         self._by_user.reserve(len(numbers))
-        self._by_item.extend(events.items, positions)
+        newly_met = events.items[self._by_item.extend(events.items, positions) == 0]
+        self._met = _appended(self._met, self._met_count, newly_met)
+        self._met_count += len(newly_met)
         self.users = _appended(self.users, self.size, users)
         self.items = _appended(self.items, self.size, events.items)
         self.times = _appended(self.times, self.size, events.times)

@@ -5,13 +5,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..ranking.tower import DECAYS
 from .batches import Bags, Batch
-from .optimiser import Dense, Table
-from .towers import Blend, HistoryTower, unit
-
-_ITEM_SOFTNESS = 0.01
-_TOWER_RATE, _BLEND_RATE = 0.1, 0.3  # Relative to the items' rate.
+from .optimiser import Table
+from .settings import Tower
+from .towers import SOFTNESS, Blend, HistoryTower, UserTower, unit
 
 
 class ItemRows(NamedTuple):
@@ -26,18 +23,18 @@ class ItemRows(NamedTuple):
 
 
 class Network:
-    def __init__(self, dimensions: int, generator: torch.Generator) -> None:
+    def __init__(self, dimensions: int, tower: Tower, generator: torch.Generator) -> None:
         self.items = Table(dimensions, generator)
         self.attributes = Table(dimensions, generator)
-        self.tower = HistoryTower(dimensions, generator)
-        self.blend = Blend(generator)
-        self._tower_weights, self._blend_weights = Dense(self.tower), Dense(self.blend)
+        self.tower = (UserTower if tower == "user" else HistoryTower)(dimensions, generator)
+        # Users' own vectors can memorise their events, and a free scale would reward that.
+        self.blend = Blend(generator, learns_scale=tower == "history")
         self._generator = generator
         self._parts = {
             "items": self.items,
             "attributes": self.attributes,
-            "tower": self._tower_weights,
-            "blend": self._blend_weights,
+            "tower": self.tower.learned,
+            "blend": self.blend.learned,
         }
 
     def rows(self, items: Tensor, has_events: Tensor, attributes: Tensor, bags: Bags) -> ItemRows:
@@ -46,25 +43,20 @@ class Network:
         return ItemRows(items, own, has_events, attributes, of_attributes, bags)
 
     def vectors(self, rows: ItemRows, dropout: float = 0) -> Tensor:
-        """An item's own vector plus its attributes'.
-
-        Until it has an event it is its attributes alone: as nothing but a rival, its own vector
-        could only learn to sink.
-        """
+        """An item's own vector plus its attributes'; until it has an event, the latter alone."""
         vectors = rows.own * rows.has_events[:, None]
         if len(rows.attributes):
             vectors = vectors + rows.bags.sums(rows.of_attributes)
         if dropout:
             chances = torch.rand(vectors.shape, generator=self._generator, device=vectors.device)
             vectors = vectors * chances.ge_(dropout).div_(1 - dropout)
-        return unit(vectors, _ITEM_SOFTNESS)
+        return unit(vectors, SOFTNESS)
 
     def scores(self, batch: Batch, vectors: Tensor) -> Tensor:
         """[examples, rivals]"""
         groups, rivals, terms = batch.trend.shape
-        pools = batch.pools.sums(vectors).unflatten(0, (len(DECAYS), -1)).transpose(0, 1)
         scale, trend_weights = self.blend(batch.context, batch.unseen)
-        queries = self.tower(pools, batch.context) * scale
+        queries = self.tower(batch, vectors) * scale
         trend = torch.bmm(trend_weights.view(groups, -1, terms), batch.trend.transpose(1, 2))
         return torch.addmm(trend.flatten(0, 1), queries, vectors[:rivals].T)
 
@@ -73,8 +65,8 @@ class Network:
             self.items.update(rows.items, rows.own.grad, rate, examples)
         if rows.of_attributes.grad is not None:
             self.attributes.update(rows.attributes, rows.of_attributes.grad, rate, examples)
-        self._tower_weights.update(rate * _TOWER_RATE, examples)
-        self._blend_weights.update(rate * _BLEND_RATE, examples)
+        self.tower.update(rate, examples)
+        self.blend.update(rate, examples)
 
     def tensors(self) -> dict[str, Tensor]:
         """A copy of every weight and of the optimiser's state."""

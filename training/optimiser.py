@@ -38,7 +38,7 @@ class Table:
         return {"rows": self.rows, "squares": self.squares}
 
     def load(self, tensors: dict[str, Tensor]) -> None:
-        self.rows, self.squares = tensors["rows"], tensors["squares"]
+        self.rows, self.squares = tensors["rows"].clone(), tensors["squares"].clone()
 
 
 class Dense:

@@ -10,6 +10,7 @@ from ..ranking.model import Delta, Model
 from .learner import Learner
 
 MAX_MOVED_ROWS = 2048  # In one delta, apart from items that are new or have new attributes.
+_NEGLIGIBLE = 0.005  # Of a vector of length 1. Such a move waits until it adds up.
 
 
 class Publisher:
@@ -39,7 +40,8 @@ class Publisher:
         vectors = self._learner.vectors(trained)
         # NaN counts as furthest, so that a diverged row fails the model's check at once.
         distances = np.linalg.norm(vectors - self.model.vectors[trained], axis=1)
-        furthest = largest(np.nan_to_num(distances, nan=np.inf), MAX_MOVED_ROWS)
+        distances = np.nan_to_num(distances, nan=np.inf)
+        furthest = largest(distances, min(MAX_MOVED_ROWS, int((distances > _NEGLIGIBLE).sum())))
         delta = self._delta(
             np.concatenate([placed, trained[furthest]]),
             np.concatenate([self._learner.vectors(placed), vectors[furthest]]),

@@ -17,7 +17,7 @@ def stretches(starts: Ints, end: int, batch_size: int) -> Iterator[Examples]:
     """The groups that begin at these positions, each with the trend of its own beginning."""
     for first in range(0, len(starts), batch_size // GROUP):
         chosen = starts[first : first + batch_size // GROUP]
-        yield Examples(_groups(chosen, end), chosen, np.ones(len(chosen), np.bool_))
+        yield Examples(_groups(chosen, end), chosen, np.ones(len(chosen), np.bool_), end)
 
 
 def passes(end: int, count: int, batch_size: int, rng: np.random.Generator) -> Iterator[Examples]:
@@ -30,6 +30,7 @@ class Stream:
 
     def __init__(self, batch_size: int, replay_ratio: float, rng: np.random.Generator) -> None:
         self._new_per_step = max(1, round(batch_size / GROUP / (1 + replay_ratio))) * GROUP
+        self._batch_size = batch_size
         self._replay_ratio = replay_ratio
         self._rng = rng
         self._earned = 0.0
@@ -47,7 +48,16 @@ class Stream:
                 positions=np.concatenate([_groups(new, last), _groups(old, start)]),
                 moments=np.concatenate([np.full(len(new), start), old]),
                 unseen=np.arange(len(new) + len(old)) < len(new),
+                horizon=last,
             )
+
+    def catch_up(self, start: int, end: int, passes: int) -> Iterator[Examples]:
+        """A fit's held-out events: once as if they were arriving, then again to match the rest."""
+        for first in range(start, end, self._batch_size):
+            yield from self.examples(first, min(end, first + self._batch_size))
+        for _ in range(passes - 1):
+            for again in self.examples(start, end):
+                yield again._replace(moments=again.positions[:, 0], unseen=again.unseen & False)
 
     def _replay_starts(self, count: int, end: int) -> Ints:
         """Half are spread evenly over the log, half evenly over the logarithm of their age."""

@@ -4,6 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+Tower = Literal["history", "user"]  # Only the first can be served, so this is no setting.
+
 
 class TrainingSettings(BaseModel):
     model_config = ConfigDict(
@@ -14,17 +16,25 @@ class TrainingSettings(BaseModel):
     """`cpu`, `cuda` or `cuda:N`; `auto` takes CUDA where there is one."""
     training_threads: int = Field(0, ge=0)
     """CPU threads for training; 0 takes half the cores, and at most 8."""
-    dimensions: int = Field(128, ge=4, le=1024)
+    dimensions: int = Field(192, ge=4, le=1024)
     """The length of an item's vector. After a change, the trainer fits anew."""
-    estimator: Literal["margin", "suppressed-margin"] = "margin"
+    objective: Literal["batch-rank", "softmax", "batch-bpr", "bpr", "warp"] = "batch-rank"
+    """What training minimises. `batch-rank` is a `loss` of the rank from an `estimator`."""
+    estimator: Literal["margin", "suppressed-margin", "sigmoid"] = "margin"
     """How a rival's lead over the target counts toward the estimated rank."""
+    loss: Literal["log", "polynomial", "exponential"] = "log"
+    """How the estimated rank becomes a loss."""
+    polynomial_power: float = Field(0.1, gt=0, lt=1)
+    """The p of the polynomial loss, (1 + rank)^p."""
+    exponential_reach: float = Field(0.1, gt=0)
+    """The exponential loss is 1 - exp(-rank / reach), with reach this share of the catalogue."""
     batch_size: int = Field(512, ge=128, multiple_of=128)
     """Events in one step; a multiple of 128."""
-    subset_size: int = Field(1024, ge=1)
-    """Items sampled as rivals in one step, beside the batch's own."""
+    subset_size: int = Field(2048, ge=0)
+    """Items sampled as rivals in one step, beside the batch's own; 0 takes the whole catalogue."""
     learning_rate: float = Field(0.1, ge=0, le=10)
     """The size of an item vector's first steps. The tower's rates follow it; 0 freezes all."""
-    dropout: float = Field(0.3, ge=0, lt=1)
+    dropout: float = Field(0.2, ge=0, lt=1)
     """The share of each item vector's entries that a step leaves out."""
     replay_ratio: float = Field(1, ge=0, le=16)
     """Older events replayed for each new one."""

@@ -1,4 +1,4 @@
-"""The query tower in PyTorch. `ranking.tower` is its NumPy twin, and a test keeps them equal."""
+"""The query towers in PyTorch. `ranking.tower` is the NumPy twin, and a test keeps them equal."""
 
 import math
 
@@ -7,11 +7,15 @@ from torch import Tensor, nn
 
 from ..ranking.tower import CONTEXT_TERMS, DECAYS, EPSILON
 from ..ranking.trend import TREND_TERMS
+from .batches import Batch
+from .optimiser import Dense, Table
 
+SOFTNESS = 0.01  # A learned vector with nothing in it yet should not be blown up to full length.
 _HIDDEN = 256
 _BLEND_HIDDEN = 32
 _INITIAL_SCALE = 5.0
 _INITIAL_TREND_WEIGHT = 0.1  # So that an untrained model ranks by trend.
+_TOWER_RATE, _BLEND_RATE = 0.1, 0.3  # Relative to the items' rate.
 
 
 def unit(vectors: Tensor, softness: float = EPSILON) -> Tensor:
@@ -34,23 +38,50 @@ class HistoryTower(nn.Module):
         self.mix = nn.Parameter(torch.full((len(DECAYS), dimensions), 0.5, device=generator.device))
         self.hidden = _linear(len(DECAYS) * dimensions + CONTEXT_TERMS, _HIDDEN, generator)
         self.output = _linear(_HIDDEN, dimensions, generator)
+        self.learned = Dense(self)
 
-    def forward(self, pools: Tensor, context: Tensor) -> Tensor:
+    def forward(self, batch: Batch, vectors: Tensor) -> Tensor:
+        pools = batch.pools.sums(vectors).unflatten(0, (len(DECAYS), -1)).transpose(0, 1)
         pools = unit(pools) * pools.shape[-1] ** 0.5
-        hidden = self.hidden(torch.cat([pools.flatten(1), context], 1)).relu()
+        hidden = self.hidden(torch.cat([pools.flatten(1), batch.context], 1)).relu()
         return unit((pools * self.mix).sum(1) + self.output(hidden))
+
+    def update(self, rate: float, examples: int) -> None:
+        self.learned.update(rate * _TOWER_RATE, examples)
+
+
+class UserTower(nn.Module):
+    """Matrix factorisation: a vector for each user. It cannot serve a user that it has not met."""
+
+    def __init__(self, dimensions: int, generator: torch.Generator) -> None:
+        super().__init__()
+        self.learned = Table(dimensions, generator)
+        self._users = self._rows = torch.zeros(0)
+
+    def forward(self, batch: Batch, _: Tensor) -> Tensor:
+        self._users, places = torch.unique(batch.users, return_inverse=True)
+        self.learned.reserve(int(self._users[-1]) + 1)
+        self._rows = self.learned.rows[self._users].requires_grad_()
+        return unit(self._rows, SOFTNESS)[places]
+
+    def update(self, rate: float, examples: int) -> None:
+        """For the batch of the last forward pass."""
+        if self._rows.grad is not None:
+            self.learned.update(self._users, self._rows.grad, rate, examples)
 
 
 class Blend(nn.Module):
     """From a history's length and tempo to the weight of its taste and of each trend term."""
 
-    def __init__(self, generator: torch.Generator) -> None:
+    def __init__(self, generator: torch.Generator, learns_scale: bool) -> None:
         super().__init__()
+        self._learns_scale = learns_scale
         self.context = _linear(CONTEXT_TERMS, _BLEND_HIDDEN, generator)
         self.weights = _linear(_BLEND_HIDDEN, 1 + TREND_TERMS, generator)
         with torch.no_grad():
             self.weights.weight.zero_()
             self.weights.bias.fill_(_INITIAL_TREND_WEIGHT)[0] = math.log(_INITIAL_SCALE)
+        self.learned = Dense(self)
 
     def forward(self, context: Tensor, teaches: Tensor) -> tuple[Tensor, Tensor]:
         """Only rows marked in `teaches` send gradients back.
@@ -59,4 +90,8 @@ class Blend(nn.Module):
         """
         weights = self.weights(self.context(context).tanh())
         weights = torch.where(teaches[:, None], weights, weights.detach())
-        return weights[:, :1].exp(), weights[:, 1:]
+        scale = weights[:, :1].exp()
+        return scale if self._learns_scale else scale.detach(), weights[:, 1:]
+
+    def update(self, rate: float, examples: int) -> None:
+        self.learned.update(rate * _BLEND_RATE, examples)

@@ -13,15 +13,15 @@ from ..store.files import UnreadableFileError
 from ..store.store import Store
 from ..store.streams import StreamGapError
 from . import metrics
-from .learner import IncompatibleCheckpointError, Learner, StepReport
+from .learner import EVENTS_PER_ROUND, IncompatibleCheckpointError, Learner, StepReport
 from .lease import Lease
+from .live import LiveQuality
 from .publisher import Publisher
 from .refits import Refits
 from .settings import TrainingSettings
 
 _POLL_SECONDS = 0.1
 _ROUND_SECONDS = 0.4  # Under steady traffic, a delta is published at most this often.
-_EVENTS_PER_ROUND = 2048
 _SNAPSHOT_AFTER_BYTES = 64 * 2**20  # Of deltas, all of which a starting server must read.
 _IMPORT_EVENTS_PER_SECOND = 1000
 _IMPORT_WAIT_SECONDS = 60
@@ -41,6 +41,7 @@ class Trainer:
         self._settings = settings
         self._lease = lease
         self._stop = stop
+        self._live = LiveQuality(np.random.default_rng(settings.seed))
         self._begin_anew()
 
     def run(self) -> None:
@@ -103,9 +104,7 @@ class Trainer:
     def _learn_from_streams(self, heads: Ints) -> None:
         self._lease.report("learning")
         try:
-            streamed, positions = self._store.streams.read(
-                self._positions, heads, _EVENTS_PER_ROUND
-            )
+            streamed, positions = self._store.streams.read(self._positions, heads, EVENTS_PER_ROUND)
         except StreamGapError:
             log.warning("The streams have moved on without the trainer, so it fits anew.")
             self._refit()
@@ -113,10 +112,20 @@ class Trainer:
         started, events = time.monotonic(), self._positive(streamed)
         self._describe_items()  # After the read, so that it covers every item of these events.
         self._refits.note(events, self._learner.memory.clock)
+        first_new = self._learner.memory.size
         self._learner.learn(events)
+        self._score_served_model(first_new)  # Before it is given what was just learned.
         self._positions, self._unsaved = positions, True
         self._publish()
         metrics.EVENTS_PER_SECOND.set(len(streamed) / (time.monotonic() - started))
+
+    def _score_served_model(self, first_new: int) -> None:
+        if self._publisher.model and first_new < self._learner.memory.size:
+            self._live.score(self._publisher.model, self._learner.memory, first_new)
+            scored, ndcg, trending = self._live.quality()
+            self._store.models.update_head(
+                self._lease.holder, live_scored=scored, live_ndcg=ndcg, trending_ndcg=trending
+            )
 
     def _refit(self) -> None:
         self._lease.report("fitting")

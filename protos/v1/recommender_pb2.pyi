@@ -128,7 +128,7 @@ class GetStatusRequest(_message.Message):
     def __init__(self, mark: _Optional[str] = ...) -> None: ...
 
 class GetStatusResponse(_message.Message):
-    __slots__ = ("events", "users", "items", "pending_events", "training_state", "model_version", "index_version", "pending_items", "event_types", "durability", "training_error", "mark")
+    __slots__ = ("events", "users", "items", "pending_events", "training_state", "model_version", "index_version", "pending_items", "event_types", "durability", "training_error", "mark", "live_ndcg", "trending_ndcg", "live_scored")
     class EventTypesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -148,6 +148,9 @@ class GetStatusResponse(_message.Message):
     DURABILITY_FIELD_NUMBER: _ClassVar[int]
     TRAINING_ERROR_FIELD_NUMBER: _ClassVar[int]
     MARK_FIELD_NUMBER: _ClassVar[int]
+    LIVE_NDCG_FIELD_NUMBER: _ClassVar[int]
+    TRENDING_NDCG_FIELD_NUMBER: _ClassVar[int]
+    LIVE_SCORED_FIELD_NUMBER: _ClassVar[int]
     events: int
     users: int
     items: int
@@ -160,4 +163,7 @@ class GetStatusResponse(_message.Message):
     durability: str
     training_error: str
     mark: str
-    def __init__(self, events: _Optional[int] = ..., users: _Optional[int] = ..., items: _Optional[int] = ..., pending_events: _Optional[int] = ..., training_state: _Optional[str] = ..., model_version: _Optional[int] = ..., index_version: _Optional[int] = ..., pending_items: _Optional[int] = ..., event_types: _Optional[_Mapping[str, int]] = ..., durability: _Optional[str] = ..., training_error: _Optional[str] = ..., mark: _Optional[str] = ...) -> None: ...
+    live_ndcg: float
+    trending_ndcg: float
+    live_scored: int
+    def __init__(self, events: _Optional[int] = ..., users: _Optional[int] = ..., items: _Optional[int] = ..., pending_events: _Optional[int] = ..., training_state: _Optional[str] = ..., model_version: _Optional[int] = ..., index_version: _Optional[int] = ..., pending_items: _Optional[int] = ..., event_types: _Optional[_Mapping[str, int]] = ..., durability: _Optional[str] = ..., training_error: _Optional[str] = ..., mark: _Optional[str] = ..., live_ndcg: _Optional[float] = ..., trending_ndcg: _Optional[float] = ..., live_scored: _Optional[int] = ...) -> None: ...

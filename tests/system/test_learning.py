@@ -45,6 +45,9 @@ def test_other_users_lists_after_a_shift(fitted_folder, tmp_path, flags, expecte
             client.wait_until_learned(120)
         assert next_shelves(client) == expected
         assert server.metric("tiderank_trainer_fits_total") == 0, "the stream alone taught it"
+        status = client.status()
+        assert server.metric("tiderank_live_ndcg", list="tiderank") == status.live_ndcg > 0
+        assert server.metric("tiderank_live_ndcg", list="trending") == status.trending_ndcg > 0
 
 
 def test_real_films_get_lists_of_their_kind(datasets, tmp_path):

@@ -45,12 +45,24 @@ def top(learner, *items, k=10):
     return recommend(model, None, history(*items), eligible, k).items
 
 
-@pytest.mark.parametrize("estimator", ["margin", "suppressed-margin"])
-@pytest.mark.parametrize("dated", [True, False])
-def test_each_taste_gets_its_own_list(estimator, dated):
+@pytest.mark.parametrize(
+    ("settings", "dated"),
+    [
+        ({}, False),
+        ({"subset_size": 0}, True),
+        *(({"objective": name}, True) for name in ("softmax", "batch-bpr", "bpr", "warp")),
+        *(
+            ({"estimator": estimator, "loss": loss}, True)
+            for estimator in ("margin", "suppressed-margin", "sigmoid")
+            for loss in ("log", "polynomial", "exponential")
+        ),
+    ],
+    ids=str,
+)
+def test_each_taste_gets_its_own_list(settings, dated):
     events = visits(TASTES, 600)
     events = Events(events.users, events.items, events.times * dated)
-    learner = fitted(events, estimator=estimator, subset_size=32)
+    learner = fitted(events, **{"subset_size": 32} | settings)
     for shelf in range(4):
         assert share_on(shelf, top(learner, shelf * SHELF, shelf * SHELF + 1)) == 1
 
@@ -65,19 +77,20 @@ def test_numpy_serves_the_scores_that_pytorch_trains(length, dated):
     model, moment = served(learner), learner.memory.size
     learner.memory.add(Events(np.array([-1]), np.array([0]), np.array([START + 1e6])))
 
-    examples = Examples(np.full((1, GROUP), moment), np.array([moment]), np.array([True]))
-    batch = Batcher(learner.memory, 1000, learner.device).batch(examples, rng)
+    examples = Examples(np.full((1, GROUP), moment), np.array([moment]), np.array([True]), moment)
+    batch = Batcher(learner.memory, 1000, "history", learner.device).batch(examples, rng)
     vectors = torch.from_numpy(learner.vectors(batch.items)).to(learner.device)
     expected = learner.network.scores(batch, vectors)[0].detach().cpu()
     np.testing.assert_allclose(model.scores(model.query(past), batch.items), expected, atol=1e-4)
 
 
-def test_a_new_item_stands_among_its_kin_and_stays_there_while_it_waits_for_events():
-    learner, new = fitted(visits(TASTES, 600), shelves(0, 3)), 4 * SHELF
+@pytest.mark.parametrize("seed", range(4))
+def test_a_new_item_stands_among_its_kin_and_stays_there_while_it_waits_for_events(seed):
+    learner, new = fitted(visits(TASTES, 600), shelves(0, 3), seed=seed), 4 * SHELF
     learner.describe([Item(new, "new", tags=("shelf-2", "a-new-tag"))])
     learner.learn(visits(TASTES, 300, seed=1, first_user=1000, start=START + 1e4))
     assert new in top(learner, 2 * SHELF, 2 * SHELF + 1, k=SHELF)
-    assert new not in top(learner, 0, 1, k=SHELF)
+    assert new not in top(learner, 0, 1, k=SHELF - 2)  # The rest of that shelf.
 
 
 def test_it_grows_is_saved_restarts_and_learns_again_and_again():

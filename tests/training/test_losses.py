@@ -5,13 +5,30 @@ import pytest
 import torch
 
 from tiderank.training.batches import sample_subset
-from tiderank.training.losses import ESTIMATORS, Contest, counted_ranks, log_rank_loss
+from tiderank.training.losses import Contest, counted_ranks
+from tiderank.training.objectives import objective
+from tiderank.training.settings import TrainingSettings
 
 # The paper's formulas, on plain Python floats.
 TERMS = {
     "margin": lambda lead: max(0, 1 + lead),
     "suppressed-margin": lambda lead: 2 / (1 + math.exp(-max(0, 1 + lead))) - 1,
+    "sigmoid": lambda lead: 1 / (1 + math.exp(-lead)),
 }
+LOSSES = {
+    "log": np.log1p,
+    "polynomial": lambda rank: (1 + rank) ** 0.3,
+    "exponential": lambda rank: 1 - math.exp(1 / 5) ** -rank,  # A reach of half of ten items.
+}
+OBJECTIVES = [
+    *(
+        ({"estimator": estimator, "loss": loss}, TERMS[estimator], LOSSES[loss])
+        for estimator in TERMS
+        for loss in LOSSES
+    ),
+    ({"objective": "softmax"}, math.exp, np.log1p),
+    ({"objective": "batch-bpr"}, lambda lead: math.log(1 + math.exp(lead)), lambda sum_: sum_ / 10),
+]
 TARGETS = [0, 3, 3, 6]
 STANDS_FOR = [1, 1, 1, 1, 2.5, 2.5, 1]
 OWN = [(0, 1), (0, 4), (2, 3), (2, 5), (2, 5), *((3, column) for column in range(7))]
@@ -29,6 +46,11 @@ def reference_ranks(scores, term):
     ]
 
 
+def losses_of(scores, contest, **settings):
+    generator = torch.Generator().manual_seed(0)
+    return objective(TrainingSettings(**settings), generator)(scores, contest)
+
+
 def numeric_gradient(function, at):
     gradient = np.zeros_like(at)
     for place in np.ndindex(at.shape):
@@ -39,20 +61,42 @@ def numeric_gradient(function, at):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("estimator", ESTIMATORS)
-def test_losses_and_gradients_agree_with_the_float64_reference(estimator, seed):
+@pytest.mark.parametrize(("settings", "term", "loss"), OBJECTIVES)
+def test_losses_and_gradients_agree_with_the_float64_reference(settings, term, loss, seed):
     rng = np.random.default_rng(seed)
     scores, row_weights = rng.normal(0, 2, (4, 7)), rng.uniform(0.5, 2, 4)
 
     def reference(scores):
-        return np.log1p(reference_ranks(scores, TERMS[estimator]))
+        return loss(np.array(reference_ranks(scores, term)))
 
     tensor = torch.tensor(scores, dtype=torch.float32, requires_grad=True)
-    losses = log_rank_loss(tensor, CONTEST, ESTIMATORS[estimator])
+    losses = losses_of(tensor, CONTEST, polynomial_power=0.3, exponential_reach=0.5, **settings)
     losses.backward(torch.tensor(row_weights, dtype=torch.float32))
     np.testing.assert_allclose(losses.detach(), reference(scores), rtol=1e-5, atol=1e-6)
     expected = numeric_gradient(lambda at: reference(at) @ row_weights, scores)
     np.testing.assert_allclose(tensor.grad, expected, rtol=1e-4, atol=1e-6)
+
+
+def many_draws(name):
+    """The mean loss of a target at 0, among ten items: one of the user's own, three at 0.5, and
+    five at -3."""
+    rows = 40_000
+    own = torch.arange(rows), torch.full((rows,), 1)
+    contest = Contest(torch.zeros(rows, dtype=int), torch.tensor([1.0, 1, 3, 5]), *own)
+    scores = torch.tensor([0, 9, 0.5, -3]).repeat(rows, 1)
+    return losses_of(scores, contest, objective=name).mean().item()
+
+
+def test_bpr_is_batch_bpr_on_average():
+    assert many_draws("bpr") == pytest.approx(many_draws("batch-bpr"), rel=0.03)
+
+
+def test_warp_weights_the_hinge_by_the_rank_that_its_draws_imply():
+    expected = sum(
+        0.7 ** (draws - 1) * 0.3 * 1.5 * sum(1 / j for j in range(1, 9 // draws + 1))
+        for draws in range(1, 101)
+    )
+    assert many_draws("warp") == pytest.approx(expected, rel=0.01)
 
 
 def test_a_tie_counts_against_the_target():
@@ -64,13 +108,14 @@ def test_a_tie_counts_against_the_target():
 def test_every_item_has_an_expected_weight_of_one_in_the_subset():
     rng, weights = np.random.default_rng(0), np.zeros(30)
     for _ in range(4000):
-        rivals, stands_for = sample_subset(np.array([29, 0, 7, 8, 7]), 30, 10, rng)
+        rivals, stands_for = sample_subset(np.array([29, 0, 7, 8, 7]), np.arange(30), 10, rng)
         assert len(set(rivals)) == len(rivals) == 14
         weights[rivals] += stands_for / 4000
     np.testing.assert_allclose(weights, 1, atol=0.07)
 
 
-def test_a_subset_as_large_as_the_catalogue_is_the_catalogue():
-    rivals, stands_for = sample_subset(np.array([2]), 5, 100, np.random.default_rng(0))
+@pytest.mark.parametrize("size", [0, 100])
+def test_the_whole_catalogue_may_be_the_subset(size):
+    rivals, stands_for = sample_subset(np.array([2]), np.arange(5), size, np.random.default_rng(0))
     assert sorted(rivals) == [0, 1, 2, 3, 4]
     assert (stands_for == 1).all()

@@ -31,7 +31,7 @@ def test_the_past_of_every_event_matches_a_plain_recount(chunks):
         np.testing.assert_allclose(trend[moment], np.log1p(counts), atol=1e-5)
     np.testing.assert_allclose(log_counts(memory.levels[:4], memory.clock), trend[-1], atol=1e-5)
 
-    owners, _, earlier = memory.earlier(np.arange(len(log)), limit=3)
+    owners, _, earlier = memory.histories(memory.users[: len(log)], memory.depths[: len(log)], 3)
     for position, (user, _, _) in enumerate(log):
         expected = [p for p in reversed(range(position)) if log[p][0] == user][:3]
         assert earlier[owners == position].tolist() == expected

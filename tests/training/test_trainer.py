@@ -49,7 +49,8 @@ class Rig:
 
     def counted(self):
         """The events in the served model's all-time counts."""
-        return round(float(np.expm1(self.catch_up().table[:, -1]).sum()))
+        items = np.unique(self.store.histories.scan(self.store.streams.heads())["item"])
+        return round(float(np.expm1(self.catch_up().table[items, -1]).sum()))
 
     @property
     def fits(self):
@@ -114,6 +115,22 @@ def test_only_positive_events_teach(rig):
     for event_type in ("impression", "dislike", "DISLIKE", "purchase", "something-else"):
         rig.send(5, event_type=event_type)
     assert rig.counted() == 330
+
+
+def test_live_quality_is_measured_before_learning(rig):
+    rig.send(10)
+    rig.catch_up()
+    before = rig.store.models.head()
+    assert before.live_scored == 30 and before.live_ndcg > 0 and before.trending_ndcg > 0
+    # Learned first, an item that fifty newcomers want would top the list of each.
+    (hit,) = rig.store.items.upsert([{"item_id": "hit"}])
+    rig.store.histories.record(
+        NewEvent(f"fan-{n}", hit, 0, int(START + 999) * 10**6) for n in range(50)
+    )
+    rig.catch_up()
+    after = rig.store.models.head()
+    assert after.live_scored == 80
+    assert after.live_ndcg == pytest.approx(before.live_ndcg * 30 / 80)
 
 
 def test_a_failure_shows_in_the_head_after_the_lease_is_gone(store):

@@ -1,0 +1,40 @@
+"""When a fit has gone on long enough, and which weights it should end with."""
+
+from collections.abc import Callable
+
+from torch import Tensor
+
+from .network import Network
+
+_PATIENCE_STEPS = 100
+_WORTHWHILE_GAIN = 1.003
+
+
+class EarlyStopping:
+    """Judges a running average of the weights, which ranks better than their latest values."""
+
+    def __init__(self, network: Network, held_out_quality: Callable[[], float]) -> None:
+        self.best_steps = 0
+        self._network = network
+        self._held_out_quality = held_out_quality
+        self._average: dict[str, Tensor] = {}
+        self._best: dict[str, Tensor] = {}
+        self._best_quality = 0.0
+        self._last_gain_steps = 0
+
+    def is_stale(self, steps: int) -> bool:
+        """Judge the network as it is after that many steps."""
+        latest = self._network.tensors()
+        self._average = {n: (t + self._average.get(n, t)) / 2 for n, t in latest.items()}
+        self._network.load(self._average)
+        quality = self._held_out_quality()
+        self._network.load(latest)
+        if quality > self._best_quality * _WORTHWHILE_GAIN:
+            self._last_gain_steps = steps
+        if quality > self._best_quality:
+            self._best, self._best_quality, self.best_steps = self._average, quality, steps
+        return steps - self._last_gain_steps >= _PATIENCE_STEPS
+
+    def restore_best(self) -> None:
+        if self._best:
+            self._network.load(self._best)
