@@ -2,14 +2,34 @@
 
 from collections.abc import Callable
 from itertools import islice
+from pathlib import Path
 
 from ..client import Client, Status, Written
 from ..client.client import BATCH
 from ..client.files import Entries, Entry
-from ..client.table import BadRow
+from ..client.table import BadRow, Table
 from .output import messages, printable, progress_bar
 
 _SHOWN_REJECTIONS = 100
+
+
+class RowReport:
+    """Tells the user of a file's bad rows, without flooding the terminal."""
+
+    def __init__(self, path: Path) -> None:
+        self.rejected = 0
+        self._path = path
+
+    def reject(self, row: BadRow) -> None:
+        self.rejected += 1
+        if self.rejected <= _SHOWN_REJECTIONS:
+            messages.print(printable(f"{self._path}, line {row.line}: {row.reason}"))
+
+    def finish(self, table: Table) -> None:
+        if self.rejected > _SHOWN_REJECTIONS:
+            messages.print(f"… and {self.rejected - _SHOWN_REJECTIONS:,} more rejected rows")
+        if table.ignored_columns:
+            messages.print(printable(f"Columns not used: {', '.join(table.ignored_columns)}"))
 
 
 def import_entries(
@@ -17,7 +37,7 @@ def import_entries(
 ) -> int:
     """Send the rows batch by batch, report on them, and return how many were rejected."""
     table, rows = entries.table, iter(entries)
-    accepted = duplicates = rejected = 0
+    report, accepted, duplicates = RowReport(table.path), 0, 0
     with progress_bar() as progress:
         size = table.path.stat().st_size if table.path.is_file() else None
         task = progress.add_task(f"Importing {noun}", total=size)
@@ -26,19 +46,15 @@ def import_entries(
             written = send([entry for _, entry in good])
             bad = [row for row in batch if isinstance(row, BadRow)]
             bad += [BadRow(good[r.index][0], r.reason) for r in written.rejected]
-            for row in sorted(bad, key=lambda r: r.line)[: max(0, _SHOWN_REJECTIONS - rejected)]:
-                messages.print(printable(f"{table.path}, line {row.line}: {row.reason}"))
+            for row in sorted(bad, key=lambda row: row.line):
+                report.reject(row)
             accepted += written.accepted
             duplicates += written.duplicates
-            rejected += len(bad)
             progress.update(task, completed=table.bytes_read, description=f"{accepted:,} {noun}")
-    if rejected > _SHOWN_REJECTIONS:
-        messages.print(f"… and {rejected - _SHOWN_REJECTIONS:,} more rejected rows")
-    if table.ignored_columns:
-        messages.print(printable(f"Columns not used: {', '.join(table.ignored_columns)}"))
+    report.finish(table)
     repeats = f"{duplicates:,} duplicates, " if noun == "events" else ""
-    print(f"{noun}: {accepted:,} accepted, {repeats}{rejected:,} rejected", flush=True)
-    return rejected
+    print(f"{noun}: {accepted:,} accepted, {repeats}{report.rejected:,} rejected", flush=True)
+    return report.rejected
 
 
 def wait_until_learned(client: Client) -> Status:

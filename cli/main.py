@@ -13,6 +13,7 @@ import typer
 from ..client import Client, TiderankError
 from ..client.files import read_events, read_items
 from ..client.table import FileError
+from .evaluating import evaluate
 from .flags import with_settings
 from .importing import import_entries, wait_until_learned
 from .output import UserError, messages, print_list, printable
@@ -101,9 +102,17 @@ def status(settings: Settings, as_json: _AS_JSON = False) -> None:
         print(json.dumps(fields))
         return
     fields["event_types"] = ", ".join(f"{t} {n}" for t, n in fields["event_types"].items())
+    live = fields.pop("live_scored"), fields.pop("live_ndcg"), fields.pop("trending_ndcg")
+    if live[0]:
+        fields["live_ndcg"] = "{1:.4f} on the last {0:,} sampled events; trending {2:.4f}".format(
+            *live
+        )
     for name, value in fields.items():
         if name != "mark" and value != "":
             print(f"{name:<16}{printable(str(value))}")
+
+
+app.command()(evaluate)
 
 
 def main() -> None:

@@ -1,0 +1,56 @@
+"""Tiderank as a method to evaluate: production's learner, publisher and published model."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ..ranking.arrays import Floats
+from ..ranking.catalogue import Item
+from ..ranking.events import Events
+from ..ranking.model import Model
+from ..training.learner import EVENTS_PER_ROUND, Learner, StepReport
+from ..training.publisher import Publisher
+from ..training.settings import Tower, TrainingSettings
+from .splits import Case
+
+_NO_STREAMS = np.zeros(0, np.int64)
+
+
+class Tiderank:
+    def __init__(
+        self,
+        settings: TrainingSettings,
+        catalogue: Sequence[Item] = (),
+        tower: Tower = "history",
+        on_step: Callable[[StepReport], None] = lambda _: None,
+    ) -> None:
+        self.learner = Learner(settings, on_step, tower)
+        if catalogue:
+            self.learner.describe(catalogue)
+        self._tower = tower
+        self._publisher = Publisher(self.learner)
+
+    def fit(self, events: Events, item_count: int) -> None:
+        self.learner.reserve_items(item_count)
+        self.learner.remember(events)
+        self.learner.fit()
+        self._publisher.snapshot(_NO_STREAMS, 0)
+
+    def learn(self, events: Events, item_count: int) -> None:
+        self.learner.reserve_items(item_count)
+        for start in range(0, len(events), EVENTS_PER_ROUND):
+            self.learner.learn(events[start : start + EVENTS_PER_ROUND])
+        self._publisher.snapshot(_NO_STREAMS, 0)
+
+    @property
+    def model(self) -> Model:
+        assert self._publisher.model, "fit comes first"
+        return self._publisher.model
+
+    def scores(self, cases: Sequence[Case]) -> Floats:
+        model = self.model
+        if self._tower == "user":
+            queries = [model.query(c.history, self.learner.user_taste(c.user)) for c in cases]
+        else:
+            queries = [model.query(case.history) for case in cases]
+        return np.stack(queries) @ model.table.T

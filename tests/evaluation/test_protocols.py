@@ -1,0 +1,166 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from planted import START, visits
+
+from tiderank.evaluation import splits
+from tiderank.evaluation.baselines import Popular
+from tiderank.evaluation.evaluate import evaluate
+from tiderank.evaluation.log import EvaluationError, Row, build_log
+from tiderank.evaluation.model import Tiderank
+from tiderank.evaluation.scoring import score
+from tiderank.evaluation.splits import Timelines
+from tiderank.evaluation.summary import summarise
+from tiderank.ranking.catalogue import Item
+from tiderank.ranking.recommend import recommend
+from tiderank.training.settings import TrainingSettings
+
+QUICK = TrainingSettings(dimensions=16, max_passes=4)
+TASTES = [(shelf, shelf) for shelf in range(4)]
+
+
+def rows_of(events):
+    columns = events.users.tolist(), events.items.tolist(), events.times.tolist()
+    return [Row(str(u), str(i), "view", t) for u, i, t in zip(*columns, strict=True)]
+
+
+def typed(text):
+    """Rows from words such as "ann:tent" and "ann:tent:purchase", one second apart."""
+    words = [[*word.split(":"), "view"][:3] for word in text.split()]
+    return [Row(*word, START + second) for second, word in enumerate(words)]
+
+
+def crowd(text):
+    """The same story for twenty users."""
+    return typed(" ".join(f"{user}:{word}" for user in range(20) for word in text.split()))
+
+
+def named(log, items):
+    return "".join(log.item_ids[item] for item in items)
+
+
+def first_case(split):
+    round_ = split.rounds[0]
+    case = Timelines(split.log).case(round_.positions[0], round_.targets[0])
+    return [named(split.log, items) for items in (case.history.items, case.barred, case.targets)]
+
+
+def test_a_log_is_sorted_stably_and_keeps_first_positive_events():
+    rows = [
+        Row("u", item, "view", time) for item, time in zip("abcba", [9, 5, 5, 7, 1], strict=True)
+    ]
+    rows += [Row("u", "d", "impression", 2), rows[1]]
+    log = build_log(rows)
+    assert (named(log, log.events.items), log.events.items.tolist()) == ("abc", [0, 1, 2])
+    log = build_log(rows, repeats=True)
+    assert named(log, log.events.items) == "abcba"
+
+
+def test_last_item_never_trains_on_the_validation_item():
+    split = splits.last_item(build_log(crowd("a b c d") + typed("brief:x brief:y")))
+    assert sorted(set(named(split.log, split.fit.items))) == ["a", "b", "x", "y"]
+    assert (split.case_count, first_case(split)) == (20, ["abc", "abc", "d"])
+
+
+def test_a_purchase_is_predicted_though_the_item_was_viewed():
+    rows = crowd("a:purchase b c c:purchase d")
+    split = splits.last_item(build_log(rows, predict="purchase"))
+    assert first_case(split) == ["abc", "a", "c"]
+    with pytest.raises(EvaluationError, match="The log has: purchase, view"):
+        build_log(rows, predict="buy")
+
+
+def test_repeats_are_neither_dropped_nor_barred_when_they_count():
+    assert first_case(splits.last_item(build_log(crowd("a b a"), repeats=True))) == ["ab", "", "a"]
+
+
+def test_a_given_split_asks_once_for_all_of_a_users_new_items():
+    split = splits.given(build_log(crowd("a b"), test_rows=crowd("c a d")))
+    assert (len(split.fit), split.case_count, first_case(split)) == (40, 20, ["ab", "ab", "cd"])
+
+
+def test_a_replay_has_a_hundred_equal_windows_or_windows_of_time():
+    log = build_log(rows_of(visits(TASTES, 200)))
+    split = splits.replay(log)
+    assert (len(split.fit), [len(r.then_learn) for r in split.rounds]) == (600, [6] * 100)
+    assert [len(r.then_learn) for r in splits.replay(log, 250).rounds] == [250, 250, 100]
+
+
+def test_an_item_without_an_earlier_event_is_a_miss_unless_the_catalogue_has_it():
+    rows = typed(" ".join(f"{user}:{'old' if user < 100 else 'new'}" for user in range(200)))
+    unlisted, listed = (
+        score(Popular(), splits.replay(build_log(rows, catalogue)), 10)
+        for catalogue in ([], [Item(0, "new")])
+    )
+    assert (unlisted.places[:2].tolist(), unlisted.new_item[:2].tolist()) == (
+        [11, 2],
+        [True, False],
+    )
+    assert listed.places[0] == 2
+
+
+@pytest.mark.parametrize(
+    ("make", "needs"),
+    [
+        (splits.replay, "at least 200 events, and this log has 40"),
+        (splits.last_item, "at least 20 users with three events or more, and has 0"),
+        (splits.given, "at least 20 users with a test event"),
+    ],
+)
+def test_a_log_too_small_to_split_is_told_how_much_it_needs(make, needs):
+    with pytest.raises(EvaluationError, match=needs):
+        make(build_log(crowd("a b")))
+    with pytest.raises(EvaluationError, match="at least"):
+        make(build_log([]))
+
+
+def test_no_future_event_leaks():
+    rows = rows_of(visits([*TASTES, (4, 5)], 300))
+    later = [str(item) for item in np.random.default_rng(0).integers(0, 400, 450)]
+    shuffled = rows[:-450] + [
+        r._replace(item_id=i) for r, i in zip(rows[-450:], later, strict=True)
+    ]
+    honest, altered = (
+        evaluate(splits.replay(build_log(log, repeats=True), 90), QUICK) for log in (rows, shuffled)
+    )
+    for method in honest:
+        before, after = honest[method].places, altered[method].places
+        assert before[:450].tolist() == after[:450].tolist(), method
+        assert before[450:].tolist() != after[450:].tolist(), method
+
+
+def test_the_lists_that_are_scored_are_those_that_a_server_would_give():
+    split = splits.last_item(build_log(rows_of(visits(TASTES, 100))))
+    outcome = score(method := Tiderank(QUICK), split, 10)
+    (round_,) = split.rounds
+    cases = map(Timelines(split.log).case, round_.positions, round_.targets)
+    for case, scored, place in zip(cases, outcome.lists, outcome.places, strict=True):
+        eligible = ~np.isin(np.arange(method.model.size), case.barred)
+        served = recommend(method.model, None, case.history, eligible, 10).items.tolist()
+        assert set(served) == set(scored)
+        assert place == [*served, case.targets[0]].index(case.targets[0]) + 1
+
+
+@pytest.mark.parametrize("tower", ["history", "user"])
+def test_on_planted_taste_the_personal_methods_beat_the_others(tower):
+    split = splits.last_item(build_log(rows_of(visits(TASTES, 400, each=6))))
+    narrow = TrainingSettings(dimensions=4)  # Room for the four tastes, and none to memorise.
+    results = summarise(evaluate(split, narrow, 20, tower)).overall.by_method
+    recall = {method: figures["recall"].value for method, figures in results.items()}
+    assert recall["tiderank"] > 0.95 and recall["item_knn"] > 0.95
+    assert recall["popular"] < 0.4 and recall["trending"] < 0.4
+
+
+def test_trending_and_the_model_follow_news_that_lives_for_two_days():
+    rng = np.random.default_rng(0)
+    days = np.sort(rng.uniform(0, 40, 8000))
+    stories = (4 * (days - rng.uniform(0, 2, 8000)) + 8).astype(int)
+    events = replace(visits([(0,)], 1), users=rng.integers(0, 3000, 8000), items=stories)
+    events = replace(events, times=START + 86_400 * days)
+    results = summarise(
+        evaluate(splits.replay(build_log(rows_of(events))), QUICK)
+    ).overall.by_method
+    ndcg = {method: figures["ndcg"].value for method, figures in results.items()}
+    assert ndcg["trending"] > 3 * ndcg["popular"]
+    assert ndcg["tiderank"] > 0.97 * ndcg["trending"]
