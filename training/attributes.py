@@ -19,17 +19,23 @@ class Attributes:
     def reserve_items(self, count: int) -> None:
         self._by_item.reserve(count)
 
-    def describe(self, items: Sequence[Item]) -> None:
-        """Replace these items' attributes. Of two entries for one item, the later counts."""
+    def describe(self, items: Sequence[Item]) -> Ints:
+        """Replace these items' attributes, and return the items that gained one.
+
+        Of two entries for one item, the later counts.
+        """
         tags = {item.number: item.tags for item in items}
-        owners = np.fromiter(tags, np.int64)
-        numbers = [
-            self.numbers.setdefault(tag, len(self.numbers)) for own in tags.values() for tag in own
-        ]
-        self._by_item.clear(owners)
-        self._by_item.extend(
-            np.repeat(owners, [len(own) for own in tags.values()]), np.array(numbers, np.int64)
+        described = np.fromiter(tags, np.int64)
+        rows, places = ragged(self._by_item.lengths[described])
+        before = described[rows] << 32 | self._by_item.at(described[rows], places)
+        owners = np.repeat(described, [len(own) for own in tags.values()])
+        names = (tag for own in tags.values() for tag in own)
+        numbers = np.fromiter(
+            (self.numbers.setdefault(n, len(self.numbers)) for n in names), np.int64
         )
+        self._by_item.clear(described)
+        self._by_item.extend(owners, numbers)
+        return np.unique(owners[~np.isin(owners << 32 | numbers, before)])
 
     def bags(self, items: Ints, device: torch.device) -> tuple[Ints, Bags]:
         """The distinct attributes of these items, and each item's sum over them."""

@@ -70,13 +70,14 @@ class Learner:
         self._trained = with_room(self._trained, count)
         self._described = with_room(self._described, count)
 
-    def describe(self, items: Sequence[Item]) -> None:
-        """Take in new or changed items."""
+    def describe(self, items: Sequence[Item]) -> int:
+        """Take in new or changed items. Returns how many past events missed their new tags."""
         numbers = [item.number for item in items]
         self.reserve_items(max(numbers) + 1)
-        self._attributes.describe(items)
+        retagged = self._attributes.describe(items)
         self.network.attributes.reserve(len(self._attributes.numbers))
         self._described[numbers] = True
+        return int(self.memory.event_counts(retagged).sum())
 
     def remember(self, events: Events) -> None:
         """Add events to the memory without training on them."""
@@ -186,7 +187,7 @@ class Learner:
 
     def _rows(self, items: Ints) -> ItemRows:
         attributes, bags = self._attributes.bags(items, self.device)
-        arrays = items, self.memory.has_events(items), attributes
+        arrays = items, self.memory.event_counts(items) > 0, attributes
         return self.network.rows(*(torch.from_numpy(a).to(self.device) for a in arrays), bags=bags)
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..ranking.arrays import Doubles, Floats, Ints, Mask, ragged, with_room
+from ..ranking.arrays import Doubles, Floats, Ints, ragged, with_room
 from ..ranking.events import UNDATED, Events
 from ..ranking.trend import NO_EVENTS, RATES, TREND_TERMS, log_counts
 from .runs import Runs
@@ -57,8 +57,8 @@ class Memory:
     def items_with_events(self) -> Ints:
         return self._met[: self._met_count]
 
-    def has_events(self, items: Ints) -> Mask:
-        return self._by_item.lengths[items] > 0
+    def event_counts(self, items: Ints) -> Ints:
+        return self._by_item.lengths[items]
 
     def clock_at(self, moments: Ints) -> Doubles:
         return np.where(moments > 0, self._clocks[moments - 1], UNDATED)

@@ -8,6 +8,7 @@ import numpy as np
 from ..ranking.arrays import Floats, Ints, largest
 from ..ranking.model import Delta, Model
 from .learner import Learner
+from .silence import bridged_levels
 
 MAX_MOVED_ROWS = 2048  # In one delta, apart from items that are new or have new attributes.
 _NEGLIGIBLE = 0.005  # Of a vector of length 1. Such a move waits until it adds up.
@@ -22,6 +23,7 @@ class Publisher:
         self._version = version
         self._lineage = secrets.randbits(62)
         self._events_counted = 0
+        self._was_bridging = False
 
     def snapshot(self, positions: Ints, catalogue_version: int) -> Delta:
         everything = np.arange(self._learner.memory.item_count)
@@ -56,6 +58,10 @@ class Publisher:
         self, moved: Ints, vectors: Floats, counted: Ints, positions: Ints, catalogue_version: int
     ) -> Delta:
         memory = self._learner.memory
+        bridged = bridged_levels(memory)
+        if bridged is not None or self._was_bridging:
+            counted = np.arange(memory.item_count)
+        self._was_bridging = bridged is not None
         self._version += 1
         self._events_counted = memory.size
         return Delta(
@@ -70,5 +76,5 @@ class Publisher:
             moved=moved,
             vectors=vectors,
             counted=counted,
-            levels=memory.levels[counted],
+            levels=memory.levels[counted] if bridged is None else bridged,
         )

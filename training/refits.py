@@ -15,14 +15,16 @@ class Refits:
     """The stream teaches each event once, in order of arrival. That suits traffic, not imports."""
 
     fitted: int = 0  # How many events the last fit had.
-    late: int = 0  # Events since then that were undated, or came long after their time.
+    # Events that the stream could not teach properly since then: undated or late ones, and those
+    # whose item got a tag only afterwards.
+    mistaught: int = 0
 
     def note(self, events: Events, clock: float) -> None:
         is_late = (events.times == UNDATED) | (events.times < clock - _LATE_SECONDS)
-        self.late += int(np.count_nonzero(is_late))
+        self.mistaught += int(np.count_nonzero(is_late))
 
     def is_due(self, learned: int, backlog: int) -> bool:
         imported = backlog > learned
-        backfilled = self.late > learned / 5
+        backfilled = self.mistaught > learned / 5
         outgrown = self.fitted < _CHEAP_FIT_EVENTS and learned + backlog > 2 * self.fitted
         return imported or backfilled or outgrown

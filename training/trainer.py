@@ -23,7 +23,7 @@ from .settings import TrainingSettings
 _POLL_SECONDS = 0.1
 _ROUND_SECONDS = 0.4  # Under steady traffic, a delta is published at most this often.
 _SNAPSHOT_AFTER_BYTES = 64 * 2**20  # Of deltas, all of which a starting server must read.
-_IMPORT_EVENTS_PER_SECOND = 1000
+_IMPORT_WRITES_PER_SECOND = 1000
 _IMPORT_WAIT_SECONDS = 60
 
 log = logging.getLogger(__name__)
@@ -112,6 +112,8 @@ class Trainer:
         started, events = time.monotonic(), self._positive(streamed)
         self._describe_items()  # After the read, so that it covers every item of these events.
         self._refits.note(events, self._learner.memory.clock)
+        if self._refits.is_due(int(self._positions.sum()), backlog=0):
+            return  # Nothing is published, so whoever waits for this import waits for the fit.
         first_new = self._learner.memory.size
         self._learner.learn(events)
         self._score_served_model(first_new)  # Before it is given what was just learned.
@@ -129,7 +131,8 @@ class Trainer:
 
     def _refit(self) -> None:
         self._lease.report("fitting")
-        heads = self._wait_for_lull()
+        self._wait_for_lull()
+        heads = self._store.streams.heads()
         started, nothing_learned = time.monotonic(), not self._store.models.head().checkpoint
         self._begin_anew()
         self._describe_items()
@@ -145,19 +148,23 @@ class Trainer:
         metrics.FITS.inc()
         log.info("Fitted %d events in %.1f s on %s.", heads.sum(), seconds, self._learner.device)
 
-    def _wait_for_lull(self) -> Ints:
-        """Let an import finish, so that it is fitted once and whole. Returns the streams' heads."""
-        heads, give_up = self._store.streams.heads(), time.monotonic() + _IMPORT_WAIT_SECONDS
+    def _wait_for_lull(self) -> None:
+        """Let an import finish, so that it is fitted once and whole."""
+
+        def writes() -> int:
+            return int(self._store.streams.heads().sum()) + self._store.items.version(0)
+
+        count, give_up = writes(), time.monotonic() + _IMPORT_WAIT_SECONDS
         while not self._stop.wait(0.5):
-            before, heads = heads, self._store.streams.heads()
-            if (heads - before).sum() < _IMPORT_EVENTS_PER_SECOND / 2 or time.monotonic() > give_up:
-                return heads
+            before, count = count, writes()
+            if count - before < _IMPORT_WRITES_PER_SECOND / 2 or time.monotonic() > give_up:
+                return
         raise _StoppedError
 
     def _describe_items(self) -> None:
         changes = list(self._store.items.changes(self._catalogue_version))
         if changes:
-            self._learner.describe([item for _, item in changes])
+            self._refits.mistaught += self._learner.describe([item for _, item in changes])
             self._catalogue_version = changes[-1][0]
 
     def _positive(self, streamed: np.ndarray) -> Events:
@@ -181,7 +188,7 @@ class Trainer:
     def _save_checkpoint(self) -> None:
         checkpoint = self._learner.state() | {
             "positions": self._positions,
-            "refits": np.array([self._refits.fitted, self._refits.late]),
+            "refits": np.array([self._refits.fitted, self._refits.mistaught]),
         }
         version = self._store.models.head().version
         self._store.models.publish_checkpoint(self._lease.holder, version, checkpoint)

@@ -161,6 +161,20 @@ def test_a_delta_is_bounded_and_holds_the_new_items_and_the_rows_that_moved_most
     np.testing.assert_array_equal(patched.table[:, 32:], whole.table[:, 32:])
 
 
+def test_the_trend_outlasts_a_silence_until_new_events_replace_it():
+    learner, year_later = fitted(visits([(0,)], 100)), START + 365 * 86_400
+    publisher = Publisher(learner)
+    model = Model(publisher.snapshot(NO_POSITIONS, 0))
+    counts = np.expm1(model.table[:, 32:])
+    for new_events, share in [(1, 0.5**0.1), (9, 0.5), (200, 0)]:
+        users = np.arange(new_events)
+        learner.learn(Events(users, np.full(new_events, SHELF), np.full(new_events, year_later)))
+        model = Model(publisher.delta(NO_POSITIONS, 0), model)
+        served_counts = np.expm1(model.table[:SHELF, 32:])
+        np.testing.assert_allclose(served_counts[:, :-2], share * counts[:, :-2], atol=1e-3)
+        np.testing.assert_allclose(served_counts[:, -1], counts[:, -1], atol=1e-3)
+
+
 def test_a_diverged_model_is_never_published():
     learner = fitted(visits(TASTES, 50))
     publisher = Publisher(learner)
