@@ -14,7 +14,7 @@ from tiderank.training.settings import TrainingSettings
 
 NAMES = ["movietweetings", "online-retail", "ml-latest-small", "beauty", "gowalla"]
 # Gowalla has no order, so it gets matrix factorisation, with settings from its validation split.
-GOWALLA = TrainingSettings(dimensions=128, dropout=0, max_passes=7)
+GOWALLA = TrainingSettings(dimensions=256, dropout=0.1, max_passes=7)
 
 
 def methods(name: str, split: Split) -> dict[str, Method]:
