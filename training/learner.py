@@ -20,14 +20,13 @@ from .network import ItemRows, Network
 from .objectives import objective
 from .settings import Tower, TrainingSettings
 from .spectral import spectral_start
-from .stopping import EarlyStopping
+from .stopping import EarlyStopping, held_out_count
 from .towers import SOFTNESS, UserTower, unit
 
 EVENTS_PER_ROUND = 2048  # About the most to learn at once: they all meet the trend of before them.
 
 _HISTORY_THINNING = 0.2
-_HELD_OUT_SHARE, _FEWEST_HELD_OUT, _MOST_HELD_OUT = 0.05, 128, 8192
-_FEWEST_STEPS_PER_CHECK, _MOST_STEPS_PER_CHECK = 20, 2000
+_MOST_STEPS_PER_CHECK = 2000
 _MOST_HELD_OUT_PASSES = 3
 _ROWS_AT_ONCE = 65_536
 
@@ -95,8 +94,7 @@ class Learner:
     def fit(self) -> None:
         """Make passes over the memory until its newest events stop gaining, then learn those."""
         size = self.memory.size
-        held_out = min(int(size * _HELD_OUT_SHARE), _MOST_HELD_OUT)
-        cut = size - held_out if held_out >= _FEWEST_HELD_OUT else size
+        cut = size - held_out_count(size)
         if not size:
             return
         if isinstance(self.network.tower, UserTower):
@@ -165,7 +163,7 @@ class Learner:
         stopping = EarlyStopping(self.network, lambda: self._held_out_quality(cut))
         batches = schedule.passes(cut, settings.max_passes, settings.batch_size, self._rng)
         per_pass = -(-cut // settings.batch_size)
-        per_check = min(max(per_pass, _FEWEST_STEPS_PER_CHECK), _MOST_STEPS_PER_CHECK)
+        per_check = min(per_pass, _MOST_STEPS_PER_CHECK)
         for steps, examples in enumerate(batches, 1):
             self.step(examples, fitting=True)
             is_check = steps % per_check == 0 or steps == per_pass * settings.max_passes

@@ -10,6 +10,12 @@ _PATIENCE_STEPS = 100
 _WORTHWHILE_GAIN = 1.003
 
 
+def held_out_count(events: int) -> int:
+    """A twentieth of the log, up to a cap. A small log gives up to a fifth, to be judged at all."""
+    count = min(max(events // 20, 400), events // 5, 8192)
+    return count if count >= 50 else 0
+
+
 class EarlyStopping:
     """Judges a running average of the weights, which ranks better than their latest values."""
 

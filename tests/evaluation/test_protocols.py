@@ -164,3 +164,12 @@ def test_trending_and_the_model_follow_news_that_lives_for_two_days():
     ndcg = {method: figures["ndcg"].value for method, figures in results.items()}
     assert ndcg["trending"] > 3 * ndcg["popular"]
     assert ndcg["tiderank"] > 0.97 * ndcg["trending"]
+
+
+def test_a_small_log_without_taste_is_not_memorised():
+    rng = np.random.default_rng(0)
+    items, times = rng.zipf(1.3, 3000) % 1000, START + 60.0 * np.arange(3000)
+    events = replace(visits([(0,)], 1), users=rng.integers(0, 700, 3000), items=items, times=times)
+    split = splits.replay(build_log(rows_of(events)), 6 * 3600)
+    results = summarise(evaluate(split, TrainingSettings(dimensions=32))).overall.by_method
+    assert results["tiderank"]["ndcg"].value > 0.95 * results["popular"]["ndcg"].value

@@ -65,7 +65,11 @@ def test_a_bad_request_gets_400_and_a_reason(untrained, path, body, named):
 
 FIELDS = "events items user_id item_id time tags hidden k filter no_tags recent_item_ids"
 any_json = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats(allow_subnormal=False) | st.text(max_size=3),
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats(allow_subnormal=False)
+    | st.text(max_size=3),
     lambda inner: (
         st.lists(inner, max_size=3)
         | st.dictionaries(st.sampled_from(FIELDS.split()), inner, max_size=3)
