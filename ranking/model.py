@@ -85,9 +85,11 @@ class Model:
         return query(self._tower, self.vectors, history, self.clock, taste)
 
     def scores(self, query: Floats, items: Ints) -> Floats:
-        """Items that the model has not met score 0, as a new item without attributes would."""
+        """Items that the model has not met get the score of an average item."""
         scores = np.zeros(len(items), np.float32)
         met = items < self.size
+        if self.size and not met.all():
+            scores[:] = self.table[:: 1 + self.size // 1024].mean(axis=0) @ query
         if len(items) * 4 > self.size:  # Scanning the table beats copying this much of it.
             scores[met] = (self.table @ query)[items[met]]
         else:

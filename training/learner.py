@@ -114,10 +114,16 @@ class Learner:
         self._trained[batch.items] = True
         self._on_step(StepReport(losses.detach().mean().item(), len(losses), fitting))
 
-    @torch.no_grad()
     def vectors(self, items: Ints) -> Floats:
-        blocks = np.array_split(items, 1 + len(items) // _ROWS_AT_ONCE)
-        return np.concatenate([self.network.vectors(self._rows(b)).cpu().numpy() for b in blocks])
+        """As they are served. An item with neither events nor attributes gets the average one.
+
+        No loss fixes the level of the scores, so a vector of zeros might top every list.
+        """
+        vectors, others = self._own_vectors(items), self.memory.items_with_events
+        blank = ~vectors.any(axis=1)
+        if blank.any() and len(others):
+            vectors[blank] = self._own_vectors(others[:: 1 + len(others) // 1024]).mean(axis=0)
+        return vectors
 
     def tower_weights(self) -> Tensors:
         weights = self.network.tower.state_dict() | self.network.blend.state_dict()
@@ -182,6 +188,11 @@ class Learner:
             scores = self.network.scores(batch, self.network.vectors(self._rows(batch.items)))
             gains.append(1 / torch.log2(2 + counted_ranks(scores, batch.contest))[batch.real])
         return torch.cat(gains).mean().item()
+
+    @torch.no_grad()
+    def _own_vectors(self, items: Ints) -> Floats:
+        blocks = np.array_split(items, 1 + len(items) // _ROWS_AT_ONCE)
+        return np.concatenate([self.network.vectors(self._rows(b)).cpu().numpy() for b in blocks])
 
     def _rows(self, items: Ints) -> ItemRows:
         attributes, bags = self._attributes.bags(items, self.device)

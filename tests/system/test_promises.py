@@ -19,10 +19,8 @@ ITEMS = 3000  # Enough for lists to come through the index.
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
-    with Server(
-        tmp_path_factory.mktemp("trained"), "--index-seconds", 0.1, "--max-passes", 4
-    ) as server:
-        server.client.upsert_items(Item(str(n), tags=tags_of(n)) for n in range(ITEMS))
+    with Server(tmp_path_factory.mktemp("trained"), "--index-seconds", 0.1) as server:
+        server.client.upsert_items(Item(str(n)) for n in range(ITEMS))
         server.client.record_events(for_client(visits(TASTES, 400)))
         fitted = server.client.wait_until_learned(120).model_version
         eventually(lambda: server.client.status().index_version >= fitted, "there is an index")
@@ -136,6 +134,7 @@ def test_3_a_list_is_exactly_min_k_eligible(trained):
             listed = client.recommend(user, k, filter=rules, recent_item_ids=["2"]).item_ids
             assert len(set(listed)) == len(listed) == min(k, len(eligible))
             assert set(map(int, listed)) <= eligible
+        client.upsert_items(Item(str(n), tags=[], hidden=False) for n in numbers)  # As it was.
     client.wait_until_learned(120)
 
 

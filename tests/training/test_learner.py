@@ -93,6 +93,14 @@ def test_a_new_item_stands_among_its_kin_and_stays_there_while_it_waits_for_even
     assert new not in top(learner, 0, 1, k=SHELF - 2)  # The rest of that shelf.
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_items_of_which_nothing_is_known_do_not_crowd_out_a_taste(seed):
+    blanks = [Item(n, str(n)) for n in range(200)]
+    model = served(fitted(visits(TASTES[:2], 400), blanks, seed=seed))
+    unmet_too = np.arange(300) > 1
+    assert share_on(0, recommend(model, None, history(0, 1), unmet_too, 15).items) == 1
+
+
 def test_it_grows_is_saved_restarts_and_learns_again_and_again():
     log = [visits(TASTES[:2], 300)]
     learner = fitted(log[0], shelves(0, 1))
