@@ -45,9 +45,10 @@ class Trending:
         self._popular.learn(events, item_count)
         self._counts = np.pad(self._counts, [(0, 0), (0, item_count - self._counts.shape[1])])
         items = events.items[events.times != UNDATED]
+        arrivals = np.bincount(items, minlength=item_count)
         self._merits *= self._MERIT_KEPT
         for row, counts in enumerate(self._counts):
-            hits = np.bincount(items, minlength=item_count)[largest(counts, 10)]
+            hits = arrivals[largest(counts, 10)]
             self._merits[row] += (hits / np.log2(2 + np.arange(len(hits)))).sum()
             weights = 0.5 ** (np.arange(len(items))[::-1] / self._HALF_LIVES_EVENTS[row])
             counts *= 0.5 ** (len(items) / self._HALF_LIVES_EVENTS[row])

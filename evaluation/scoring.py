@@ -42,7 +42,7 @@ class Outcome:
 def score(
     method: Method, split: Split, k: int, on_progress: Callable[[float], None] = lambda _: None
 ) -> Outcome:
-    timelines, parts, done = Timelines(split.log), [], 0
+    timelines, parts, done, total = Timelines(split.log), [], 0, split.case_count
     learned = np.zeros(len(split.log.item_ids), np.bool_)
     learned[split.fit.items] = True
     item_count = max(split.known_items, int(split.fit.items.max()) + 1)
@@ -60,7 +60,7 @@ def score(
             of_cases = users, np.full(len(cases), number), new_user, lists
             parts.append((*of_cases, done + rows, found, ~learned[targets]))
             done += len(cases)
-            on_progress(done / split.case_count)
+            on_progress(done / total)
         if number + 1 < len(split.rounds):
             learned[round_.then_learn.items] = True
             item_count = max(item_count, int(round_.then_learn.items.max()) + 1)

@@ -1,4 +1,4 @@
-"""The ranking pipeline, shared by the server, the index checks and evaluation."""
+"""The ranking pipeline, shared by the server and the index checks."""
 
 from typing import NamedTuple, Protocol
 
