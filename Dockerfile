@@ -24,6 +24,10 @@ ENTRYPOINT ["tiderank"]
 CMD ["serve"]
 
 FROM base AS gpu
+# Triton builds a small launcher for each kernel when it first runs.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends gcc libc6-dev \
+    && rm -rf /var/lib/apt/lists/*
 RUN --mount=target=/source,rw \
     pip install --constraint /tmp/requirements.lock /source \
     && pip uninstall --yes faiss-cpu \

@@ -38,7 +38,9 @@ def worker(settings: Settings, store: Store, ready: Ready, stop: threading.Event
     from ..server.worker import serve
 
     grpc_address = settings.address(settings.grpc_port)
-    serve(store, settings.host, grpc_address, settings.http_port, ready, stop)
+    serve(
+        store, settings.search_device, settings.host, grpc_address, settings.http_port, ready, stop
+    )
 
 
 def exporter(settings: Settings, store: Store, ready: Ready, stop: threading.Event) -> None:
@@ -67,11 +69,16 @@ def trainer(settings: Settings, store: Store, ready: Ready, stop: threading.Even
 def builder(settings: Settings, store: Store, ready: Ready, stop: threading.Event) -> None:
     os.nice(_BACKGROUND_NICENESS)
     from ..index.builder import Builder
+    from ..index.checks import gpu_for_building
+    from ..index.search import fill_on_cpu
 
+    gpu, problem = gpu_for_building(settings.device)
+    store.models.report_index_gpu(problem)
     index_builder = Builder(
         settings.index_seconds,
         lambda count: [store.types.history(records) for records in store.histories.sample(count)],
         store.models.publish_index,
+        gpu.fill if gpu else fill_on_cpu,
     )
     model = None
     while not stop.wait(_BUILDER_POLL_SECONDS):

@@ -42,8 +42,8 @@ def _flag(name: str) -> Any:
     option = typer.Option(
         envvar=f"TIDERANK_{name.upper()}",
         show_envvar=False,
-        help=(field.description or "").replace("`", ""),
-        show_default=str(field.default) or False,
+        help=" ".join((field.description or "").replace("`", "").split()),
+        show_default=field.default not in (None, "") and str(field.default),
         metavar="|".join(choices) or name.rpartition("_")[2].upper(),
         rich_help_panel="Training" if name in TrainingSettings.model_fields else None,
     )

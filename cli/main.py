@@ -102,6 +102,7 @@ def status(settings: Settings, as_json: _AS_JSON = False) -> None:
         print(json.dumps(fields))
         return
     fields["event_types"] = ", ".join(f"{t} {n}" for t, n in fields["event_types"].items())
+    fields["gpu_problems"] = "; ".join(f"{p}: {t}" for p, t in fields["gpu_problems"].items())
     live = fields.pop("live_scored"), fields.pop("live_ndcg"), fields.pop("trending_ndcg")
     if live[0]:
         fields["live_ndcg"] = "{1:.4f} on the last {0:,} sampled events; trending {2:.4f}".format(
@@ -110,6 +111,15 @@ def status(settings: Settings, as_json: _AS_JSON = False) -> None:
     for name, value in fields.items():
         if name != "mark" and value != "":
             print(f"{name:<16}{printable(str(value))}")
+
+
+@app.command()
+@with_settings(["device", "search_device"])
+def doctor(settings: Settings) -> None:
+    """Show this machine's devices and libraries, and check each GPU path against the CPU."""
+    from .doctor import examine
+
+    raise typer.Exit(0 if examine(settings) else 1)
 
 
 app.command()(evaluate)

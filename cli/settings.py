@@ -30,6 +30,8 @@ class Settings(TrainingSettings):
     """Which half to run: `server` answers calls; `trainer` trains and builds the index."""
     index_seconds: float = Field(60, gt=0)
     """While the model changes, the index is rebuilt at least this often."""
+    search_device: str = Field("cpu", pattern=r"^(cpu|cuda(:[0-9]+)?)$")
+    """Where a worker searches the index: `cpu`, or with faiss-gpu `cuda` or `cuda:N`."""
     server: str = "127.0.0.1:50051"
     """The gRPC address that `import`, `recommend` and `status` call."""
 

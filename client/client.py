@@ -104,6 +104,7 @@ class Client:
         reply = self._call(self._stub.GetStatus, pb.GetStatusRequest(mark=mark))
         values = {field.name: getattr(reply, field.name) for field in fields(Status)}
         values["event_types"] = dict(sorted(reply.event_types.items()))
+        values["gpu_problems"] = dict(sorted(reply.gpu_problems.items()))
         return Status(**values)
 
     def wait_until_learned(

@@ -113,6 +113,8 @@ class Status:
     live_ndcg: float
     trending_ndcg: float
     live_scored: int
+    training_device: str
+    gpu_problems: dict[str, str]
 
 
 def listed(name: str, values: Sequence[str]) -> list[str]:

@@ -8,6 +8,7 @@ from ..ranking.arrays import Floats
 from ..ranking.catalogue import Item
 from ..ranking.events import Events
 from ..ranking.model import Model
+from ..training.checks import choose_backend
 from ..training.learner import EVENTS_PER_ROUND, Learner, StepReport
 from ..training.publisher import Publisher
 from ..training.settings import Tower, TrainingSettings
@@ -24,7 +25,7 @@ class Tiderank:
         tower: Tower = "history",
         on_step: Callable[[StepReport], None] = lambda _: None,
     ) -> None:
-        self.learner = Learner(settings, on_step, tower)
+        self.learner = Learner(settings, choose_backend(settings).backend, on_step, tower)
         if catalogue:
             self.learner.describe(catalogue)
         self._tower = tower
@@ -34,18 +35,16 @@ class Tiderank:
         self.learner.reserve_items(item_count)
         self.learner.remember(events)
         self.learner.fit()
-        self._publisher.snapshot(_NO_STREAMS, 0)
+        self.publish()
 
     def learn(self, events: Events, item_count: int) -> None:
         self.learner.reserve_items(item_count)
         for start in range(0, len(events), EVENTS_PER_ROUND):
             self.learner.learn(events[start : start + EVENTS_PER_ROUND])
-        self._publisher.snapshot(_NO_STREAMS, 0)
+        self.publish()
 
-    @property
-    def model(self) -> Model:
-        assert self._publisher.model, "fit comes first"
-        return self._publisher.model
+    def publish(self) -> None:
+        self.model = Model(self._publisher.snapshot(_NO_STREAMS, 0)())
 
     def scores(self, cases: Sequence[Case]) -> Floats:
         model = self.model

@@ -1,4 +1,4 @@
-"""When to build the index anew."""
+"""Which kind of index to build, and when to build it anew."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -6,15 +6,18 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from prometheus_client import Gauge, Histogram
 
-from ..ranking.arrays import Tensors
+from ..ranking.arrays import Floats, Tensors
 from ..ranking.events import History
 from ..ranking.model import Model
 from ..ranking.recommend import recommend
-from .search import Index
+from .search import Fill, Index, fill_on_cpu
 
+FLAT_UP_TO = 100_000
 MIN_RECALL = 0.97
+_TUNED_RECALL = 0.99  # Leaves room for other users, and for the model to move.
 _MAX_UNINDEXED = 2000  # Every request scores each of them exactly.
-_PROBES = 32
+_FEWEST_PROBES = 4
+_WATCHED_USERS, _TUNING_USERS = 32, 128
 
 REBUILD_SECONDS = Histogram(
     "tiderank_index_rebuild_seconds",
@@ -28,16 +31,36 @@ RECALL = Gauge(
 )
 
 
-def recall(model: Model, index: Index, histories: Sequence[History], k: int = 10) -> float:
-    """The share of the lists served through the index that is as good as the exact top k."""
-    hits = [np.ones(0, np.bool_)]
+def recall(model: Model, index: Index, histories: Sequence[History]) -> float:
+    """The share of the lists served through the index that is as good as the exact top 10."""
+    return _share_as_good(_top_scores(model, index, histories), _top_scores(model, None, histories))
+
+
+def build(model: Model, histories: Sequence[History], fill: Fill = fill_on_cpu) -> Index:
+    """A large catalogue is clustered if, for these users, a small part of it holds the best."""
+    if model.size > FLAT_UP_TO and len(histories) >= _WATCHED_USERS:
+        index, exact = Index.clustered(model, fill), _top_scores(model, None, histories)
+        index.probes = _FEWEST_PROBES
+        while index.probes <= index.clusters / 4:
+            if _share_as_good(_top_scores(model, index, histories), exact) >= _TUNED_RECALL:
+                return index
+            index.probes *= 2
+    return Index.flat(model)
+
+
+def _top_scores(model: Model, index: Index | None, histories: Sequence[History]) -> list[Floats]:
+    scores = []
     for history in histories:
         eligible = np.ones(model.size, np.bool_)
         eligible[history.items[history.items < model.size]] = False
-        exact = recommend(model, None, history, eligible, k).scores
-        served = recommend(model, index, history, eligible, k).scores
-        hits.append(served >= exact.min(initial=np.inf) - 1e-4)  # By score, since items may tie.
-    found = np.concatenate(hits)
+        scores.append(recommend(model, index, history, eligible, 10).scores)
+    return scores
+
+
+def _share_as_good(served: list[Floats], exact: list[Floats]) -> float:
+    """By score, since items may tie."""
+    hits = [s >= e.min(initial=np.inf) - 1e-4 for s, e in zip(served, exact, strict=True)]
+    found = np.concatenate([np.ones(0, np.bool_), *hits])
     return float(found.mean()) if len(found) else 1.0
 
 
@@ -49,7 +72,9 @@ class Builder:
         period_seconds: float,
         sample_histories: Callable[[int], Sequence[History]],
         publish: Callable[[int, Tensors], None],
+        fill: Fill = fill_on_cpu,
     ) -> None:
+        self._fill = fill
         self._period_seconds = period_seconds
         self._sample_histories = sample_histories
         self._publish = publish
@@ -59,7 +84,7 @@ class Builder:
     def keep_up_with(self, model: Model) -> None:
         if self._is_due(model):
             with REBUILD_SECONDS.time():
-                index = Index.build(model)
+                index = build(model, self._sample_histories(_TUNING_USERS), self._fill)
                 self._publish(index.version, index.to_tensors())
             self._index = index
 
@@ -76,5 +101,5 @@ class Builder:
         if model.version == self._probed_version:
             return False
         self._probed_version = model.version
-        RECALL.set(found := recall(model, index, self._sample_histories(_PROBES)))
+        RECALL.set(found := recall(model, index, self._sample_histories(_WATCHED_USERS)))
         return found < MIN_RECALL

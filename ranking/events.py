@@ -1,11 +1,11 @@
 """Events, histories, and what each type of event means."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 
-from .arrays import Doubles, Ints, Mask
+from .arrays import Doubles, Floats, Ints, Mask
 
 # The time of an event whose age is unknown. It sorts first in a history and never trends.
 UNDATED = 0.0
@@ -46,12 +46,18 @@ class Events:
     users: Ints
     items: Ints
     times: Doubles
+    weights: Floats = field(
+        default_factory=lambda: np.ones(1, np.float32)
+    )  # One may serve for all.
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "weights", np.broadcast_to(self.weights, self.items.shape))
 
     def __len__(self) -> int:
         return len(self.items)
 
     def __getitem__(self, rows: slice | Ints | Mask) -> Self:
-        return type(self)(self.users[rows], self.items[rows], self.times[rows])
+        return type(self)(self.users[rows], self.items[rows], self.times[rows], self.weights[rows])
 
     @classmethod
     def none(cls) -> Self:

@@ -12,7 +12,7 @@ from .tower import query
 from .trend import NO_EVENTS, TREND_TERMS, served_counts
 
 _TRENDING_PER_TERM = 32
-_TOWER = "tower."
+TOWER = "tower."
 
 
 class UnsoundModelError(Exception):
@@ -43,12 +43,12 @@ class Delta:
 
     def to_tensors(self) -> Tensors:
         plain = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "tower"}
-        tower = {_TOWER + name: weights for name, weights in self.tower.items()}
+        tower = {TOWER + name: weights for name, weights in self.tower.items()}
         return {name: np.asarray(value) for name, value in (plain | tower).items()}
 
     @classmethod
     def from_tensors(cls, tensors: Tensors) -> Self:
-        tower = {n.removeprefix(_TOWER): t for n, t in tensors.items() if n.startswith(_TOWER)}
+        tower = {n.removeprefix(TOWER): t for n, t in tensors.items() if n.startswith(TOWER)}
         plain = {n: t if t.ndim else t.item() for n, t in tensors.items() if "." not in n}
         return cls(tower=tower, **plain)  # pyright: ignore[reportArgumentType]
 

@@ -42,13 +42,13 @@ def recommend(
 
 def _candidates(model: Model, index: Search | None, query: Floats, eligible: Mask, k: int) -> Ints:
     if index and index.lineage == model.lineage and np.count_nonzero(eligible) > EXACT_UP_TO:
-        found = _among(index.search(query, 2 * k + _SPARE_CANDIDATES, eligible), eligible)
+        found = among(index.search(query, 2 * k + _SPARE_CANDIDATES, eligible), eligible)
         if len(found) >= k:
             unindexed = index.size + np.flatnonzero(eligible[index.size :])
-            return np.unique(np.concatenate([found, unindexed, _among(model.trending, eligible)]))
+            return np.unique(np.concatenate([found, unindexed, among(model.trending, eligible)]))
     return np.flatnonzero(eligible)
 
 
-def _among(items: Ints, eligible: Mask) -> Ints:
+def among(items: Ints, eligible: Mask) -> Ints:
     items = items[items < len(eligible)]  # The model may know items newer than this request.
     return items[eligible[items]]

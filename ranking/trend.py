@@ -14,6 +14,9 @@ RATES = np.log(2) / HALF_LIVES_SECONDS
 TREND_TERMS = len(RATES)
 
 NO_EVENTS = -np.inf  # The level of an item that nobody has touched.
+DEAD = (
+    -30
+)  # A floor for log counts. It keeps them from the denormal range, where arithmetic crawls.
 _QUIET, _QUIET_SAMPLE = 0.1, 4096
 _JUST_BELOW = 0.95  # So that, all else being equal, an item with an event comes first.
 
@@ -21,8 +24,7 @@ _JUST_BELOW = 0.95  # So that, all else being equal, an item with an event comes
 def log_counts(levels: Doubles | Floats, clock: float | Doubles) -> Floats:
     """log(1 + decayed count) at each half-life, as of the newest event time that was counted."""
     decayed = (levels - np.multiply.outer(clock, RATES)).astype(np.float32)
-    # The floor keeps long-dead counts out of the denormal range, where arithmetic crawls.
-    return np.log1p(np.exp(np.maximum(decayed, -30)))
+    return np.log1p(np.exp(np.maximum(decayed, DEAD)))
 
 
 def served_counts(levels: Doubles, clock: float) -> Floats:

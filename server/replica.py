@@ -4,10 +4,12 @@ import logging
 import threading
 from collections.abc import Sequence
 
+from ..index.checks import gpu_for_searching
 from ..index.search import Index
 from ..ranking.arrays import Ints, Mask
 from ..ranking.catalogue import Catalogue, Filter
 from ..ranking.model import Model, UnsoundModelError
+from ..ranking.recommend import Search
 from ..store.connection import StoreError
 from ..store.files import UnreadableFileError
 from ..store.items import ItemChange
@@ -21,13 +23,15 @@ log = logging.getLogger(__name__)
 
 
 class Replica:
-    """Requests take `model` and `index` as they find them. Both are swapped in by assignment."""
+    """Requests take `model` and `search` as they find them. Both are swapped in by assignment."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, search_device: str) -> None:
         self.catalogue = Catalogue()
         self.catalogue_version = 0
         self.model: Model | None = None
         self.index: Index | None = None
+        self.search: Search | None = None  # The index, or its copy on a GPU.
+        self._gpu, self.gpu_problem = gpu_for_searching(search_device)
         self._store = store
         self._catalogue_lock = threading.Lock()
         self._last_complaint = ""
@@ -71,7 +75,7 @@ class Replica:
             while newer := self._store.models.advance(self.model, head):
                 self.model = newer
             if head.index != (self.index.version if self.index else 0):
-                self.index = Index.from_tensors(self._store.models.files.read("index", head.index))
+                self._serve(Index.from_tensors(self._store.models.files.read("index", head.index)))
         except (StoreError, UnreadableFileError, UnsoundModelError) as error:
             metrics.REFRESH_FAILURES.inc()
             if str(error) != self._last_complaint:
@@ -80,3 +84,12 @@ class Replica:
             return False
         self._last_complaint = ""
         return True
+
+    def _serve(self, index: Index) -> None:
+        self.index = self.search = index
+        if self._gpu:
+            try:
+                self.search, self.gpu_problem = self._gpu.serve(index), ""
+            except RuntimeError as error:
+                log.error("Searching on the CPU until the next index: %s", error)
+                self.gpu_problem = str(error)[:300]

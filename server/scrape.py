@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 from ..store.connection import StoreError, StoreReplacedError
 from ..store.store import Store
 from .replica import Replica
-from .status import status
+from .status import GPU_PATHS, status
 
 
 class _Freshness(Collector):
@@ -36,6 +36,14 @@ class _Freshness(Collector):
             running = current.training_state not in ("stopped", "failed")
             yield _gauge("trainer_up", "1 if a trainer is at work or idle.", running)
             yield _gauge("trainer_lag_events", "Events not yet learned.", current.pending_events)
+            failed = GaugeMetricFamily(
+                "tiderank_gpu_check_failed",
+                "1 if a slower path runs in its place.",
+                labels=["path"],
+            )
+            for path in GPU_PATHS:
+                failed.add_metric([path], path in current.gpu_problems)
+            yield failed
         if current and current.live_scored:
             ndcg = GaugeMetricFamily(
                 "tiderank_live_ndcg", "NDCG@10 on recent events, before learning.", labels=["list"]

@@ -52,7 +52,7 @@ class Service:
         history, seen = self._history(request.user_id, request.recent_item_ids)
         eligible = self._replica.eligible(rules, seen[:0] if request.include_seen else seen)
         model = self._replica.model
-        ranking = recommend(model, self._replica.index, history, eligible, k)
+        ranking = recommend(model, self._replica.search, history, eligible, k)
         reply = pb.RecommendResponse(model_version=model.version if model else 0)
         for number, score in zip(ranking.items.tolist(), ranking.scores.tolist(), strict=True):
             item = self._replica.catalogue.items[number]

@@ -11,6 +11,8 @@ from ..store.store import Store
 from .replica import Replica
 from .validation import InvalidError
 
+GPU_PATHS = ("trainer", "index", "search")
+
 # A mark is the catalogue's version, then each partition's position.
 _MARK = re.compile(r"[0-9]{1,18}" + r"\.[0-9]{1,18}" * PARTITIONS)
 
@@ -23,6 +25,8 @@ def status(store: Store, replica: Replica, mark: str = "") -> pb.GetStatusRespon
     learned = np.array([model.catalogue_version, *model.positions]) if model else 0
     pending = np.maximum(np.minimum(written, _parsed(mark) if mark else written) - learned, 0)
     type_names = store.types.names(max(totals.by_type, default=0))
+    problems = head.training_gpu_problem, head.index_gpu_problem, replica.gpu_problem
+    gpu_problems = dict(zip(GPU_PATHS, problems, strict=True))
     return pb.GetStatusResponse(
         events=int(totals.positions.sum()),
         users=totals.users,
@@ -31,6 +35,8 @@ def status(store: Store, replica: Replica, mark: str = "") -> pb.GetStatusRespon
         pending_items=int(pending[0]),
         training_state=head.training_state,
         training_error=head.training_error,
+        training_device=head.training_device,
+        gpu_problems={path: problem for path, problem in gpu_problems.items() if problem},
         model_version=model.version if model else 0,
         index_version=index.version if index else 0,
         event_types={type_names[number]: count for number, count in totals.by_type.items()},

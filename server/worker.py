@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 def serve(
     store: Store,
+    search_device: str,
     host: str,
     grpc_address: str,
     http_port: int,
@@ -27,7 +28,7 @@ def serve(
 ) -> None:
     if not is_loopback(host):
         log.warning("Whoever can reach %s can read and write: there is no authentication.", host)
-    replica = Replica(store)
+    replica = Replica(store, search_device)
     replica.refresh()  # Before the ports open, so that a restart never serves an empty model.
     table = calls(Service(store, replica))
     app = http_app(table, scrape.registry(store, replica), replica.catch_up, host)

@@ -24,6 +24,9 @@ class Head:
     index: int = 0
     training_state: str = "stopped"
     training_error: str = ""
+    training_device: str = ""
+    training_gpu_problem: str = ""
+    index_gpu_problem: str = ""
     live_scored: int = 0
     live_ndcg: float = 0.0
     trending_ndcg: float = 0.0
@@ -92,3 +95,6 @@ class Models:
         self.files.write("index", version, index)
         self._connection.redis.hset(self._head_key, "index", version)
         self.files.remove_before("index", min(previous, version))
+
+    def report_index_gpu(self, problem: str) -> None:
+        self._connection.redis.hset(self._head_key, "index_gpu_problem", problem)

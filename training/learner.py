@@ -1,32 +1,36 @@
 """The model and its memory together: fit a log, then keep learning. Nothing here does I/O."""
 
 import json
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from ..ranking.arrays import Floats, Ints, Mask, Tensors, with_room
+from ..ranking.arrays import Floats, Tensors
 from ..ranking.catalogue import Item
 from ..ranking.events import Events
 from . import schedule
 from .attributes import Attributes
-from .batches import GROUP, Batcher, Examples
-from .losses import counted_ranks
+from .backend import Backend
+from .batches import GROUP, Batch, Batcher, Examples
+from .graphs import CapturedStep, addresses
+from .kernels.interface import Kernels, Reading
+from .kernels.plain import PlainKernels
+from .losses import Scores, counted_ranks
 from .memory import Memory, in_learning_order
-from .network import ItemRows, Network
-from .objectives import objective
+from .network import Network
+from .optimiser import kept_after
 from .settings import Tower, TrainingSettings
 from .spectral import spectral_start
 from .stopping import EarlyStopping, held_out_count
+from .tensors import fetch_later, with_room
 from .towers import SOFTNESS, UserTower, unit
 
 EVENTS_PER_ROUND = 2048  # About the most to learn at once: they all meet the trend of before them.
 
-_HISTORY_THINNING = 0.2
-_MOST_STEPS_PER_CHECK = 2000
+_MOST_EXAMPLES_PER_CHECK = 2000 * 512
 _MOST_HELD_OUT_PASSES = 3
 _ROWS_AT_ONCE = 65_536
 
@@ -36,7 +40,7 @@ class IncompatibleCheckpointError(Exception):
 
 
 class StepReport(NamedTuple):
-    loss: float
+    loss: Tensor  # Still on the device: reading it waits for the step.
     examples: int
     fitting: bool
 
@@ -45,28 +49,38 @@ class Learner:
     def __init__(
         self,
         settings: TrainingSettings,
+        backend: Backend,
         on_step: Callable[[StepReport], None] = lambda _: None,
         tower: Tower = "history",
     ) -> None:
-        self.device = _prepare_device(settings)
-        self.memory = Memory()
-        generator = torch.Generator(self.device).manual_seed(settings.seed)
-        self.network = Network(settings.dimensions, tower, generator)
+        self.device = backend.device
+        self.memory = Memory(self.device)
+        self._generator = torch.Generator(self.device).manual_seed(settings.seed)
+        self.network = Network(settings.dimensions, tower, self._generator)
         self._settings = settings
-        self._objective = objective(settings, generator)
+        self._sizes = backend.sizes(settings)
         self._on_step = on_step
         self._rng = np.random.default_rng(settings.seed)
-        self._attributes = Attributes()
-        self._batcher = Batcher(self.memory, settings.subset_size, tower, self.device)
-        self._stream = schedule.Stream(settings.batch_size, settings.replay_ratio, self._rng)
-        self._trained: Mask = np.zeros(0, np.bool_)
-        self._described: Mask = np.zeros(0, np.bool_)
+        self._attributes = Attributes(self.device)
+        self._batcher = Batcher(self.memory, self._sizes.subset, tower)
+        self._stream = schedule.Stream(self._sizes.batch, settings.replay_ratio, self._rng)
+        self._described = torch.zeros(0, dtype=torch.bool, device=self.device)
+
+        parts = self.memory, self._attributes, self.network, settings, self._generator
+        self._plain = PlainKernels(*parts)
+        self._kernels: Kernels = self._plain
+        self._run_step: Callable[[Tensor], Tensor] = self._train
+        if backend.fused:
+            from .kernels.fused import FusedKernels  # Triton comes only with CUDA.
+
+            self._kernels = FusedKernels(*parts)
+            if self.device.type == "cuda":
+                self._run_step = CapturedStep(self._train, self._layout, self._generator)
 
     def reserve_items(self, count: int) -> None:
         self.memory.reserve_items(count)
-        self._attributes.reserve_items(count)
+        self._attributes.by_item.reserve(count)
         self.network.items.reserve(count)
-        self._trained = with_room(self._trained, count)
         self._described = with_room(self._described, count)
 
     def describe(self, items: Sequence[Item]) -> int:
@@ -76,14 +90,17 @@ class Learner:
         retagged = self._attributes.describe(items)
         self.network.attributes.reserve(len(self._attributes.numbers))
         self._described[numbers] = True
-        return int(self.memory.event_counts(retagged).sum())
+        return int(self.memory.by_item.lengths[retagged].sum())
 
     def remember(self, events: Events) -> None:
         """Add events to the memory without training on them."""
-        if isinstance(self.network.tower, UserTower):  # It reads no order, so none should bias it.
+        tower = self.network.tower
+        if isinstance(tower, UserTower):  # It reads no order, so none should bias it.
             events = events[self._rng.permutation(len(events))]
         self.memory.add(in_learning_order(events, self._rng))
         self.reserve_items(self.memory.item_count)
+        if isinstance(tower, UserTower):
+            tower.reserve(len(self.memory.user_numbers))
 
     def learn(self, events: Events) -> None:
         start = self.memory.size
@@ -104,30 +121,23 @@ class Learner:
             self.step(examples, fitting=True)
 
     def step(self, examples: Examples, fitting: bool = False) -> None:
-        settings = self._settings
-        batch = self._batcher.batch(examples, self._rng, _HISTORY_THINNING)
-        rows = self._rows(batch.items)
-        scores = self.network.scores(batch, self.network.vectors(rows, settings.dropout))
-        losses = self._objective(scores, batch.contest)[batch.real]
-        losses.sum().backward()
-        self.network.update(rows, settings.learning_rate, len(losses))
-        self._trained[batch.items] = True
-        self._on_step(StepReport(losses.detach().mean().item(), len(losses), fitting))
+        loss = self._run_step(examples.plan())
+        self._on_step(StepReport(loss, int(examples.sizes.sum()), fitting))
 
-    def vectors(self, items: Ints) -> Floats:
+    def vectors(self, items: Tensor) -> Tensor:
         """As they are served. An item with neither events nor attributes gets the average one.
 
         No loss fixes the level of the scores, so a vector of zeros might top every list.
         """
-        vectors, others = self._own_vectors(items), self.memory.items_with_events
-        blank = ~vectors.any(axis=1)
+        vectors, others = self._own_vectors(items), self.memory.met[: int(self.memory.met_count)]
+        blank = ~vectors.any(dim=1)
         if blank.any() and len(others):
-            vectors[blank] = self._own_vectors(others[:: 1 + len(others) // 1024]).mean(axis=0)
+            vectors[blank] = self._own_vectors(others[:: 1 + len(others) // 1024]).mean(dim=0)
         return vectors
 
-    def tower_weights(self) -> Tensors:
+    def tower_weights(self) -> dict[str, Tensor]:
         weights = self.network.tower.state_dict() | self.network.blend.state_dict()
-        return {name: tensor.cpu().numpy().copy() for name, tensor in weights.items()}
+        return {name: tensor.clone() for name, tensor in weights.items()}
 
     def user_taste(self, user: int) -> Floats:
         """The user's row in a user tower, or zeros if they have none."""
@@ -136,43 +146,68 @@ class Learner:
             return np.zeros(self._settings.dimensions, np.float32)
         return unit(tower.learned.rows[number], SOFTNESS).cpu().numpy()
 
-    def take_changes(self) -> tuple[Ints, Ints]:
-        """The items that were trained, and those that were described, since the last call."""
-        trained, described = np.flatnonzero(self._trained), np.flatnonzero(self._described)
-        self._trained[trained] = self._described[described] = False
+    def take_changes(self) -> tuple[Tensor, Tensor]:
+        """Masks of the items that were trained, and that were described, since the last call."""
+        marks = self.network.items.changed, self._described
+        trained, described = (mark[: self.memory.item_count].clone() for mark in marks)
+        for mark in marks:
+            mark.zero_()
         return trained, described
 
-    def state(self) -> Tensors:
-        """What a checkpoint holds. It says nothing of any user: the memory is not part of it."""
-        names = json.dumps(list(self._attributes.numbers)).encode()
-        weights = {name: tensor.cpu().numpy() for name, tensor in self.network.tensors().items()}
-        return weights | {"attribute_names": np.frombuffer(names, np.uint8)}
+    def state(self) -> Callable[[], Tensors]:
+        """A checkpoint as of now, to be fetched from any thread. It says nothing of any user."""
+        names, fetch = list(self._attributes.numbers), fetch_later(self.network.copy())
+        return lambda: (
+            fetch() | {"attribute_names": np.frombuffer(json.dumps(names).encode(), np.uint8)}
+        )
 
     def load_state(self, state: Tensors) -> None:
-        """For a new learner, before it is given its items and events."""
+        """For a new learner on any device, before it is given its items and events."""
         if (dimensions := state["items.rows"].shape[1]) != self._settings.dimensions:
             raise IncompatibleCheckpointError(f"the checkpoint has {dimensions} dimensions")
         self.network.load({n: torch.tensor(t, device=self.device) for n, t in state.items()})
-        self._attributes = Attributes(json.loads(state["attribute_names"].tobytes()))
+        names = json.loads(state["attribute_names"].tobytes())
+        self._attributes.numbers = {name: number for number, name in enumerate(names)}
+
+    def _train(self, plan: Tensor) -> Tensor:
+        settings, kernels = self._settings, self._kernels
+        batch = self._batcher.batch(plan.to(self.device), self._generator)
+        reading = kernels.read(batch, settings.dropout, settings.history_dropout)
+        loss = kernels.losses(self._scores(batch, reading), reading.contest) @ batch.weights
+        loss.backward()
+        kept = kept_after((batch.weights > 0).sum())
+        reading.update(settings.learning_rate, kept)
+        self.network.update_towers(settings.learning_rate, kept)
+        return loss.detach() / batch.weights.sum()
+
+    def _scores(self, batch: Batch, reading: Reading) -> Scores:
+        return Scores(*self.network.queries(batch, reading.pools), reading.rivals, reading.trend)
+
+    def _layout(self) -> Hashable:
+        """All that a captured step takes for granted."""
+        memory, network = self.memory, self.network
+        runs = memory.by_user, memory.by_item, self._attributes.by_item
+        tables = network.items, network.attributes, network.tower.learned
+        return *addresses([memory, *runs, *tables]), *(run.halvings for run in runs)
 
     def _start_spectrally(self, tower: UserTower, cut: int) -> None:
-        users, items = self.memory.users[:cut], self.memory.items[:cut]
+        users, items = self.memory.users[:cut].long(), self.memory.items[:cut].long()
         shape = len(self.memory.user_numbers), self.memory.item_count
-        starts = spectral_start(users, items, shape, self._settings.dimensions, self._rng)
+        starts = spectral_start(users, items, shape, self._settings.dimensions, self._generator)
         for table, rows in zip((tower.learned, self.network.items), starts, strict=True):
-            table.reserve(len(rows))
-            table.rows[: len(rows)] = rows.to(self.device)
+            table.rows[: len(rows)] = rows
 
     def _train_until_stale(self, cut: int) -> int:
         """Train on the events before the cut, and return how many passes were worth making."""
-        settings = self._settings
+        most_passes, batch_size = self._settings.max_passes, self._sizes.batch
         stopping = EarlyStopping(self.network, lambda: self._held_out_quality(cut))
-        batches = schedule.passes(cut, settings.max_passes, settings.batch_size, self._rng)
-        per_pass = -(-cut // settings.batch_size)
-        per_check = min(per_pass, _MOST_STEPS_PER_CHECK)
-        for steps, examples in enumerate(batches, 1):
+        per_pass = -(-cut // batch_size)
+        per_check = min(per_pass, -(-_MOST_EXAMPLES_PER_CHECK // batch_size))
+        for steps, examples in enumerate(
+            schedule.passes(cut, most_passes, batch_size, self._rng), 1
+        ):
             self.step(examples, fitting=True)
-            is_check = steps % per_check == 0 or steps == per_pass * settings.max_passes
+            is_check = steps % per_check == 0 or steps == per_pass * most_passes
             if is_check and cut < self.memory.size and stopping.is_stale(steps):
                 break
         stopping.restore_best()
@@ -181,29 +216,15 @@ class Learner:
     @torch.no_grad()
     def _held_out_quality(self, cut: int) -> float:
         """NDCG without a cut-off, which is steadier than NDCG@10 on so few events."""
-        same_subsets_each_time = np.random.default_rng(0)
+        same_subsets_each_time = torch.Generator(self.device).manual_seed(0)
         starts, gains = np.arange(cut, self.memory.size, GROUP), []
-        for examples in schedule.stretches(starts, self.memory.size, self._settings.batch_size):
-            batch = self._batcher.batch(examples._replace(horizon=cut), same_subsets_each_time)
-            scores = self.network.scores(batch, self.network.vectors(self._rows(batch.items)))
-            gains.append(1 / torch.log2(2 + counted_ranks(scores, batch.contest))[batch.real])
+        for examples in schedule.stretches(starts, self.memory.size, self._sizes.batch):
+            plan = examples._replace(horizon=cut).plan().to(self.device)
+            batch = self._batcher.batch(plan, same_subsets_each_time)
+            reading = self._plain.read(batch)
+            ranks = counted_ranks(self._scores(batch, reading).matrix(), reading.contest)
+            gains.append(1 / torch.log2(2 + ranks[batch.weights > 0]))
         return torch.cat(gains).mean().item()
 
-    @torch.no_grad()
-    def _own_vectors(self, items: Ints) -> Floats:
-        blocks = np.array_split(items, 1 + len(items) // _ROWS_AT_ONCE)
-        return np.concatenate([self.network.vectors(self._rows(b)).cpu().numpy() for b in blocks])
-
-    def _rows(self, items: Ints) -> ItemRows:
-        attributes, bags = self._attributes.bags(items, self.device)
-        arrays = items, self.memory.event_counts(items) > 0, attributes
-        return self.network.rows(*(torch.from_numpy(a).to(self.device) for a in arrays), bags=bags)
-
-
-def _prepare_device(settings: TrainingSettings) -> torch.device:
-    half_the_cores = min(max((os.cpu_count() or 1) // 2, 1), 8)
-    torch.set_num_threads(settings.training_threads or half_the_cores)
-    torch.set_flush_denormal(True)
-    if settings.device == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    return torch.device(settings.device)
+    def _own_vectors(self, items: Tensor) -> Tensor:
+        return torch.cat([self._plain.vectors(block) for block in items.split(_ROWS_AT_ONCE)])

@@ -1,9 +1,11 @@
 """Quality on live traffic: new events are scored by the model that was serving when they came."""
 
 from collections import deque
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from ..ranking.events import UNDATED, History
 from ..ranking.metrics import gains
@@ -24,26 +26,35 @@ class Quality(NamedTuple):
     trending_ndcg: float  # At the half-life that did best on these very events.
 
 
+class Case(NamedTuple):
+    history: History
+    target: int
+
+
+def sample_cases(memory: Memory, start: int, rng: np.random.Generator) -> list[Case]:
+    """Some of the events from `start` on, each with the history before it."""
+    dated = start + np.flatnonzero(memory.times[start : memory.size].cpu().numpy() != UNDATED)
+    count = np.clip(_SCORES_PER_ROUND // max(memory.item_count, 1), 1, _MOST_PER_ROUND)
+    chosen = torch.tensor(rng.permutation(dated)[:count], device=memory.device)
+    rows, _, earlier = memory.histories(
+        memory.users[chosen], memory.depths[chosen], _LONGEST_HISTORY
+    )
+    columns = rows, memory.items[earlier].long(), memory.times[earlier]
+    rows, items, times = (column.cpu().numpy()[::-1] for column in columns)
+    cases = [
+        Case(History(items[rows == row], times[rows == row]), target)
+        for row, target in enumerate(memory.items[chosen].tolist())
+    ]
+    return [case for case in cases if case.target not in case.history.items]  # No list has those.
+
+
 class LiveQuality:
-    def __init__(self, rng: np.random.Generator) -> None:
-        self._rng = rng
+    def __init__(self) -> None:
         self._gains: deque[np.ndarray] = deque(maxlen=ROLLING_EVENTS)
 
-    def score(self, model: Model, memory: Memory, start: int) -> None:
-        """Score a sample of the events from `start` on, which the model must not have learned."""
-        positions = start + np.flatnonzero(memory.times[start : memory.size] != UNDATED)
-        count = np.clip(_SCORES_PER_ROUND // max(model.size, 1), 1, _MOST_PER_ROUND)
-        for position in self._rng.permutation(positions)[:count, None]:
-            users, depths = memory.users[position], memory.depths[position]
-            earlier = memory.histories(users, depths, _LONGEST_HISTORY)[2][::-1]
-            history = History(memory.items[earlier].astype(np.int64), memory.times[earlier])
-            target = int(memory.items[position[0]])
-            if target not in history.items:  # No list holds what its user has already seen.
-                self._gains.append(_gains(model, history, target))
-
-    def quality(self) -> Quality:
-        if not self._gains:
-            return Quality(0, 0, 0)
+    def score(self, model: Model, cases: Sequence[Case]) -> Quality:
+        """Add these cases, which the model must not have learned, to the rolling figures."""
+        self._gains.extend(_gains(model, *case) for case in cases)
         ours, *trending = np.mean(self._gains, axis=0).tolist()
         return Quality(len(self._gains), ours, max(trending))
 

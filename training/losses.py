@@ -6,19 +6,46 @@ the estimate then spends the effort at the top of the list.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from .tensors import pick, places_in, ragged
 
-class Contest(NamedTuple):
+
+class Scores(NamedTuple):
+    """A matrix of scores, as its factors. Examples come in equal groups, each with its trend."""
+
+    queries: Tensor  # [examples, dimensions]
+    trend_weights: Tensor  # [examples, terms]
+    vectors: Tensor  # [rivals, dimensions]
+    trend: Tensor  # [groups, rivals, terms]
+
+    def matrix(self) -> Tensor:
+        groups, _, terms = self.trend.shape
+        trend = torch.bmm(self.trend_weights.view(groups, -1, terms), self.trend.transpose(1, 2))
+        return torch.addmm(trend.flatten(0, 1), self.queries, self.vectors.T)
+
+
+@dataclass(frozen=True)
+class Contest:
     """Who competes in a matrix of scores, which has a row per example and a column per rival."""
 
     targets: Tensor  # Each row's own column.
     stands_for: Tensor  # How many items of the catalogue each column represents.
-    own_rows: Tensor  # With `own_columns`, the users' own items, which are no rivals of theirs.
-    own_columns: Tensor
+    own_columns: Tensor  # The users' own items, which are no rivals of theirs: a run for each row.
+    own_starts: Tensor
+    own_counts: Tensor
+
+    @cached_property
+    def excused(self) -> tuple[Tensor, Tensor]:
+        """The rows and columns of the pairs that do not compete."""
+        rows, places = ragged(self.own_counts)
+        own = pick(self.own_columns, pick(self.own_starts, rows) + places)
+        return torch.cat([places_in(self.targets), rows]), torch.cat([self.targets, own])
 
 
 # Each estimator takes the leads, which it may overwrite, and the columns' weights. It returns each
@@ -66,11 +93,8 @@ def exponential_loss(ranks: Tensor, log_base: Tensor | float) -> Tensor:
 
 def leads_over_targets(scores: Tensor, contest: Contest) -> Tensor:
     """Δ for every rival, and minus infinity for what is no rival."""
-    rows = torch.arange(len(scores), device=scores.device)
-    leads = scores - scores[rows, contest.targets, None]
-    leads[rows, contest.targets] = -torch.inf
-    leads[contest.own_rows, contest.own_columns] = -torch.inf
-    return leads
+    leads = scores - scores.gather(1, contest.targets[:, None])
+    return leads.index_put_(contest.excused, leads.new_full((), -torch.inf))
 
 
 class _RankEstimate(torch.autograd.Function):
@@ -84,8 +108,7 @@ class _RankEstimate(torch.autograd.Function):
     def backward(ctx: Any, *grad_outputs: Tensor) -> tuple[Tensor, None, None]:
         gradients = ctx.slopes.mul_(grad_outputs[0][:, None]).mul_(ctx.contest.stands_for)
         del ctx.slopes  # Overwritten, so a second backward pass must fail.
-        rows = torch.arange(len(gradients), device=gradients.device)
-        gradients[rows, ctx.contest.targets] = -gradients.sum(1)
+        gradients.scatter_(1, ctx.contest.targets[:, None], -gradients.sum(1, keepdim=True))
         return gradients, None, None
 
 

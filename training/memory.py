@@ -1,115 +1,144 @@
 """Replay memory: every positive event, with the history and the trend that preceded it."""
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from ..ranking.arrays import Doubles, Floats, Ints, ragged, with_room
+from ..ranking.arrays import ragged as ragged_on_host
 from ..ranking.events import UNDATED, Events
-from ..ranking.trend import NO_EVENTS, RATES, TREND_TERMS, log_counts
+from ..ranking.trend import DEAD, NO_EVENTS, RATES, TREND_TERMS
 from .runs import Runs
+from .tensors import pick, ragged, scan, with_room
 
-_BLOCK_EVENTS = 65_536  # Bounds the scratch arrays of one addition.
+_BLOCK_EVENTS = 65_536  # Bounds the scratch for the trend of one addition.
+_FULL_REPEATS = 3  # A view, a cart and a purchase are no spam. Later repeats teach ever less.
 
 
 class Memory:
-    """An append-only log. An event's position in it is the moment at which it became known.
+    """An append-only log on the device. An event's position is the moment when it became known.
 
     Each event records its item's trend just after it. That gives any item's trend at any past
     moment, so a replayed event competes with what was trending then, and never counts itself.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, device: torch.device) -> None:
+        def column(dtype: torch.dtype, *shape: int) -> Tensor:
+            return torch.zeros(1, *shape, dtype=dtype, device=device)
+
+        self.device = device
         self.size = 0
         self.item_count = 0
         self.clock = UNDATED
-        self.levels: Doubles = np.zeros((0, TREND_TERMS))
+        self.rates = torch.tensor(RATES, device=device)
+        self.levels = column(torch.float64, TREND_TERMS).fill_(NO_EVENTS)
         self.user_numbers: dict[int, int] = {}
-        self.users = np.zeros(1, np.int32)
-        self.items = np.zeros(1, np.int32)
-        self.times: Doubles = np.zeros(1)
-        self.depths = np.zeros(1, np.int32)  # How many events the user had before this one.
-        self._clocks: Doubles = np.zeros(1)
-        self._levels_after = np.zeros((1, TREND_TERMS), np.float32)  # Relative to the clock.
-        self._met = np.zeros(0, np.int64)
-        self._met_count = 0
-        self._by_user = Runs()
-        self._by_item = Runs()
+        self.users = column(torch.int32)
+        self.items = column(torch.int32)
+        self.times = column(torch.float64)
+        self.weights = column(torch.float32)
+        self.depths = column(torch.int32)  # How many events the user had before this one.
+        self.previous = column(torch.int32)  # The depth of their last on the same item, or -1.
+        self.clocks = column(torch.float64)
+        self.levels_after = column(torch.float32, TREND_TERMS)  # Relative to the clock.
+        self.met = column(torch.int64)  # The items that have events, oldest first.
+        self.met_count = column(torch.int64)
+        self.by_user = Runs(device)
+        self.by_item = Runs(device)
 
     def reserve_items(self, count: int) -> None:
         self.item_count = max(self.item_count, count)
         self.levels = with_room(self.levels, count, NO_EVENTS)
-        self._by_item.reserve(count)
+        self.by_item.reserve(count)
 
     def add(self, events: Events) -> None:
-        for start in range(0, len(events), _BLOCK_EVENTS):
-            self._add_block(events[start : start + _BLOCK_EVENTS])
-
-    def histories(
-        self, users: np.ndarray, depths: np.ndarray, limit: int
-    ) -> tuple[Ints, Ints, Ints]:
-        """The newest of each user's first `depth` events, as (row, age, position)."""
-        rows, ages = ragged(np.minimum(depths, limit))
-        return rows, ages, self._by_user.at(users[rows], depths[rows] - 1 - ages)
-
-    def depths_at(self, users: Ints, moment: int) -> Ints:
-        return self._by_user.count_below(users, np.full(len(users), moment))
-
-    @property
-    def items_with_events(self) -> Ints:
-        return self._met[: self._met_count]
-
-    def event_counts(self, items: Ints) -> Ints:
-        return self._by_item.lengths[items]
-
-    def clock_at(self, moments: Ints) -> Doubles:
-        return np.where(moments > 0, self._clocks[moments - 1], UNDATED)
-
-    def trend_at(self, moments: Ints, items: Ints) -> Floats:
-        """Log counts over the events before each moment: [moments, items, terms]."""
-        owners = np.tile(items, len(moments))
-        counts = self._by_item.count_below(owners, np.repeat(moments, len(items)))
-        counted = np.flatnonzero(counts)
-        latest = self._by_item.at(owners[counted], counts[counted] - 1)
-        elapsed = self.clock_at(moments)[counted // len(items)] - self._clocks[latest]
-        trend = np.zeros((len(owners), TREND_TERMS), np.float32)
-        trend[counted] = log_counts(self._levels_after[latest], elapsed)
-        return trend.reshape(len(moments), len(items), TREND_TERMS)
-
-    def _add_block(self, events: Events) -> None:
-        positions = np.arange(self.size, self.size + len(events))
-        numbers = self.user_numbers
-        users = np.array([numbers.setdefault(user, len(numbers)) for user in events.users.tolist()])
-        clocks = np.maximum(np.maximum.accumulate(events.times), self.clock)
+        if not len(events):
+            return
+        numbers, start = self.user_numbers, self.size
+        numbered = [numbers.setdefault(user, len(numbers)) for user in events.users.tolist()]
+        users, items, times, weights = (
+            torch.tensor(np.asarray(values), device=self.device)
+            for values in (numbered, events.items, events.times, events.weights)
+        )
+        positions = torch.arange(start, start + len(events), device=self.device)
         self.reserve_items(int(events.items.max()) + 1)
-        self._by_user.reserve(len(numbers))
-        newly_met = events.items[self._by_item.extend(events.items, positions) == 0]
-        self._met = _appended(self._met, self._met_count, newly_met)
-        self._met_count += len(newly_met)
-        self.users = _appended(self.users, self.size, users)
-        self.items = _appended(self.items, self.size, events.items)
-        self.times = _appended(self.times, self.size, events.times)
-        self.depths = _appended(self.depths, self.size, self._by_user.extend(users, positions))
-        self._clocks = _appended(self._clocks, self.size, clocks)
-        levels = self._count(events) - np.outer(clocks, RATES)
-        self._levels_after = _appended(self._levels_after, self.size, levels)
-        self.size += len(events)
-        self.clock = float(clocks[-1])
+        self.by_user.reserve(len(numbers))
+        newly_met = items[self.by_item.extend(items, positions) == 0]
+        self.met = _appended(self.met, int(self.met_count), newly_met)
+        self.met_count += len(newly_met)
+        self.users = _appended(self.users, start, users)
+        self.items = _appended(self.items, start, items)
+        self.times = _appended(self.times, start, times)
+        self.depths = _appended(self.depths, start, self.by_user.extend(users, positions))
+        self.clocks = _appended(self.clocks, start, times.cummax(0).values.clamp(min=self.clock))
+        previous, repeats, gaps = self._repeats(users.unique(), start)
+        self.previous = _appended(self.previous, start, previous)
+        self.weights = _appended(
+            self.weights, start, weights / (repeats + 1 - _FULL_REPEATS).clamp(min=1)
+        )
+        for block, its_gaps in zip(
+            *(t.split(_BLOCK_EVENTS) for t in (positions, gaps)), strict=True
+        ):
+            levels = self._count(block, its_gaps) - self.clocks[block, None] * self.rates
+            self.levels_after = _appended(self.levels_after, self.size, levels)
+            self.size += len(block)
+        self.clock = max(self.clock, float(events.times.max()))
 
-    def _count(self, events: Events) -> Doubles:
-        """Raise the items' levels, and return each event's item's level just after it."""
-        order = np.argsort(events.items, kind="stable")
-        items = events.items[order]
-        levels = np.outer(events.times[order], RATES)
-        stride = 1
-        while len(later := stride + np.flatnonzero(items[stride:] == items[:-stride])):
-            levels[later] = np.logaddexp(levels[later], levels[later - stride])  # A prefix scan.
-            stride *= 2
-        levels = np.logaddexp(levels, self.levels[items])
-        last = np.append(items[1:] != items[:-1], True)
+    def histories(self, users: Tensor, depths: Tensor, limit: int) -> tuple[Tensor, Tensor, Tensor]:
+        """The newest of each user's first `depth` events, as (row, age, position)."""
+        rows, ages = ragged(depths.long().clamp(max=limit))
+        newest = pick(self.by_user.starts, users) + depths - 1
+        return rows, ages, pick(self.by_user.values, pick(newest, rows) - ages)
+
+    def time_before(self, users: Tensor, depths: Tensor) -> Tensor:
+        """The time of the last of each user's first `depth` events."""
+        positions = self.by_user.at(users, (depths - 1).clamp(min=0))
+        return torch.where(depths > 0, pick(self.times, positions), UNDATED)
+
+    def clock_at(self, moments: Tensor) -> Tensor:
+        return torch.where(moments > 0, pick(self.clocks, (moments - 1).clamp(min=0)), UNDATED)
+
+    def trend_at(self, moments: Tensor, items: Tensor) -> Tensor:
+        """Log counts over the events before each moment: [moments, items, terms]."""
+        owners = items.repeat(len(moments))
+        counts = self.by_item.count_below(owners, moments.repeat_interleave(len(items)))
+        latest = self.by_item.at(owners, (counts - 1).clamp(min=0))
+        elapsed = self.clock_at(moments).repeat_interleave(len(items)) - pick(self.clocks, latest)
+        decayed = pick(self.levels_after, latest) - elapsed.float()[:, None] * self.rates.float()
+        trend = decayed.clamp_(min=DEAD).exp_().log1p_().masked_fill_(counts[:, None] == 0, 0)
+        return trend.view(len(moments), len(items), TREND_TERMS)
+
+    def _repeats(self, users: Tensor, start: int) -> tuple[Tensor, Tensor, Tensor]:
+        """How each event from `start` on follows its user's earlier ones on the same item.
+
+        That is the depth of the last of them, their number, and the time since the newest.
+        """
+        rows, positions = self.by_user.whole(users)
+        pairs, order = (rows << 32 | pick(self.items, positions)).sort(stable=True)
+        positions = pick(positions, order)
+        repeats = ragged(pairs.unique_consecutive(return_counts=True)[1])[1]
+        times = pick(self.times, positions)
+        gaps = (times - scan(times.clone(), pairs, torch.maximum).roll(1)).clamp(min=0)
+        previous = torch.where(repeats > 0, pick(self.depths, positions).roll(1), -1)
+        new = (positions >= start).nonzero()[:, 0]
+        new = new[positions[new].argsort()]
+        return previous[new], repeats[new], torch.where(repeats > 0, gaps, torch.inf)[new]
+
+    def _count(self, positions: Tensor, gaps: Tensor) -> Tensor:
+        """Raise the items' levels, and return each event's item's level just after it.
+
+        A repeat only tops its user's share back up to one event, so nobody makes a trend alone.
+        """
+        items, order = self.items[positions].sort(stable=True)
+        gaps = gaps[order, None]
+        shares = torch.where(gaps.isinf(), 1, -torch.expm1(-gaps * self.rates))
+        levels = self.times[positions[order], None] * self.rates + shares.log()
+        levels = scan(levels, items, torch.logaddexp).logaddexp(self.levels[items])
+        last = items.unique_consecutive(return_counts=True)[1].cumsum(0) - 1
         self.levels[items[last]] = levels[last]
-        return levels[np.argsort(order)]
+        return levels[order.argsort()]
 
 
-def _appended(column: np.ndarray, size: int, values: np.ndarray) -> np.ndarray:
+def _appended(column: Tensor, size: int, values: Tensor) -> Tensor:
     column = with_room(column, size + len(values))
     column[size : size + len(values)] = values
     return column
@@ -123,7 +152,7 @@ def in_learning_order(events: Events, rng: np.random.Generator) -> Events:
     undated = np.flatnonzero(events.times == UNDATED)
     by_user = undated[np.argsort(events.users[undated], kind="stable")]
     lengths = np.unique(events.users[undated], return_counts=True)[1]
-    users, places = ragged(lengths)
+    users, places = ragged_on_host(lengths)
     spread = np.zeros(len(events))
     spread[by_user] = (places + rng.random(len(users))) / lengths[users]
     return events[np.lexsort((spread, events.times))]

@@ -2,7 +2,7 @@
 
 from prometheus_client import Counter, Gauge
 
-LOSS = Gauge("tiderank_trainer_loss", "Mean loss of the last step.", multiprocess_mode="mostrecent")
+LOSS = Gauge("tiderank_trainer_loss", "Mean loss of a recent step.", multiprocess_mode="mostrecent")
 EXAMPLES = Counter("tiderank_trainer_examples_total", "Events trained on, replayed ones included.")
 EVENTS_PER_SECOND = Gauge(
     "tiderank_trainer_events_per_second",

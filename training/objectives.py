@@ -29,6 +29,10 @@ def objective(settings: TrainingSettings, generator: torch.Generator) -> Objecti
 
 def batch_rank(scores: Tensor, contest: Contest, settings: TrainingSettings) -> Tensor:
     ranks = estimate_ranks(scores, contest, losses.ESTIMATORS[settings.estimator])
+    return rank_loss(ranks, contest, settings)
+
+
+def rank_loss(ranks: Tensor, contest: Contest, settings: TrainingSettings) -> Tensor:
     match settings.loss:
         case "log":
             return losses.log_loss(ranks)

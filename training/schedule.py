@@ -8,16 +8,15 @@ from ..ranking.arrays import Ints
 from .batches import GROUP, Examples
 
 
-def _groups(starts: Ints, end: int) -> Ints:
-    positions = starts[:, None] + np.arange(GROUP)
-    return np.where(positions < end, positions, -1)
+def _sizes(starts: Ints, end: int) -> Ints:
+    return np.minimum(end - starts, GROUP)
 
 
 def stretches(starts: Ints, end: int, batch_size: int) -> Iterator[Examples]:
     """The groups that begin at these positions, each with the trend of its own beginning."""
     for first in range(0, len(starts), batch_size // GROUP):
         chosen = starts[first : first + batch_size // GROUP]
-        yield Examples(_groups(chosen, end), chosen, np.ones(len(chosen), np.bool_), end)
+        yield Examples(chosen, _sizes(chosen, end), chosen, np.ones(len(chosen), np.bool_), end)
 
 
 def passes(end: int, count: int, batch_size: int, rng: np.random.Generator) -> Iterator[Examples]:
@@ -45,7 +44,8 @@ class Stream:
             )
             old = self._replay_starts(int(replays) if start else 0, start)
             yield Examples(
-                positions=np.concatenate([_groups(new, last), _groups(old, start)]),
+                starts=np.concatenate([new, old]),
+                sizes=np.concatenate([_sizes(new, last), _sizes(old, start)]),
                 moments=np.concatenate([np.full(len(new), start), old]),
                 unseen=np.arange(len(new) + len(old)) < len(new),
                 horizon=last,
@@ -57,7 +57,7 @@ class Stream:
             yield from self.examples(first, min(end, first + self._batch_size))
         for _ in range(passes - 1):
             for again in self.examples(start, end):
-                yield again._replace(moments=again.positions[:, 0], unseen=again.unseen & False)
+                yield again._replace(moments=again.starts, unseen=again.unseen & False)
 
     def _replay_starts(self, count: int, end: int) -> Ints:
         """Half are spread evenly over the log, half evenly over the logarithm of their age."""

@@ -1,10 +1,20 @@
 """The trainer's settings. This module imports no torch, so every process may read them."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
 Tower = Literal["history", "user"]  # Only the first can be served, so this is no setting.
+
+MOST_FUSED_DIMENSIONS = 256  # A tile's gradient must fit in registers.
+
+
+class Sizes(NamedTuple):
+    batch: int
+    subset: int
+
+
+DEFAULT_SIZES = {"cpu": Sizes(512, 2048), "cuda": Sizes(1024, 16_384)}
 
 
 class TrainingSettings(BaseModel):
@@ -13,7 +23,7 @@ class TrainingSettings(BaseModel):
     )
 
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:[0-9]+)?)$")
-    """`cpu`, `cuda` or `cuda:N`; `auto` takes CUDA where there is one."""
+    """Where to train and to build indexes: `cpu`, `cuda` or `cuda:N`; `auto` prefers CUDA."""
     training_threads: int = Field(0, ge=0)
     """CPU threads for training; 0 takes half the cores, and at most 8."""
     dimensions: int = Field(192, ge=4, le=1024)
@@ -28,14 +38,17 @@ class TrainingSettings(BaseModel):
     """The p of the polynomial loss, (1 + rank)^p."""
     exponential_reach: float = Field(0.1, gt=0)
     """The exponential loss is 1 - exp(-rank / reach), with reach this share of the catalogue."""
-    batch_size: int = Field(512, ge=128, multiple_of=128)
-    """Events in one step; a multiple of 128."""
-    subset_size: int = Field(2048, ge=0)
-    """Items sampled as rivals in one step, beside the batch's own; 0 takes the whole catalogue."""
+    batch_size: int | None = Field(None, ge=128, multiple_of=128)
+    """Events in one step; a multiple of 128. By default 512 on a CPU and 1,024 on a GPU."""
+    subset_size: int | None = Field(None, ge=0)
+    """Items sampled as rivals in one step, beside the batch's own; 0 takes the whole catalogue.
+    By default 2,048 on a CPU and 16,384 on a GPU."""
     learning_rate: float = Field(0.1, ge=0, le=10)
     """The size of an item vector's first steps. The tower's rates follow it; 0 freezes all."""
     dropout: float = Field(0.2, ge=0, lt=1)
     """The share of each item vector's entries that a step leaves out."""
+    history_dropout: float = Field(0.2, ge=0, lt=1)
+    """The share of each history's events, apart from the last, that a step leaves out."""
     replay_ratio: float = Field(1, ge=0, le=16)
     """Older events replayed for each new one."""
     max_passes: int = Field(20, ge=1)
@@ -44,3 +57,8 @@ class TrainingSettings(BaseModel):
     """While events arrive, a checkpoint is written and the streams are trimmed this often."""
     seed: int = Field(0, ge=0, lt=2**63)
     """Seeds the initial weights and all sampling."""
+
+    @property
+    def can_fuse(self) -> bool:
+        """Whether there are fused kernels for this model."""
+        return self.objective == "batch-rank" and self.dimensions <= MOST_FUSED_DIMENSIONS

@@ -4,10 +4,9 @@ That one event would age every count to nothing, and leave no trend at all. So t
 the silence is served on, and fades as new events take its place.
 """
 
-import numpy as np
+import torch
+from torch import Tensor
 
-from ..ranking.arrays import Doubles
-from ..ranking.trend import RATES
 from .memory import Memory
 
 _SILENCE_SECONDS = 3 * 86_400
@@ -15,14 +14,13 @@ _HALF_LIFE_EVENTS = 10
 _BRIDGE_EVENTS = 150
 
 
-def bridged_levels(memory: Memory) -> Doubles | None:
+def bridged_levels(memory: Memory) -> Tensor | None:
     """Every item's levels with the old trend added, or None if no silence has just ended."""
-    moments = np.arange(max(memory.size - _BRIDGE_EVENTS, 1), memory.size + 1)
-    silent = moments[:-1][np.diff(memory.clock_at(moments)) > _SILENCE_SECONDS]
-    if not len(silent):
+    first = max(memory.size - _BRIDGE_EVENTS, 0)
+    silences = (memory.clocks[first : memory.size].diff() > _SILENCE_SECONDS).nonzero()[:, 0]
+    if not len(silences):
         return None
-    carried = np.expm1(memory.trend_at(silent[-1:], np.arange(memory.item_count))[0], dtype=float)
-    carried *= 0.5 ** ((memory.size - silent[-1]) / _HALF_LIFE_EVENTS) * (RATES > 0)
-    with np.errstate(divide="ignore"):
-        added = np.log(carried) + RATES * memory.clock
-    return np.logaddexp(memory.levels[: memory.item_count], added)
+    moment, items = first + 1 + silences[-1:], torch.arange(memory.item_count, device=memory.device)
+    carried = memory.trend_at(moment, items)[0].double().expm1()
+    carried *= 0.5 ** ((memory.size - int(moment)) / _HALF_LIFE_EVENTS) * (memory.rates > 0)
+    return memory.levels[: memory.item_count].logaddexp(carried.log() + memory.rates * memory.clock)

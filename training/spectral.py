@@ -1,8 +1,8 @@
 """Starting vectors for matrix factorisation, which save it several passes."""
 
-import numpy as np
+import warnings
+
 import torch
-from scipy import sparse
 from torch import Tensor
 
 from .towers import unit
@@ -12,28 +12,26 @@ _LENGTH = 0.3
 
 
 def spectral_start(
-    users: np.ndarray,
-    items: np.ndarray,
+    users: Tensor,
+    items: Tensor,
     shape: tuple[int, int],
     dimensions: int,
-    rng: np.random.Generator,
+    generator: torch.Generator,
 ) -> tuple[Tensor, Tensor]:
     """Users' and items' rows of the leading singular vectors of the degree-normalised matrix."""
-    weights = (np.bincount(users)[users] * np.bincount(items)[items]) ** -0.5
-    matrix = sparse.csr_array((weights.astype(np.float32), (users, items)), shape)
+    weights = (users.bincount()[users] * items.bincount()[items]).rsqrt()
+    with warnings.catch_warnings(action="ignore"):  # That sparse tensors are in beta.
+        entries = torch.sparse_coo_tensor(torch.stack([users, items]), weights, shape)
+        matrix, transposed = entries.to_sparse_csr(), entries.T.to_sparse_csr()
     # A few rounds of subspace iteration are near enough for a start.
-    of_items = rng.standard_normal((shape[1], dimensions), np.float32)
+    of_items = torch.randn(shape[1], dimensions, generator=generator, device=users.device)
     for _ in range(_ROUNDS):
         of_users = _orthonormal(matrix @ of_items)
-        of_items = _orthonormal(matrix.T @ of_users)
-    of_items = matrix.T @ (matrix @ of_items)  # Weights each direction by its strength.
-    return _scaled(matrix @ of_items), _scaled(of_items)
+        of_items = _orthonormal(transposed @ of_users)
+    of_items = transposed @ (matrix @ of_items)  # Weights each direction by its strength.
+    return unit(matrix @ of_items, 1e-12) * _LENGTH, unit(of_items, 1e-12) * _LENGTH
 
 
-def _orthonormal(columns: np.ndarray) -> np.ndarray:
-    basis = np.linalg.qr(columns).Q
-    return np.pad(basis, [(0, 0), (0, columns.shape[1] - basis.shape[1])])
-
-
-def _scaled(rows: np.ndarray) -> Tensor:
-    return unit(torch.from_numpy(rows), 1e-12) * _LENGTH
+def _orthonormal(columns: Tensor) -> Tensor:
+    basis = torch.linalg.qr(columns).Q
+    return torch.nn.functional.pad(basis, (0, columns.shape[1] - basis.shape[1])).contiguous()

@@ -30,7 +30,7 @@ class EarlyStopping:
 
     def is_stale(self, steps: int) -> bool:
         """Judge the network as it is after that many steps."""
-        latest = self._network.tensors()
+        latest = self._network.copy()
         self._average = {n: (t + self._average.get(n, t)) / 2 for n, t in latest.items()}
         self._network.load(self._average)
         quality = self._held_out_quality()

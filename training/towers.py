@@ -5,10 +5,11 @@ import math
 import torch
 from torch import Tensor, nn
 
-from ..ranking.tower import CONTEXT_TERMS, DECAYS, EPSILON
+from ..ranking.tower import CONTEXT_TERMS, DECAYS, EPSILON, WINDOW
 from ..ranking.trend import TREND_TERMS
 from .batches import Batch
-from .optimiser import Dense, Table
+from .optimiser import Dense, Table, take_gradient
+from .tensors import first_places, pick, with_room
 
 SOFTNESS = 0.01  # A learned vector with nothing in it yet should not be blown up to full length.
 _HIDDEN = 256
@@ -33,6 +34,8 @@ def _linear(inputs: int, outputs: int, generator: torch.Generator) -> nn.Linear:
 class HistoryTower(nn.Module):
     """From a history's pooled sums to the direction of its taste. It has no per-user weights."""
 
+    window = WINDOW
+
     def __init__(self, dimensions: int, generator: torch.Generator) -> None:
         super().__init__()
         self.mix = nn.Parameter(torch.full((len(DECAYS), dimensions), 0.5, device=generator.device))
@@ -40,34 +43,40 @@ class HistoryTower(nn.Module):
         self.output = _linear(_HIDDEN, dimensions, generator)
         self.learned = Dense(self)
 
-    def forward(self, batch: Batch, vectors: Tensor) -> Tensor:
-        pools = batch.pools.sums(vectors).unflatten(0, (len(DECAYS), -1)).transpose(0, 1)
+    def forward(self, batch: Batch, pools: Tensor) -> Tensor:
         pools = unit(pools) * pools.shape[-1] ** 0.5
         hidden = self.hidden(torch.cat([pools.flatten(1), batch.context], 1)).relu()
         return unit((pools * self.mix).sum(1) + self.output(hidden))
 
-    def update(self, rate: float, examples: int) -> None:
-        self.learned.update(rate * _TOWER_RATE, examples)
+    def update(self, rate: float, kept: Tensor) -> None:
+        self.learned.update(rate * _TOWER_RATE, kept)
 
 
 class UserTower(nn.Module):
     """Matrix factorisation: a vector for each user. It cannot serve a user that it has not met."""
 
+    window = 0  # It pools no events.
+
     def __init__(self, dimensions: int, generator: torch.Generator) -> None:
         super().__init__()
         self.learned = Table(dimensions, generator)
-        self._users = self._rows = torch.zeros(0)
+        self._users = self._scratch = torch.zeros(0, dtype=torch.int64, device=generator.device)
+        self._rows = torch.zeros(0)
+
+    def reserve(self, users: int) -> None:
+        self.learned.reserve(users)
+        self._scratch = with_room(self._scratch, len(self.learned.rows))
 
     def forward(self, batch: Batch, _: Tensor) -> Tensor:
-        self._users, places = torch.unique(batch.users, return_inverse=True)
-        self.learned.reserve(int(self._users[-1]) + 1)
-        self._rows = self.learned.rows[self._users].requires_grad_()
-        return unit(self._rows, SOFTNESS)[places]
+        self._users = batch.users.long()
+        self._rows = pick(self.learned.rows, self._users).requires_grad_()
+        return unit(self._rows, SOFTNESS)
 
-    def update(self, rate: float, examples: int) -> None:
+    def update(self, rate: float, kept: Tensor) -> None:
         """For the batch of the last forward pass."""
-        if self._rows.grad is not None:
-            self.learned.update(self._users, self._rows.grad, rate, examples)
+        gradients, firsts = take_gradient(self._rows), first_places(self._users, self._scratch)
+        sums = torch.zeros_like(gradients).index_add_(0, firsts, gradients)
+        self.learned.update(self._users, pick(sums, firsts), rate, kept)
 
 
 class Blend(nn.Module):
@@ -93,5 +102,5 @@ class Blend(nn.Module):
         scale = weights[:, :1].exp()
         return scale if self._learns_scale else scale.detach(), weights[:, 1:]
 
-    def update(self, rate: float, examples: int) -> None:
-        self.learned.update(rate * _BLEND_RATE, examples)
+    def update(self, rate: float, kept: Tensor) -> None:
+        self.learned.update(rate * _BLEND_RATE, kept)

@@ -1,5 +1,6 @@
 import json
 import socket
+from importlib.metadata import version
 
 import pytest
 from harness import free_port, tiderank
@@ -79,3 +80,19 @@ def test_what_else_stops_a_start(untrained, tmp_path):
 def test_a_missing_file_is_a_clear_error(untrained, tmp_path):
     result = tiderank("import", "items", tmp_path / "none.csv", "--server", untrained.address)
     assert_refused(result, "No such file")
+
+
+def test_doctor_shows_the_libraries_and_where_each_part_runs():
+    done = tiderank("doctor", "--device", "cpu")
+    assert done.returncode == 0, done.stdout
+    findings = {line[:16].strip(): line[16:] for line in done.stdout.splitlines()}
+    assert findings["torch"] == version("torch")
+    assert findings["trainer"] == "on cpu, with batches of 512 and subsets of 2,048"
+    assert findings["index search"] == "on cpu"
+
+
+def test_doctor_fails_on_a_gpu_that_does_not_work():
+    done = tiderank("doctor", "--device", "cuda:99", "--search-device", "cuda:99")
+    failed = {line[:16].strip() for line in done.stdout.splitlines() if "FAILED" in line}
+    assert done.returncode == 1
+    assert failed >= {"fused kernels", "plain kernels", "index search"}

@@ -39,3 +39,16 @@ def test_a_redis_that_comes_back_empty_does_not_mix_up_item_numbers(tmp_path):
             assert server.client.recommend("u").item_ids == ["new"]
     finally:
         server.stop()
+
+
+def test_gpu_paths_that_fail_their_checks_are_reported_and_the_cpu_does_the_work(tmp_path):
+    flags = "--device", "cuda:99", "--search-device", "cuda:99", "--dimensions", "8"
+    with Server(tmp_path, *flags) as server:
+        server.client.record_events([Event("ann", "tent"), Event("bob", "stove")])
+        status = server.client.wait_until_learned()
+        assert server.client.recommend("ann").item_ids == ["stove"]
+        assert status.training_device == "cpu"
+        for path in ("trainer", "search"):
+            assert status.gpu_problems[path]
+            assert server.metric("tiderank_gpu_check_failed", path=path) == 1
+        assert "failed their check" in server.output and "failed its check" in server.output

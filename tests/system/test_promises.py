@@ -174,7 +174,7 @@ def test_4_serving_goes_on_through_swaps_pauses_and_deaths(trained):
 
 
 def test_4_serving_goes_on_when_training_fails_and_status_says_so(tmp_path):
-    with Server(tmp_path, "--device", "cuda:99") as server:
+    with Server(tmp_path, "--models-url", "/dev/null/no-folder") as server:
         (events := tmp_path / "events.csv").write_text("user_id,item_id\nu,a\nv,b\n")
         result = tiderank("import", "events", events, "--wait", "--server", server.address)
         assert (result.returncode, "Training has failed" in result.stderr) == (1, True)

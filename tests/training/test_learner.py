@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from devices import FASTEST
 from planted import SHELF, START, history, share_on, visits
 
 from tiderank.ranking.catalogue import Item
@@ -8,7 +9,8 @@ from tiderank.ranking.events import UNDATED, Events, History
 from tiderank.ranking.model import Model, UnsoundModelError
 from tiderank.ranking.recommend import recommend
 from tiderank.training import publisher as publishing
-from tiderank.training.batches import GROUP, Batcher, Examples
+from tiderank.training.backend import CPU, Backend
+from tiderank.training.batches import Examples
 from tiderank.training.learner import IncompatibleCheckpointError, Learner
 from tiderank.training.publisher import Publisher
 from tiderank.training.settings import TrainingSettings
@@ -17,8 +19,9 @@ TASTES = [(0, 0), (1, 1), (2, 2), (3, 3)]
 NO_POSITIONS = np.zeros(16, np.int64)
 
 
-def new_learner(**settings):
-    return Learner(TrainingSettings(**{"dimensions": 32, "max_passes": 8} | settings))
+def new_learner(backend=FASTEST, on_step=lambda _: None, **settings):
+    settings = TrainingSettings(**{"dimensions": 32, "max_passes": 8} | settings)
+    return Learner(settings, Backend(backend.device, backend.fused and settings.can_fuse), on_step)
 
 
 def shelves(first, last):
@@ -36,7 +39,7 @@ def fitted(events, items=(), **settings):
 
 
 def served(learner):
-    return Model(Publisher(learner).snapshot(NO_POSITIONS, 0))
+    return Model(Publisher(learner).snapshot(NO_POSITIONS, 0)())
 
 
 def top(learner, *items, k=10):
@@ -70,18 +73,20 @@ def test_each_taste_gets_its_own_list(settings, dated):
 @pytest.mark.parametrize("length", [0, 1, 2, 7, 260])
 @pytest.mark.parametrize("dated", [True, False])
 def test_numpy_serves_the_scores_that_pytorch_trains(length, dated):
-    learner, rng = fitted(visits(TASTES, 200), shelves(0, 3)), np.random.default_rng(length)
+    learner = fitted(visits(TASTES, 200), shelves(0, 3), backend=CPU)
+    rng = np.random.default_rng(length)
     times = START + 1e4 + np.cumsum(rng.exponential(500, length)) if dated else [UNDATED] * length
     past = History(rng.integers(0, 4 * SHELF, length), np.array(times, float))
     learner.memory.add(Events(np.full(length, -1), past.items, past.times))
     model, moment = served(learner), learner.memory.size
     learner.memory.add(Events(np.array([-1]), np.array([0]), np.array([START + 1e6])))
 
-    examples = Examples(np.full((1, GROUP), moment), np.array([moment]), np.array([True]), moment)
-    batch = Batcher(learner.memory, 1000, "history", learner.device).batch(examples, rng)
-    vectors = torch.from_numpy(learner.vectors(batch.items)).to(learner.device)
-    expected = learner.network.scores(batch, vectors)[0].detach().cpu()
-    np.testing.assert_allclose(model.scores(model.query(past), batch.items), expected, atol=1e-4)
+    plan = Examples(*map(np.array, ([moment], [1], [moment], [True])), moment).plan()
+    batch = learner._batcher.batch(plan, torch.Generator())
+    expected = learner._scores(batch, learner._plain.read(batch)).matrix()[0].detach()
+    rivals = batch.subset.items[batch.subset.stands_for > 0].numpy()
+    assert len(rivals) == 4 * SHELF
+    np.testing.assert_allclose(model.scores(model.query(past), rivals), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -105,14 +110,14 @@ def test_it_grows_is_saved_restarts_and_learns_again_and_again():
     log = [visits(TASTES[:2], 300)]
     learner = fitted(log[0], shelves(0, 1))
     for shelf in (2, 3, 4):
-        state, before = learner.state(), served(learner).table
+        state, before = learner.state()(), served(learner).table
         learner = new_learner()
         learner.load_state(state)
         learner.describe(shelves(0, shelf - 1))
         for events in log:
             learner.remember(events)
         np.testing.assert_array_equal(served(learner).table, before)
-        np.testing.assert_equal(learner.state(), state)
+        np.testing.assert_equal(learner.state()(), state)
 
         routes = [(s, s) for s in range(shelf + 1)]
         log.append(visits(routes, 500, shelf, first_user=1000 * shelf, start=START + 1e4 * shelf))
@@ -124,7 +129,7 @@ def test_it_grows_is_saved_restarts_and_learns_again_and_again():
 
 def test_a_checkpoint_of_another_width_is_refused():
     with pytest.raises(IncompatibleCheckpointError):
-        new_learner(dimensions=16).load_state(new_learner().state())
+        new_learner(dimensions=16).load_state(new_learner().state()())
 
 
 @pytest.mark.parametrize("items", [0, 1, 10])
@@ -137,8 +142,8 @@ def test_tiny_catalogues_stay_finite(items):
 
 def test_a_fit_on_noise_stops_long_before_its_limit():
     rng, examples = np.random.default_rng(0), []
-    learner = Learner(
-        TrainingSettings(dimensions=16, max_passes=1000), lambda s: examples.append(s.examples)
+    learner = new_learner(
+        on_step=lambda s: examples.append(s.examples), dimensions=16, max_passes=1000
     )
     learner.remember(Events(*rng.integers(0, 200, (2, 10_000)), START + np.arange(10_000)))
     learner.fit()
@@ -147,7 +152,7 @@ def test_a_fit_on_noise_stops_long_before_its_limit():
 
 def test_replay_is_bounded_by_the_new_events():
     examples = []
-    learner = Learner(TrainingSettings(dimensions=16), lambda step: examples.append(step.examples))
+    learner = new_learner(on_step=lambda step: examples.append(step.examples), dimensions=16)
     learner.remember(visits(TASTES, 100))
     trickle = visits(TASTES, 25, first_user=500)
     for place in range(len(trickle)):
@@ -159,10 +164,13 @@ def test_a_delta_is_bounded_and_holds_the_new_items_and_the_rows_that_moved_most
     monkeypatch.setattr(publishing, "MAX_MOVED_ROWS", 10)
     learner, old = fitted(visits(TASTES, 200)), np.arange(4 * SHELF)
     publisher = Publisher(learner)
-    model = Model(publisher.snapshot(NO_POSITIONS, 0))
+    model = Model(publisher.snapshot(NO_POSITIONS, 0)())
     learner.learn(visits([(0, 4)], 50, first_user=500, start=START + 1e4))
-    distances = np.linalg.norm(learner.vectors(old) - model.vectors, axis=1)
-    delta = publisher.delta(NO_POSITIONS, 0)
+    distances = np.linalg.norm(
+        learner.vectors(torch.tensor(old, device=learner.device)).cpu().numpy() - model.vectors,
+        axis=1,
+    )
+    delta = publisher.delta(NO_POSITIONS, 0)()
     assert set(delta.moved) == {*np.argsort(-distances)[:10], *range(len(old), delta.size)}
     patched, whole = Model(delta, model), served(learner)
     np.testing.assert_allclose(patched.table[delta.moved], whole.table[delta.moved], atol=1e-6)
@@ -172,12 +180,12 @@ def test_a_delta_is_bounded_and_holds_the_new_items_and_the_rows_that_moved_most
 def test_the_trend_outlasts_a_silence_until_new_events_replace_it():
     learner, year_later = fitted(visits([(0,)], 100)), START + 365 * 86_400
     publisher = Publisher(learner)
-    model = Model(publisher.snapshot(NO_POSITIONS, 0))
+    model = Model(publisher.snapshot(NO_POSITIONS, 0)())
     counts = np.expm1(model.table[:, 32:])
     for new_events, share in [(1, 0.5**0.1), (9, 0.5), (200, 0)]:
         users = np.arange(new_events)
         learner.learn(Events(users, np.full(new_events, SHELF), np.full(new_events, year_later)))
-        model = Model(publisher.delta(NO_POSITIONS, 0), model)
+        model = Model(publisher.delta(NO_POSITIONS, 0)(), model)
         served_counts = np.expm1(model.table[:SHELF, 32:])
         np.testing.assert_allclose(served_counts[:, :-2], share * counts[:, :-2], atol=1e-3)
         np.testing.assert_allclose(served_counts[:, -1], counts[:, -1], atol=1e-3)
@@ -186,8 +194,8 @@ def test_the_trend_outlasts_a_silence_until_new_events_replace_it():
 def test_a_diverged_model_is_never_published():
     learner = fitted(visits(TASTES, 50))
     publisher = Publisher(learner)
-    publisher.snapshot(NO_POSITIONS, 0)
+    model = Model(publisher.snapshot(NO_POSITIONS, 0)())
     learner.network.items.rows[3] = torch.nan
     learner.learn(visits(TASTES, 10, first_user=500))
     with pytest.raises(UnsoundModelError):
-        publisher.delta(NO_POSITIONS, 0)
+        Model(publisher.delta(NO_POSITIONS, 0)(), model)

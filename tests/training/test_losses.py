@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from tiderank.training.batches import sample_subset
+from tiderank.training.batches import draw_subset
 from tiderank.training.losses import Contest, counted_ranks
 from tiderank.training.objectives import objective
 from tiderank.training.settings import TrainingSettings
@@ -32,7 +32,12 @@ OBJECTIVES = [
 TARGETS = [0, 3, 3, 6]
 STANDS_FOR = [1, 1, 1, 1, 2.5, 2.5, 1]
 OWN = [(0, 1), (0, 4), (2, 3), (2, 5), (2, 5), *((3, column) for column in range(7))]
-CONTEST = Contest(torch.tensor(TARGETS), torch.tensor(STANDS_FOR), *torch.tensor(OWN).T)
+CONTEST = Contest(
+    *map(
+        torch.tensor,
+        (TARGETS, STANDS_FOR, [column for _, column in OWN], [0, 2, 2, 5], [2, 0, 3, 7]),
+    )
+)
 
 
 def reference_ranks(scores, term):
@@ -81,7 +86,7 @@ def many_draws(name):
     """The mean loss of a target at 0, among ten items: one of the user's own, three at 0.5, and
     five at -3."""
     rows = 40_000
-    own = torch.arange(rows), torch.full((rows,), 1)
+    own = torch.tensor([1]), torch.zeros(rows, dtype=int), torch.ones(rows, dtype=int)
     contest = Contest(torch.zeros(rows, dtype=int), torch.tensor([1.0, 1, 3, 5]), *own)
     scores = torch.tensor([0, 9, 0.5, -3]).repeat(rows, 1)
     return losses_of(scores, contest, objective=name).mean().item()
@@ -105,17 +110,29 @@ def test_a_tie_counts_against_the_target():
     assert counted_ranks(torch.tensor(scores), CONTEST).tolist() == expected
 
 
-def test_every_item_has_an_expected_weight_of_one_in_the_subset():
-    rng, weights = np.random.default_rng(0), np.zeros(30)
-    for _ in range(4000):
-        rivals, stands_for = sample_subset(np.array([29, 0, 7, 8, 7]), np.arange(30), 10, rng)
-        assert len(set(rivals)) == len(rivals) == 14
-        weights[rivals] += stands_for / 4000
+def subsets(targets, count, size, draws):
+    generator, items = torch.Generator().manual_seed(0), torch.arange(count + 5)
+    for _ in range(draws):
+        yield draw_subset(
+            torch.tensor(targets), items, torch.tensor([count]), size, generator, items.clone()
+        )
+
+
+@pytest.mark.parametrize("size", [10, 13])
+def test_every_item_has_an_expected_weight_of_one_in_the_subset(size):
+    weights, drawn = np.zeros(30), np.zeros(30)
+    for items, columns, stands_for in subsets([29, 0, 7, 8, 7], 30, size, 4000):
+        assert len(set(items[5:].tolist())) == size
+        assert stands_for[:5].tolist() == [1, 1, 1, 1, 0]
+        assert (items[columns] == items).all() and (stands_for[columns] > 0).all()
+        np.add.at(weights, items, stands_for / 4000)
+        drawn[items[5:]] += 1 / 4000
     np.testing.assert_allclose(weights, 1, atol=0.07)
+    np.testing.assert_allclose(drawn, size / 30, atol=0.04)  # Five standard errors.
 
 
-@pytest.mark.parametrize("size", [0, 100])
+@pytest.mark.parametrize("size", [5, 100])
 def test_the_whole_catalogue_may_be_the_subset(size):
-    rivals, stands_for = sample_subset(np.array([2]), np.arange(5), size, np.random.default_rng(0))
-    assert sorted(rivals) == [0, 1, 2, 3, 4]
-    assert (stands_for == 1).all()
+    for items, _, stands_for in subsets([2], 5, size, 20):
+        assert sorted(items[stands_for > 0].tolist()) == [0, 1, 2, 3, 4]
+        assert stands_for.sum() == 5

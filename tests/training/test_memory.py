@@ -1,4 +1,6 @@
 import numpy as np
+import torch
+from devices import DEVICE
 from hypothesis import given
 from hypothesis import strategies as st
 from planted import START
@@ -17,31 +19,37 @@ def as_events(rows):
 
 @given(st.lists(rows, min_size=1, max_size=4))
 def test_the_past_of_every_event_matches_a_plain_recount(chunks):
-    memory, log = Memory(), [row for chunk in chunks for row in chunk]
+    memory, log = Memory(DEVICE), [row for chunk in chunks for row in chunk]
     memory.reserve_items(4)
     for chunk in chunks:
         memory.add(as_events(chunk))
 
-    trend = memory.trend_at(np.arange(len(log) + 1), np.arange(4))
+    trend = memory.trend_at(*(torch.arange(n, device=DEVICE) for n in (len(log) + 1, 4))).cpu()
     for moment in range(len(log) + 1):
         clock = max((time for _, _, time in log[:moment]), default=0)
         counts = np.zeros((4, len(HALF_LIVES_SECONDS)))
-        for _, item, time in log[:moment]:
+        newest = {(user, item): time for user, item, time in sorted(log[:moment])}
+        for (_, item), time in newest.items():  # A user counts once for an item.
             counts[item] += 0.5 ** ((clock - time) / HALF_LIVES_SECONDS)
         np.testing.assert_allclose(trend[moment], np.log1p(counts), atol=1e-5)
-    np.testing.assert_allclose(log_counts(memory.levels[:4], memory.clock), trend[-1], atol=1e-5)
+    levels = memory.levels[:4].cpu().numpy()
+    np.testing.assert_allclose(log_counts(levels, memory.clock), trend[-1], atol=1e-5)
 
     owners, _, earlier = memory.histories(memory.users[: len(log)], memory.depths[: len(log)], 3)
-    for position, (user, _, _) in enumerate(log):
+    for position, (user, item, _) in enumerate(log):
+        own = [i for u, i, _ in log[:position] if u == user]
+        assert memory.previous[position] == max(
+            (d for d, i in enumerate(own) if i == item), default=-1
+        )
         expected = [p for p in reversed(range(position)) if log[p][0] == user][:3]
         assert earlier[owners == position].tolist() == expected
 
 
 def test_a_backfill_counts_toward_popularity_and_not_toward_trend():
-    memory = Memory()
+    memory = Memory(DEVICE)
     memory.add(as_events([(1, 0, START)]))
-    memory.add(as_events([(2, 1, START - 1e9), (3, 1, UNDATED)] * 50))
-    counts = np.expm1(log_counts(memory.levels[1], memory.clock))
+    memory.add(as_events([(user, 1, [START - 1e9, UNDATED][user % 2]) for user in range(100)]))
+    counts = np.expm1(log_counts(memory.levels[1].cpu().numpy(), memory.clock))
     np.testing.assert_allclose(counts, [0, 0, 0, 0, 0, 0, 0, 100], atol=1e-3)
 
 

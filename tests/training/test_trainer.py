@@ -1,4 +1,5 @@
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -40,7 +41,7 @@ class Rig:
 
     def catch_up(self):
         while self.trainer.step():
-            pass
+            time.sleep(0.001)
         model, head = None, self.store.models.head()
         while newer := self.store.models.advance(model, head):
             model = newer

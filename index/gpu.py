@@ -1,0 +1,98 @@
+"""FAISS on a GPU: building indexes for any worker, and searching for this one."""
+
+import logging
+import queue
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..ranking.arrays import Floats, Ints, Mask
+from ..ranking.recommend import among
+from .search import Index, faiss
+
+MOST_RESULTS = 2048  # FAISS's limit on a GPU.
+_OVER_FETCH = 2
+
+log = logging.getLogger(__name__)
+
+
+class _Call(NamedTuple):
+    query: Floats
+    wanted: int
+    answer: Future[Ints | None]
+
+
+class Gpu:
+    """FAISS lets one thread at a time use a GPU's resources, so all of it happens on one."""
+
+    def __init__(self, number: int) -> None:
+        self._number = number
+        self._thread = ThreadPoolExecutor(1, "faiss-gpu")
+        self._resources = self._thread.submit(faiss.StandardGpuResources).result()
+        self._resident: Any = None
+        self._serving: GpuSearch | None = None
+
+    def fill(self, empty: Any, table: Floats) -> Any:
+        """Train and fill an index here, and return it in the form that a CPU searches."""
+        return self._thread.submit(
+            lambda: faiss.index_gpu_to_cpu(self._filled(empty, table))
+        ).result()
+
+    def serve(self, index: Index) -> "GpuSearch":
+        """Replace the resident index. Until that is done, calls are searched on the CPU."""
+        self._serving = None
+        self._thread.submit(self._load, index.rows()).result()
+        self._serving = GpuSearch(index, self)
+        return self._serving
+
+    def best(self, search: "GpuSearch", query: Floats, count: int) -> Ints | None:
+        """The best rows, unfiltered, or None if the GPU cannot say."""
+        if search is not self._serving or count > MOST_RESULTS:
+            return None
+        search.waiting.put(call := _Call(query, count, Future()))
+        self._thread.submit(self._answer, search)
+        return call.answer.result()
+
+    def _filled(self, empty: Any, table: Floats) -> Any:
+        index = faiss.index_cpu_to_gpu(self._resources, self._number, empty)
+        index.train(table)
+        index.add(table)
+        return index
+
+    def _load(self, table: Floats) -> None:
+        self._resident = None  # Frees its memory first.
+        self._resident = self._filled(faiss.IndexFlatIP(table.shape[1]), table)
+
+    def _answer(self, search: "GpuSearch") -> None:
+        """One search for all the calls that arrived during the last."""
+        calls = [search.waiting.get() for _ in range(search.waiting.qsize())]
+        answers: list[Ints | None] = [None] * len(calls)
+        try:
+            if calls and search is self._serving:
+                queries = np.stack([call.query for call in calls])
+                found = self._resident.search(queries, max(call.wanted for call in calls))[1]
+                answers = [row[row >= 0] for row in found]
+        except RuntimeError as error:
+            log.error("Searching on the CPU until the next index: %s", error)
+            self._serving = None
+        finally:
+            for call, answer in zip(calls, answers, strict=True):
+                call.answer.set_result(answer)
+
+
+class GpuSearch:
+    """An exact search of an index's rows. A GPU ignores selectors, so it filters afterwards."""
+
+    def __init__(self, index: Index, gpu: Gpu) -> None:
+        self.size, self.lineage = index.size, index.lineage
+        self.waiting: queue.SimpleQueue[_Call] = queue.SimpleQueue()
+        self._index = index
+        self._gpu = gpu
+
+    def search(self, query: Floats, count: int, eligible: Mask) -> Ints:
+        enough = _OVER_FETCH * count * self.size // max(np.count_nonzero(eligible[: self.size]), 1)
+        best = self._gpu.best(self, query, int(enough))
+        if best is not None and len(found := among(best, eligible)) >= count:
+            return found[:count]
+        return self._index.search(query, count, eligible)

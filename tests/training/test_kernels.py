@@ -1,0 +1,160 @@
+"""The fused kernels: on the GPU if there is one, and otherwise in Triton's interpreter."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from devices import DEVICE, FUSED, HAS_GPU, needs_gpu, needs_triton
+from planted import START
+from rank_cases import errors_against_float64, losses_and_gradients, random_case
+
+from tiderank.ranking.catalogue import Item
+from tiderank.ranking.events import Events
+from tiderank.training import checks, schedule
+from tiderank.training.batches import OWN_ITEMS
+from tiderank.training.learner import Learner
+from tiderank.training.objectives import rank_loss
+from tiderank.training.settings import TrainingSettings
+
+pytestmark = needs_triton
+
+ESTIMATORS, LOSSES = (
+    ("margin", "suppressed-margin", "sigmoid"),
+    ("log", "polynomial", "exponential"),
+)
+PRODUCTS, TOLERANCE = (torch.bfloat16, 1e-2) if HAS_GPU else (torch.float32, 1e-4)
+
+
+def fused_losses(contest, settings):
+    from tiderank.training.kernels.rank import fused_ranks
+
+    def losses_of(scores):
+        rounded = scores._replace(trend=scores.trend.to(PRODUCTS))
+        return rank_loss(fused_ranks(rounded, contest, settings.estimator), contest, settings)
+
+    return losses_of
+
+
+def assert_agrees(examples, rivals, dimensions, **settings):
+    settings = TrainingSettings(**settings)
+    scores, contest, weights = random_case(examples, rivals, dimensions, DEVICE, most_own=10)
+    errors = errors_against_float64(
+        fused_losses(contest, settings), scores, contest, weights, settings
+    )
+    assert all(error < TOLERANCE for error in errors), errors
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_every_estimator_and_loss_agrees_with_float64(estimator, loss):
+    assert_agrees(200 if HAS_GPU else 9, 701, 64, estimator=estimator, loss=loss)
+
+
+@pytest.mark.parametrize(
+    "shape", [(1, 40, 4), (70, 333, 100), (5, 129, 192), (3, 64, 256)], ids=str
+)
+def test_sizes_need_be_no_multiple_of_a_tile(shape):
+    assert_agrees(*shape, estimator="sigmoid")
+
+
+@needs_gpu
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_programs_that_share_a_row_or_a_column_add_up(estimator):
+    assert_agrees(3001, 20_011, 192, estimator=estimator)
+
+
+def test_a_row_whose_rivals_are_all_its_own_has_no_loss_and_no_gradient():
+    scores, contest, weights = random_case(4, 30, 64, DEVICE, most_own=29)
+    contest.own_counts.fill_(29)
+    losses_of = fused_losses(contest, TrainingSettings())
+    losses, *gradients = losses_and_gradients(losses_of, scores, weights)
+    assert losses.max() < 1e-3
+    assert max(gradient.abs().max() for gradient in gradients) < 1e-3
+
+
+def test_a_diverged_vector_is_not_hidden():
+    scores, contest, _ = random_case(4, 30, 64, DEVICE)
+    scores.vectors[7] = torch.nan
+    assert fused_losses(contest, TrainingSettings())(scores).isnan().all()
+
+
+@needs_gpu
+def test_the_memory_of_the_loss_is_linear_in_batch_and_subset():
+    def extra_bytes(size):
+        scores, contest, weights = random_case(size, size, 64, DEVICE)
+        scores = scores._replace(trend=scores.trend.to(PRODUCTS))
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        losses_and_gradients(fused_losses(contest, TrainingSettings()), scores, weights)
+        return torch.cuda.max_memory_allocated() - before
+
+    extra_bytes(64)  # Lets cuBLAS take its workspace.
+    assert extra_bytes(32_768) < 4.2 * extra_bytes(8192)
+
+
+@pytest.mark.parametrize(("tower", "dimensions"), [("history", 24), ("user", 64)])
+def test_a_fused_step_learns_what_a_plain_one_learns(tower, dimensions, monkeypatch):
+    if not HAS_GPU:
+        monkeypatch.setattr(checks, "_STEPS", 1)  # Further steps test the graph.
+    error = checks.disagreement(FUSED, TrainingSettings(dimensions=dimensions), tower)
+    assert error < (checks.TOLERANCE / 2 if HAS_GPU else 1e-3)
+
+
+def one_long_history(length, item_count, **settings):
+    """A learner, and a batch whose only example is the last event of one user."""
+    learner = Learner(TrainingSettings(dimensions=32, subset_size=0, **settings), FUSED)
+    learner.describe([Item(n, "", tags=(str(n % 3),)) for n in range(item_count)])
+    items = np.random.default_rng(0).integers(0, item_count, length)
+    learner.remember(Events(np.zeros(length, np.int64), items, START + np.arange(length) * 60.0))
+    (examples,) = schedule.stretches(np.array([length - 1]), length, 128)
+    return learner, learner._batcher.batch(examples.plan().to(DEVICE), learner._generator), items
+
+
+def test_a_history_past_every_limit_reads_as_with_the_plain_kernels():
+    learner, batch, items = one_long_history(OWN_ITEMS + 300, 600)
+    fused, plain = learner._kernels.read(batch), learner._plain.read(batch)
+    counted = batch.subset.stands_for > 0
+    own = fused.contest.own_columns[: fused.contest.own_counts[0]]
+    assert sorted(batch.subset.items[own].tolist()) == sorted(
+        {*items[-OWN_ITEMS - 1 :]} - {items[-1]}
+    )
+    torch.testing.assert_close(fused.pools, plain.pools, atol=TOLERANCE, rtol=TOLERANCE)
+    torch.testing.assert_close(fused.rivals[counted], plain.rivals)
+    torch.testing.assert_close(
+        fused.trend[:, counted].float(), plain.trend, atol=1e-5, rtol=TOLERANCE
+    )
+
+
+def test_dropout_leaves_out_its_share_and_what_is_left_out_does_not_move():
+    learner, batch, _ = one_long_history(200, 100)
+    counted, table = batch.subset.stands_for > 0, learner.network.items
+    reading, before = learner._kernels.read(batch, dropout=0.3), table.rows.clone()
+    (reading.rivals.sum() + reading.pools.sum()).backward()
+    reading.update(0.1, torch.ones((), device=DEVICE))
+    dropped = reading.rivals[counted] == 0
+    assert dropped.float().mean().item() == pytest.approx(0.3, abs=0.03)
+    assert torch.equal((table.rows == before)[batch.subset.items[counted]], dropped)
+    assert not torch.equal(learner._kernels.read(batch, dropout=0.3).rivals[counted] == 0, dropped)
+
+
+def test_history_dropout_leaves_out_its_share_and_never_the_last_event():
+    learner, batch, _ = one_long_history(300, 100)
+    learner.network.items.rows.fill_(1)
+    learner.network.attributes.rows.zero_()
+    whole, thinned = (learner._kernels.read(batch, 0, share).pools[0, :, 0] for share in (0, 0.7))
+    assert thinned[0] == whole[0]
+    assert (thinned[-1] / whole[-1]).item() == pytest.approx(0.3, abs=0.12)
+
+
+def test_every_kernel_compiles_for_hopper():
+    environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
+    script = Path(__file__).with_name("compile_kernels.py")
+    done = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    on_tensor_cores = dict(line.split() for line in done.stdout.splitlines())
+    assert len(on_tensor_cores) == 10
+    assert on_tensor_cores["sum_rows"] == on_tensor_cores["sum_columns"] == "True"

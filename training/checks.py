@@ -1,0 +1,96 @@
+"""Chooses the fastest backend that, on a small case, learns what the CPU learns."""
+
+import logging
+import os
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from ..ranking.arrays import Tensors
+from ..ranking.catalogue import Item
+from ..ranking.events import Events
+from . import schedule
+from .backend import CPU, Backend
+from .batches import GROUP
+from .learner import Learner
+from .settings import Tower, TrainingSettings
+
+TOLERANCE = 0.05  # Rounding to bf16 gives about a fifth of this, and a wrong kernel far more.
+_ITEMS, _USERS, _EVENTS, _STEPS = 150, 40, 500, 3
+
+log = logging.getLogger(__name__)
+
+
+class Choice(NamedTuple):
+    backend: Backend
+    problems: dict[str, str]  # For each GPU path that was tried: what is wrong with it, or "".
+
+
+def choose_backend(settings: TrainingSettings) -> Choice:
+    half_the_cores = min(max((os.cpu_count() or 1) // 2, 1), 8)
+    torch.set_num_threads(settings.training_threads or half_the_cores)
+    torch.set_flush_denormal(True)
+    if settings.device == "cpu" or (settings.device == "auto" and not torch.cuda.is_available()):
+        return Choice(CPU, {})
+
+    device, problems = torch.device("cuda" if settings.device == "auto" else settings.device), {}
+    paths = {"fused": Backend(device, fused=True)} if settings.can_fuse else {}
+    for name, backend in (paths | {"plain": Backend(device)}).items():
+        problems[name] = _problem_with(backend, settings)
+        if not problems[name]:
+            return Choice(backend, problems)
+        log.error("The %s kernels failed their check on %s: %s", name, device, problems[name])
+    return Choice(CPU, problems)
+
+
+def _problem_with(backend: Backend, settings: TrainingSettings) -> str:
+    try:
+        torch.cuda.set_device(backend.device.index or 0)
+        torch.set_float32_matmul_precision("high")  # The tower's products go to the tensor cores.
+        error = disagreement(backend, settings)
+    except Exception as failure:  # Drivers, compilers and imports each fail in their own way.
+        return f"{type(failure).__name__}: {failure}"[:300]
+    return "" if error <= TOLERANCE else f"its updates differ from the CPU's by {error:.0%}"
+
+
+def disagreement(backend: Backend, settings: TrainingSettings, tower: Tower = "history") -> float:
+    """The largest relative difference between its change to a weight tensor and the CPU's."""
+    certain = {"dropout": 0, "history_dropout": 0, "subset_size": 0, "learning_rate": 0.1}
+    if settings.objective in ("bpr", "warp"):  # Each device would draw other rivals.
+        certain["objective"] = "batch-bpr"
+    reference, checked = (
+        _learner(settings.model_copy(update=certain), b, tower) for b in (CPU, backend)
+    )
+    rng = np.random.default_rng(0)
+    # Large accumulators make the steps proportional to the gradients, so that no error is hidden.
+    start = {
+        name: np.full_like(weights, 1000)
+        if name.endswith("squares")
+        else weights + rng.normal(0, 0.02, weights.shape).astype(np.float32)
+        for name, weights in reference.state()().items()
+        if weights.dtype == np.float32
+    }
+    expected, found = (_changes(learner, start) for learner in (reference, checked))
+    errors = [
+        np.linalg.norm(found[n] - expected[n]) / np.linalg.norm(expected[n]) for n in expected
+    ]
+    return float(np.max(errors))
+
+
+def _learner(settings: TrainingSettings, backend: Backend, tower: Tower) -> Learner:
+    rng, learner = np.random.default_rng(0), Learner(settings, backend, tower=tower)
+    learner.describe([Item(n, "", tags=("a", "b", str(n % 7))[n % 4 :]) for n in range(_ITEMS)])
+    users, items = rng.integers(0, _USERS, _EVENTS), rng.integers(0, _ITEMS, _EVENTS)
+    times = 1.7e9 + rng.exponential(3000, _EVENTS).cumsum()
+    learner.remember(Events(users, items, times, rng.uniform(0.5, 2, _EVENTS).astype(np.float32)))
+    return learner
+
+
+def _changes(learner: Learner, start: Tensors) -> Tensors:
+    learner.network.load({n: torch.tensor(t, device=learner.device) for n, t in start.items()})
+    for step in range(_STEPS):  # The first is captured, and the others replay it.
+        starts = np.array([step * GROUP, _EVENTS - GROUP + step * 20])
+        learner.step(next(schedule.stretches(starts, _EVENTS, 2 * GROUP)))
+    end = learner.state()()
+    return {name: end[name] - start[name] for name in start if not name.endswith("squares")}

@@ -1,0 +1,49 @@
+"""What a step asks of its kernels."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..attributes import Attributes
+from ..batches import Batch
+from ..losses import Contest, Scores
+from ..memory import Memory
+from ..network import Network
+from ..settings import TrainingSettings
+
+
+class Reading(NamedTuple):
+    """All that one batch takes from the memory and the tables."""
+
+    pools: Tensor  # [examples, decays, dimensions]: the decayed sums of each history.
+    rivals: Tensor  # [rivals, dimensions]
+    trend: Tensor  # [groups, rivals, terms]
+    contest: Contest
+    # After the backward pass, moves the rows that were read. Takes the rate and the kept share.
+    update: Callable[[float, Tensor], None]
+
+
+class Kernels(ABC):
+    def __init__(
+        self,
+        memory: Memory,
+        attributes: Attributes,
+        network: Network,
+        settings: TrainingSettings,
+        generator: torch.Generator,
+    ) -> None:
+        self._memory = memory
+        self._attributes = attributes
+        self._network = network
+        self._settings = settings
+        self._generator = generator
+
+    @abstractmethod
+    def read(self, batch: Batch, dropout: float = 0, history_dropout: float = 0) -> Reading: ...
+
+    @abstractmethod
+    def losses(self, scores: Scores, contest: Contest) -> Tensor:
+        """One for each example."""

@@ -1,0 +1,117 @@
+"""The kernels in plain PyTorch. They run on any device, and are the reference for the fused."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ...ranking.tower import POOLING, SPANS
+from ..batches import OWN_ITEMS, Batch
+from ..losses import Contest, Scores
+from ..objectives import objective
+from ..optimiser import take_gradient
+from ..tensors import first_places, pick, places_in, with_room
+from ..towers import SOFTNESS, unit
+from .interface import Kernels, Reading
+
+
+class _Rows(NamedTuple):
+    """The rows behind some items, copied out of the tables so that gradients stay this small."""
+
+    own: Tensor
+    attributes: Tensor
+    of_attributes: Tensor
+    vectors: Tensor
+
+
+class PlainKernels(Kernels):
+    _slots = torch.zeros(0, dtype=torch.int64)  # Scratch: an item's place among those of a batch.
+
+    def read(self, batch: Batch, dropout: float = 0, history_dropout: float = 0) -> Reading:
+        memory, network, count = self._memory, self._network, len(batch.users)
+        counted = batch.subset.stands_for > 0
+        rivals = batch.subset.items[counted]
+        rows, ages, earlier = memory.histories(batch.users, batch.depths, OWN_ITEMS)
+        past = pick(memory.items, earlier).long()
+        kept = (ages == 0) | (self._chances(ages.shape) >= history_dropout)
+        pooled = (kept & (ages < network.tower.window)).nonzero()[:, 0]
+        items = self._assign_slots(rivals, past, pooled)
+        slots = pick(self._slots, past)
+        own = ((slots >= 0) & (slots < len(rivals))).nonzero()[:, 0]
+        own_counts = _counts(pick(rows, own), count)
+        read = self._rows(items, dropout)
+
+        def update(rate: float, kept: Tensor) -> None:
+            network.items.update(items, take_gradient(read.own), rate, kept)
+            if len(read.attributes):
+                gradients = take_gradient(read.of_attributes)
+                network.attributes.update(read.attributes, gradients, rate, kept)
+
+        return Reading(
+            pools=_pools(read.vectors, count, *(pick(t, pooled) for t in (rows, ages, slots))),
+            rivals=read.vectors[: len(rivals)],
+            trend=memory.trend_at(batch.moments, rivals),
+            contest=Contest(
+                targets=pick(self._slots, batch.subset.items[:count]),
+                stands_for=batch.subset.stands_for[counted],
+                own_columns=pick(slots, own),
+                own_starts=own_counts.cumsum(0) - own_counts,
+                own_counts=own_counts,
+            ),
+            update=update,
+        )
+
+    def losses(self, scores: Scores, contest: Contest) -> Tensor:
+        return objective(self._settings, self._generator)(scores.matrix(), contest)
+
+    @torch.no_grad()
+    def vectors(self, items: Tensor) -> Tensor:
+        return self._rows(items, dropout=0).vectors
+
+    def _rows(self, items: Tensor, dropout: float) -> _Rows:
+        """An item's own vector plus its attributes'; until it has an event, the latter alone."""
+        owners, numbers = self._attributes.by_item.whole(items)
+        attributes, places = numbers.long().unique(return_inverse=True)
+        own = pick(self._network.items.rows, items).requires_grad_()
+        of_attributes = pick(self._network.attributes.rows, attributes).requires_grad_()
+        vectors = own * (pick(self._memory.by_item.lengths, items) > 0)[:, None]
+        if len(attributes):
+            sizes = pick(self._attributes.by_item.lengths, items)
+            vectors = vectors + _sums(of_attributes, places, sizes, pick(sizes, owners).rsqrt())
+        if dropout:
+            vectors = vectors * self._chances(vectors.shape).ge_(dropout).div_(1 - dropout)
+        return _Rows(own, attributes, of_attributes, unit(vectors, SOFTNESS))
+
+    def _assign_slots(self, rivals: Tensor, past: Tensor, pooled: Tensor) -> Tensor:
+        """The batch's items, each once and rivals first. Any other past item gets the slot -1."""
+        self._slots = with_room(self._slots.to(past.device), self._memory.item_count)
+        items = torch.cat([rivals, pick(past, pooled)])
+        items = items[first_places(items, self._slots) == places_in(items)]
+        self._slots.index_fill_(0, past, -1).index_copy_(0, items, places_in(items))
+        return items
+
+    def _chances(self, shape: torch.Size) -> Tensor:
+        return torch.rand(shape, generator=self._generator, device=self._generator.device)
+
+
+def _pools(vectors: Tensor, count: int, rows: Tensor, ages: Tensor, slots: Tensor) -> Tensor:
+    within = [(ages < span).nonzero()[:, 0] for span in SPANS]
+    weights = torch.tensor(POOLING, device=vectors.device)
+    sums = _sums(
+        vectors,
+        pick(slots, torch.cat(within)),
+        torch.cat([_counts(pick(rows, events), count) for events in within]),
+        torch.cat([pick(w, pick(ages, events)) for w, events in zip(weights, within, strict=True)]),
+    )
+    return sums.unflatten(0, (len(SPANS), count)).transpose(0, 1)
+
+
+def _counts(rows: Tensor, count: int) -> Tensor:
+    """How often each number under `count` occurs in ascending rows."""
+    return torch.searchsorted(rows, torch.arange(count + 1, device=rows.device)).diff()
+
+
+def _sums(table: Tensor, rows: Tensor, sizes: Tensor, weights: Tensor) -> Tensor:
+    return torch.nn.functional.embedding_bag(
+        rows, table, sizes.cumsum(0) - sizes, mode="sum", per_sample_weights=weights
+    )

@@ -1,0 +1,63 @@
+"""The few tensor idioms that the trainer's modules share."""
+
+import contextlib
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from ..ranking.arrays import Tensors
+
+
+def with_room(table: Tensor, rows: int, fill: float = 0) -> Tensor:
+    """The table itself if it has that many rows, or else a copy grown geometrically."""
+    if rows <= len(table):
+        return table
+    grown = table.new_full((max(rows, len(table) * 3 // 2), *table.shape[1:]), fill)
+    grown[: len(table)] = table
+    return grown
+
+
+def ragged(lengths: Tensor) -> tuple[Tensor, Tensor]:
+    """For runs of these lengths laid end to end: each element's run, and its place in the run."""
+    runs = torch.repeat_interleave(lengths)
+    return runs, places_in(runs) - pick(lengths.cumsum(0) - lengths, runs)
+
+
+def pick(table: Tensor, rows: Tensor) -> Tensor:
+    """`table[rows]`, which on a CPU takes several times as long."""
+    return table.index_select(0, rows)
+
+
+def places_in(values: Tensor) -> Tensor:
+    return torch.arange(len(values), device=values.device)
+
+
+def first_places(keys: Tensor, scratch: Tensor) -> Tensor:
+    """Where each key first occurs, without a sort. `scratch` has an entry for any possible key."""
+    keys = keys.long()
+    return pick(scratch.scatter_reduce_(0, keys, places_in(keys), "amin", include_self=False), keys)
+
+
+def scan(values: Tensor, keys: Tensor, combine: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    """Running totals within each stretch of equal keys, written over the values."""
+    stride = 1
+    while len(later := stride + (keys[stride:] == keys[:-stride]).nonzero()[:, 0]):
+        values[later] = combine(pick(values, later), pick(values, later - stride))
+        stride *= 2
+    return values
+
+
+def fetch_later(tensors: dict[str, Tensor]) -> Callable[[], Tensors]:
+    """Lets another thread bring these to the host while training goes on. They must be copies."""
+    device, aside = next(iter(tensors.values())).device, contextlib.nullcontext()
+    if device.type == "cuda":
+        stream = torch.cuda.Stream(device, priority=-1)  # Not of the pool that graphs are made on.
+        stream.wait_stream(torch.cuda.current_stream(device))
+        aside = torch.cuda.stream(stream)
+
+    def fetch() -> Tensors:
+        with aside:
+            return {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
+
+    return fetch
