@@ -1,4 +1,4 @@
-"""What tags do for new items and for known ones. Both runs know the whole catalogue."""
+"""What tags and titles do for new items and for known ones. Both runs know the whole catalogue."""
 
 import argparse
 from dataclasses import replace
@@ -14,23 +14,23 @@ from tiderank.training.settings import TrainingSettings
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", nargs="+", default=["movietweetings", "beauty"])
-    print("| data | targets | NDCG@10 without tags | with tags | difference |")
+    parser.add_argument("--data", nargs="+", default=["movietweetings", "online-retail", "beauty"])
+    print("| data | targets | NDCG@10 without attributes | with them | difference |")
     for name in parser.parse_args().data:
         # Beauty's file goes user by user, so its replay meets many items for the first time.
         split = splits.replay(datasets.load(name, with_items=True))
-        bare = [replace(item, tags=()) for item in split.log.catalogue]
+        bare = [replace(item, tags=(), title="") for item in split.log.catalogue]
         outcomes = [
             score(Tiderank(TrainingSettings(), catalogue), split, 10)
             for catalogue in (bare, split.log.catalogue)
         ]
         new = outcomes[0].new_item
         for label, targets in {"new": new, "known": ~new}.items():
-            without, with_tags = (per_case(outcome, targets)[1]["ndcg"] for outcome in outcomes)
-            gain = mean(with_tags - without, outcomes[0].users[targets])
+            without, with_them = (per_case(outcome, targets)[1]["ndcg"] for outcome in outcomes)
+            gain = mean(with_them - without, outcomes[0].users[targets])
             print(
                 f"| {name} | {targets.sum():,} on {label} items "
-                f"| {without.mean():.4f} | {with_tags.mean():.4f} | {gain} |",
+                f"| {without.mean():.4f} | {with_them.mean():.4f} | {gain} |",
                 flush=True,
             )
 

@@ -12,6 +12,9 @@ from tiderank.evaluation import splits
 from tiderank.evaluation.log import Log
 from tiderank.evaluation.splits import Split
 
+# Gowalla has no order, so it gets matrix factorisation, with settings from its validation split.
+GOWALLA = {"dimensions": 256, "dropout": 0.1, "max_passes": 7}
+
 
 def folder() -> Path:
     if not os.environ.get("TIDERANK_DATASETS"):

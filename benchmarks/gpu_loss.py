@@ -91,14 +91,14 @@ def report_speed() -> None:
         (32_768, 32_768, 64),
         (8192, 65_536, 192),
     ]:
-        run = contenders_fused_only(*shape)
+        run = fused_run(*shape)
         time, (examples, rivals, dimensions) = microseconds(run), shape
         flops = 2 * examples * rivals * (4 * dimensions + 3 * 8)  # Four products; three with trend.
         share = flops / time * 1e6 / peak
         print(f"| {shape} | {time:.0f} | {share:.0%} | {extra_megabytes(run):.0f} |")
 
 
-def contenders_fused_only(examples: int, rivals: int, dimensions: int) -> Callable[[], object]:
+def fused_run(examples: int, rivals: int, dimensions: int) -> Callable[[], object]:
     scores, contest, weights = random_case(examples, rivals, dimensions, CUDA, MOST_OWN)
     scores = scores._replace(trend=scores.trend.bfloat16())
     return partial(losses_and_gradients, fused(contest), scores, weights)

@@ -13,13 +13,14 @@ from tiderank.evaluation.summary import METRICS, figures
 from tiderank.training.settings import TrainingSettings
 
 NAMES = ["movietweetings", "online-retail", "ml-latest-small", "beauty", "gowalla"]
-# Gowalla has no order, so it gets matrix factorisation, with settings from its validation split.
-GOWALLA = TrainingSettings(dimensions=256, dropout=0.1, max_passes=7)
 
 
 def methods(name: str, split: Split) -> dict[str, Method]:
     if name == "gowalla":
-        ours, als = Tiderank(GOWALLA, tower="user"), ImplicitAls(256, 100, 100)
+        ours, als = (
+            Tiderank(TrainingSettings(**datasets.GOWALLA), tower="user"),
+            ImplicitAls(256, 100, 100),
+        )
     else:
         ours, als = Tiderank(TrainingSettings(), split.log.catalogue), ImplicitAls(32, 10, 10)
     lightfm = LightFmWarp(epochs=20, draws=100) if name == "gowalla" else LightFmWarp(10, 30)

@@ -13,6 +13,7 @@ import threading
 import time
 from collections.abc import Callable
 
+from ..ranking.treatments import Treatments
 from ..store.connection import (
     IncompatibleStoreError,
     StoreError,
@@ -39,7 +40,14 @@ def worker(settings: Settings, store: Store, ready: Ready, stop: threading.Event
 
     grpc_address = settings.address(settings.grpc_port)
     serve(
-        store, settings.search_device, settings.host, grpc_address, settings.http_port, ready, stop
+        store,
+        settings.search_device,
+        settings.impression_days * 86_400,
+        settings.host,
+        grpc_address,
+        settings.http_port,
+        ready,
+        stop,
     )
 
 
@@ -76,7 +84,9 @@ def builder(settings: Settings, store: Store, ready: Ready, stop: threading.Even
     store.models.report_index_gpu(problem)
     index_builder = Builder(
         settings.index_seconds,
-        lambda count: [store.types.history(records) for records in store.histories.sample(count)],
+        lambda count: [
+            store.types.past(records).history for records in store.histories.sample(count)
+        ],
         store.models.publish_index,
         gpu.fill if gpu else fill_on_cpu,
     )
@@ -96,7 +106,9 @@ def open_store(settings: Settings, stop: threading.Event) -> Store:
     while not stop.is_set():
         try:
             url = settings.redis_url or private_redis.URL
-            return Store(url, settings.key_prefix, settings.models_url)
+            return Store(
+                url, settings.key_prefix, settings.models_url, Treatments(settings.event_weights)
+            )
         except StoreLoadingError:
             give_up = time.monotonic() + _REDIS_WAIT_SECONDS
         except (IncompatibleStoreError, ValueError, ImportError) as error:

@@ -9,8 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ..client import Client, Event, Filter, Item, ScoredItem
+from ..client.csv_records import BadRow
 from ..client.files import read_events, read_items
-from ..client.table import BadRow
 from .importing import import_entries, wait_until_learned
 from .output import UserError, print_list, printable
 from .settings import Settings

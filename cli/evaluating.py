@@ -3,12 +3,15 @@
 import json
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from ..client.files import Dialect
 from ..training.settings import Tower, TrainingSettings
+from . import file_options
 from .flags import with_settings
 from .output import UserError, progress_bar
 from .settings import Settings
@@ -22,7 +25,7 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 @with_settings(name for name in TrainingSettings.model_fields if name != "checkpoint_seconds")
 def evaluate(
     settings: Settings,
-    events: Annotated[Path, typer.Argument(help="A CSV file of events, plain or gzipped.")],
+    events: Annotated[Path, typer.Argument(help="Events, in any form that import reads.")],
     items: Annotated[Path | None, typer.Option(help="The catalogue, with its tags.")] = None,
     split: Annotated[
         Literal["replay", "last-item"] | None,
@@ -42,6 +45,11 @@ def evaluate(
     ] = "history",
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")] = False,
     report: Annotated[Path | None, typer.Option(help="Write an HTML page with plots.")] = None,
+    column: file_options.Column = None,
+    items_column: file_options.ItemsColumn = None,
+    date_order: file_options.Order = None,
+    decimal_mark: file_options.Mark = None,
+    default_type: file_options.DefaultType = "view",
 ) -> None:
     """Measure Tiderank against simple baselines on your own log. No server is needed."""
     from ..evaluation import splits
@@ -54,11 +62,21 @@ def evaluate(
         raise UserError("--window only applies to a replay.")
     if report:
         _check_writable(report, [events, items, test])
+    dialect = Dialect(file_options.column_pairs(column), date_order, decimal_mark, default_type)
     window_seconds = _seconds(window) if window else None
     with progress_bar() as progress:
         task = progress.add_task(f"Reading {events.name}", total=None)
         try:
-            log = read_log(events, items, test, predict=predict, repeats=repeats)
+            log = read_log(
+                events,
+                items,
+                test,
+                predict=predict,
+                repeats=repeats,
+                weights=settings.event_weights,
+                dialect=dialect,
+                items_dialect=replace(dialect, columns=file_options.column_pairs(items_column)),
+            )
             if test:
                 chosen = splits.given(log)
             elif split == "last-item":

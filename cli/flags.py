@@ -43,7 +43,7 @@ def _flag(name: str) -> Any:
         envvar=f"TIDERANK_{name.upper()}",
         show_envvar=False,
         help=" ".join((field.description or "").replace("`", "").split()),
-        show_default=field.default not in (None, "") and str(field.default),
+        show_default=field.default not in (None, "", {}) and str(field.default),
         metavar="|".join(choices) or name.rpartition("_")[2].upper(),
         rich_help_panel="Training" if name in TrainingSettings.model_fields else None,
     )

@@ -1,13 +1,16 @@
 """Sending a file to the server, and accounting for every row."""
 
+import time
 from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 
-from ..client import Client, Status, Written
+from ..client import Client, Event, Item, Status, Written
 from ..client.client import BATCH
+from ..client.csv_records import BadRow
 from ..client.files import Entries, Entry
-from ..client.table import BadRow, Table
+from ..client.replies import Rejection
+from ..client.table import Table
 from .output import messages, printable, progress_bar
 
 _SHOWN_REJECTIONS = 100
@@ -33,7 +36,7 @@ class RowReport:
 
 
 def import_entries(
-    noun: str, entries: Entries[Entry], send: Callable[[list[Entry]], Written]
+    noun: str, entries: Entries[Entry], send: Callable[[list[Entry]], Written], is_dry: bool = False
 ) -> int:
     """Send the rows batch by batch, report on them, and return how many were rejected."""
     table, rows = entries.table, iter(entries)
@@ -53,8 +56,23 @@ def import_entries(
             progress.update(task, completed=table.bytes_read, description=f"{accepted:,} {noun}")
     report.finish(table)
     repeats = f"{duplicates:,} duplicates, " if noun == "events" else ""
-    print(f"{noun}: {accepted:,} accepted, {repeats}{report.rejected:,} rejected", flush=True)
+    kept = f"{accepted:,} valid and not sent, " if is_dry else f"{accepted:,} accepted, {repeats}"
+    print(f"{noun}: {kept}{report.rejected:,} rejected", flush=True)
     return report.rejected
+
+
+def check_only(entries: list[Event] | list[Item]) -> Written:
+    """The server's own checks, without a server."""
+    from ..server import validation
+
+    def check(entry: Event | Item) -> None:
+        if isinstance(entry, Event):
+            validation.check_event(entry.to_proto(), time.time())
+        else:
+            validation.item_change(entry.to_proto())
+
+    good, rejected = validation.sift("rows", entries, check)
+    return Written(len(good), rejected=[Rejection(r.index, r.reason) for r in rejected])
 
 
 def wait_until_learned(client: Client) -> Status:

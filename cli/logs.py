@@ -1,12 +1,12 @@
 """Files read into a log for evaluation, by the readers that `import` uses."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 
-from ..client.files import Entries, Entry, read_events, read_items
-from ..client.table import BadRow
+from ..client.csv_records import BadRow
+from ..client.files import Dialect, Entries, Entry, read_events, read_items
 from ..evaluation.log import Log, Row, build_log
 from ..ranking.catalogue import Item
 from ..ranking.events import MAX_FUTURE_SECONDS
@@ -20,15 +20,19 @@ def read_log(
     *,
     predict: str | None = None,
     repeats: bool = False,
+    weights: Mapping[str, float] | None = None,
+    dialect: Dialect | None = None,
+    items_dialect: Dialect | None = None,
 ) -> Log:
     """Bad rows are reported and left out, as an import would leave them out."""
-    catalogue = _good(read_items(items), RowReport(items)) if items else ()
+    catalogue = _good(read_items(items, items_dialect), RowReport(items)) if items else ()
     return build_log(
-        _rows(events),
+        _rows(events, dialect),
         (Item(0, item.item_id, item.title or "", _distinct(item.tags)) for _, item in catalogue),
-        _rows(test) if test else (),
+        _rows(test, dialect) if test else (),
         predict=predict,
         repeats=repeats,
+        weights=weights,
     )
 
 
@@ -36,9 +40,9 @@ def _distinct(tags: Sequence[str] | None) -> tuple[str, ...]:
     return tuple(sorted(set(tags or ())))
 
 
-def _rows(path: Path) -> Iterator[Row]:
+def _rows(path: Path, dialect: Dialect | None) -> Iterator[Row]:
     report, latest = RowReport(path), time.time() + MAX_FUTURE_SECONDS
-    for line, event in _good(read_events(path), report):
+    for line, event in _good(read_events(path, dialect), report):
         seconds = event.time.timestamp() if isinstance(event.time, datetime) else event.time or 0
         if 0 <= seconds <= latest:
             yield Row(event.user_id, event.item_id, event.type, seconds)

@@ -11,11 +11,13 @@ from typing import Annotated, Literal
 import typer
 
 from ..client import Client, TiderankError
-from ..client.files import read_events, read_items
-from ..client.table import FileError
+from ..client.columns import FileError
+from ..client.files import Dialect, read_events, read_items
+from . import feeds, file_options
 from .evaluating import evaluate
+from .exporting import export
 from .flags import with_settings
-from .importing import import_entries, wait_until_learned
+from .importing import check_only, import_entries, wait_until_learned
 from .output import UserError, messages, print_list, printable
 from .settings import Settings
 
@@ -59,18 +61,51 @@ def serve(settings: Settings) -> None:
 def import_(
     settings: Settings,
     kind: Annotated[Literal["events", "items"], typer.Argument(help="What the file holds.")],
-    file: Annotated[Path, typer.Argument(help="A CSV file, plain or gzipped.")],
+    file: Annotated[Path, typer.Argument(help="CSV, TSV, JSON Lines or Parquet; may be gzipped.")],
     wait: Annotated[bool, typer.Option("--wait", help="Wait until it has been learned.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check the file, and send nothing.")
+    ] = False,
+    hide_missing: Annotated[
+        bool, typer.Option("--hide-missing", help="Hide the items that the file lacks.")
+    ] = False,
+    max_missing: Annotated[
+        float, typer.Option(min=0, max=1, help="Refuse a feed that lacks more than this share.")
+    ] = feeds.USUAL_MISSING_SHARE,
+    column: file_options.Column = None,
+    date_order: file_options.Order = None,
+    decimal_mark: file_options.Mark = None,
+    default_type: file_options.DefaultType = "view",
 ) -> None:
     """Send a file to a running server. Importing it again changes nothing."""
+    dialect = Dialect(file_options.column_pairs(column), date_order, decimal_mark, default_type)
+    if hide_missing and kind == "events":
+        raise UserError("--hide-missing is for items.")
     with Client(settings.server) as client:
         if kind == "events":
-            rejected = import_entries(kind, read_events(file), client.record_events)
+            send = check_only if dry_run else client.record_events
+            rejected = import_entries(kind, read_events(file, dialect), send, dry_run)
+        elif hide_missing:
+            rejected = feeds.sync(read_items(file, dialect), client, max_missing, dry_run)
         else:
-            rejected = import_entries(kind, read_items(file), client.upsert_items)
-        if wait:
+            send = check_only if dry_run else client.upsert_items
+            rejected = import_entries(kind, read_items(file, dialect), send, dry_run)
+        if wait and not dry_run:
             wait_until_learned(client)
     raise typer.Exit(1 if rejected else 0)
+
+
+@app.command("export")
+@with_settings(["server"])
+def export_(
+    settings: Settings,
+    kind: Annotated[Literal["events", "items"], typer.Argument(help="What to write.")],
+    file: Annotated[Path, typer.Argument(help="A new file, ending in .jsonl or .jsonl.gz.")],
+) -> None:
+    """Write what a running server stores, in a form that imports to the same state."""
+    with Client(settings.server, retry_seconds=_PATIENCE_SECONDS) as client:
+        count = export(client.list_events() if kind == "events" else client.list_items(), file)
+    print(f"{kind}: {count:,} written")
 
 
 @app.command()
@@ -101,7 +136,10 @@ def status(settings: Settings, as_json: _AS_JSON = False) -> None:
     if as_json:
         print(json.dumps(fields))
         return
-    fields["event_types"] = ", ".join(f"{t} {n}" for t, n in fields["event_types"].items())
+    fields["event_types"] = ", ".join(
+        "{} {count:,} ({treatment}, weight {weight:g})".format(name, **facts)
+        for name, facts in fields["event_types"].items()
+    )
     fields["gpu_problems"] = "; ".join(f"{p}: {t}" for p, t in fields["gpu_problems"].items())
     live = fields.pop("live_scored"), fields.pop("live_ndcg"), fields.pop("trending_ndcg")
     if live[0]:

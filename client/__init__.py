@@ -1,16 +1,33 @@
 """The Python client, and the readers of event and item files."""
 
 from .client import Client, TiderankError
-from .messages import Event, Filter, Item, Recommendations, Rejection, ScoredItem, Status, Written
+from .messages import Boost, Diversity, Event, Filter, Item, Range, Seen
+from .replies import (
+    EventType,
+    Explanation,
+    Influence,
+    Recommendations,
+    Rejection,
+    ScoredItem,
+    Status,
+    Written,
+)
 
 __all__ = [
+    "Boost",
     "Client",
+    "Diversity",
     "Event",
+    "EventType",
+    "Explanation",
     "Filter",
+    "Influence",
     "Item",
+    "Range",
     "Recommendations",
     "Rejection",
     "ScoredItem",
+    "Seen",
     "Status",
     "TiderankError",
     "Written",

@@ -3,31 +3,33 @@
 import random
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import fields
-from typing import Any, Self, TypeVar
+from itertools import islice
+from typing import Any, Self, TypeVar, Unpack
 
 import grpc
 
 from ..protos.v1 import recommender_pb2 as pb
 from ..protos.v1.recommender_pb2_grpc import RecommenderStub
 from .messages import (
+    Boost,
+    Diversity,
     Event,
-    Filter,
     Item,
-    Recommendations,
-    Rejection,
-    ScoredItem,
-    Status,
-    Written,
+    ListOptions,
+    Rules,
+    Span,
     listed,
+    request_fields,
 )
+from .replies import Explanation, Recommendations, Rejection, Status, Written, from_proto
 
 BATCH = 1000
 _BATCH_BYTES = 3 * 1024 * 1024  # Safely under the server's limit on a request.
+_ITEMS_PER_BATCH_CALL = 10_000
 _WORTH_RETRYING = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED)
 _NO_TRAINER_SECONDS = 30  # Long enough for one to start.
 
-Entry = TypeVar("Entry", pb.Event, pb.Item)
+Entry = TypeVar("Entry", pb.Event, pb.Item, pb.RecommendRequest)
 
 
 class TiderankError(Exception):
@@ -47,6 +49,7 @@ class Client:
         """`timeout` bounds one attempt; no attempt starts later than `retry_seconds`."""
         options = {
             "grpc.enable_http_proxy": 0,
+            "grpc.max_receive_message_length": -1,
             "grpc.initial_reconnect_backoff_ms": 100,
             "grpc.max_reconnect_backoff_ms": 1000,
         }
@@ -79,33 +82,143 @@ class Client:
             lambda batch: self._call(self._stub.UpsertItems, pb.UpsertItemsRequest(items=batch)),
         )
 
+    def stream_events(self, batches: Iterable[Iterable[Event]]) -> Iterator[Written]:
+        """Store batches of up to 1,000 over one open call, and yield each one's reply.
+
+        A broken stream is not reopened. Send again every batch that has had no reply.
+        """
+        failures: list[Exception] = []
+
+        def requests() -> Iterator[pb.RecordEventsRequest]:
+            try:
+                for batch in batches:
+                    yield pb.RecordEventsRequest(events=[event.to_proto() for event in batch])
+            except (
+                Exception
+            ) as failure:  # gRPC reads this on a thread of its own, and would hide it.
+                failures.append(failure)
+
+        replies = self._stub.StreamEvents(requests())
+        try:
+            yield from (from_proto(Written, reply) for reply in replies)
+        except grpc.RpcError as error:
+            raise TiderankError(error.code().name, error.details() or "") from None
+        finally:
+            replies.cancel()
+        if failures:
+            raise failures[0]
+
+    def list_events(self) -> Iterator[Event]:
+        """Every stored event, user by user."""
+        for reply in self._pages(self._stub.ListEvents, pb.ListEventsRequest()):
+            yield from map(Event.from_proto, reply.events)
+
+    def list_items(self) -> Iterator[Item]:
+        for reply in self._pages(self._stub.ListItems, pb.ListItemsRequest()):
+            yield from map(Item.from_proto, reply.items)
+
+    def get_item(self, item_id: str) -> Item:
+        return Item.from_proto(self._call(self._stub.GetItem, pb.GetItemRequest(item_id=item_id)))
+
+    def delete_item(self, item_id: str) -> None:
+        self._call(self._stub.DeleteItem, pb.DeleteItemRequest(item_id=item_id))
+
+    def history(self, user_id: str, limit: int | None = None) -> list[Event]:
+        """Newest first."""
+        request = pb.GetHistoryRequest(user_id=user_id, page_size=min(limit or BATCH, BATCH))
+        pages = self._pages(self._stub.GetHistory, request)
+        return list(islice((Event.from_proto(e) for reply in pages for e in reply.events), limit))
+
+    def merge_user(self, *, visitor_id: str, user_id: str) -> None:
+        self._call(
+            self._stub.MergeUser, pb.MergeUserRequest(visitor_id=visitor_id, user_id=user_id)
+        )
+
+    def delete_user(self, user_id: str) -> None:
+        self._call(self._stub.DeleteUser, pb.DeleteUserRequest(user_id=user_id))
+
     def recommend(
         self,
         user_id: str = "",
         k: int = 10,
         *,
         recent_item_ids: Sequence[str] = (),
-        filter: Filter | None = None,
-        include_seen: bool = False,
+        **options: Unpack[ListOptions],
     ) -> Recommendations:
-        request = pb.RecommendRequest(
-            user_id=user_id,
-            recent_item_ids=listed("recent_item_ids", recent_item_ids),
-            k=k,
-            filter=filter.to_proto() if filter else None,
-            include_seen=include_seen,
+        fields = request_fields(user_id=user_id, k=k, recent_item_ids=recent_item_ids, **options)
+        return self._list(self._stub.Recommend, pb.RecommendRequest(**fields))
+
+    def batch_recommend(
+        self, user_ids: Sequence[str], k: int = 10, **options: Unpack[ListOptions]
+    ) -> list[Recommendations]:
+        """One list for each of any number of users."""
+        fields = request_fields(k=k, **options)
+        requests = (pb.RecommendRequest(user_id=u, **fields) for u in listed("user_ids", user_ids))
+        return [
+            from_proto(Recommendations, reply)
+            for batch in _batches(requests, min(BATCH, _ITEMS_PER_BATCH_CALL // max(k, 1)))
+            for reply in self._call(
+                self._stub.BatchRecommend, pb.BatchRecommendRequest(requests=batch)
+            ).lists
+        ]
+
+    def similar_items(
+        self,
+        item_ids: str | Sequence[str],
+        k: int = 10,
+        *,
+        user_id: str = "",
+        **options: Unpack[ListOptions],
+    ) -> Recommendations:
+        """To one item, or to a basket."""
+        basket = [item_ids] if isinstance(item_ids, str) else item_ids
+        fields = request_fields(item_ids=basket, k=k, user_id=user_id, **options)
+        return self._list(self._stub.SimilarItems, pb.SimilarItemsRequest(**fields))
+
+    def trending(
+        self,
+        k: int = 10,
+        *,
+        user_id: str = "",
+        half_life: Span | None = None,
+        **options: Unpack[ListOptions],
+    ) -> Recommendations:
+        fields = request_fields(k=k, user_id=user_id, half_life=half_life, **options)
+        return self._list(self._stub.Trending, pb.TrendingRequest(**fields))
+
+    def rank_items(
+        self,
+        user_id: str,
+        item_ids: Sequence[str],
+        *,
+        recent_item_ids: Sequence[str] = (),
+        boosts: Sequence[Boost] = (),
+        diversity: Diversity | None = None,
+        include_attributes: bool = False,
+    ) -> Recommendations:
+        fields = request_fields(
+            item_ids=item_ids, recent_item_ids=recent_item_ids, boosts=boosts, diversity=diversity
         )
-        reply = self._call(self._stub.Recommend, request)
-        items = [ScoredItem(item.item_id, item.score, item.title) for item in reply.items]
-        return Recommendations(items, reply.model_version)
+        request = pb.RankItemsRequest(
+            user_id=user_id, include_attributes=include_attributes, **fields
+        )
+        return self._list(self._stub.RankItems, request)
+
+    def explain(
+        self,
+        user_id: str,
+        item_id: str,
+        *,
+        recent_item_ids: Sequence[str] = (),
+        **rules: Unpack[Rules],
+    ) -> Explanation:
+        fields = request_fields(recent_item_ids=recent_item_ids, **rules)
+        request = pb.ExplainRequest(user_id=user_id, item_id=item_id, **fields)
+        return from_proto(Explanation, self._call(self._stub.Explain, request))
 
     def status(self, mark: str = "") -> Status:
         """With the `mark` of an earlier status, only writes before that count as pending."""
-        reply = self._call(self._stub.GetStatus, pb.GetStatusRequest(mark=mark))
-        values = {field.name: getattr(reply, field.name) for field in fields(Status)}
-        values["event_types"] = dict(sorted(reply.event_types.items()))
-        values["gpu_problems"] = dict(sorted(reply.gpu_problems.items()))
-        return Status(**values)
+        return from_proto(Status, self._call(self._stub.GetStatus, pb.GetStatusRequest(mark=mark)))
 
     def wait_until_learned(
         self, timeout: float | None = None, on_status: Callable[[Status], None] | None = None
@@ -130,6 +243,16 @@ class Client:
             time.sleep(0.1)
             status = self.status(mark)
         return status
+
+    def _list(self, method: Any, request: Any) -> Recommendations:
+        return from_proto(Recommendations, self._call(method, request))
+
+    def _pages(self, method: Any, request: Any) -> Iterator[Any]:
+        while True:
+            yield (reply := self._call(method, request))
+            if not reply.next_page_token:
+                return
+            request.page_token = reply.next_page_token
 
     def _write(self, entries: Iterable[Entry], send: Callable[[list[Entry]], Any]) -> Written:
         written, sent = Written(), 0
@@ -157,12 +280,12 @@ class Client:
             pause = min(2 * pause, 1)
 
 
-def _batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
+def _batches(entries: Iterable[Entry], most: int = BATCH) -> Iterator[list[Entry]]:
     batch: list[Entry] = []
     size = 0
     for entry in entries:
         entry_size = entry.ByteSize()
-        if batch and (len(batch) == BATCH or size + entry_size > _BATCH_BYTES):
+        if batch and (len(batch) >= most or size + entry_size > _BATCH_BYTES):
             yield batch
             batch, size = [], 0
         batch.append(entry)

@@ -1,42 +1,96 @@
 """Event and item files, read into what the client sends."""
 
-import re
-from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from datetime import UTC, datetime
+import hashlib
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
+from . import cells
+from .cells import AmbiguousError, DateOrder, DecimalMark
+from .columns import Columns, FileError
+from .csv_records import BadRow
 from .messages import Event, Item
-from .table import BadRow, FileError, Table
+from .table import Cells, Table
 
 UNKNOWN_TIME = 0.0  # The API's word for it is the epoch itself.
 
-_ITEM_ID = ("item", "product_id", "movie_id")
-_EVENT_COLUMNS = {
-    "user_id": ("user", "customer_id"),
-    "item_id": _ITEM_ID,
-    "type": ("event_type", "event"),
-    "time": ("timestamp", "event_time", "datetime", "date", "created_at"),
-    "event_id": (),
-}
-_ITEM_COLUMNS = {"item_id": _ITEM_ID, "title": (), "tags": ("genres",), "hidden": ()}
-
-_EPOCH_NUMBER = re.compile(r"[0-9]{1,19}(\.[0-9]+)?")
-_COMPACT_DATE = re.compile(r"(19|20)[0-9]{2}[01][0-9][0-3][0-9]([0-9]{4}|[0-9]{6})?")
-_SPREADSHEET_DAYS = (32_874, 54_789)  # 1990 to 2050, as Excel counts.
-_TRUTHS = {"": None, "true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_ITEM_ID = ("product_id", "movie_id", "article_id")
+_LESS_LIKELY_ITEM_ID = ("item", "product", "sku")
+_EVENT_COLUMNS = Columns(
+    {
+        "user_id": (),
+        "item_id": (),
+        "type": ("event_type", "feedback_type"),
+        "time": ("timestamp", "event_time", "datetime", "date"),
+        "event_id": (),
+    },
+    required=("user_id", "item_id"),
+    last_resorts={
+        "user_id": ("user", "customer_id", "visitor_id"),
+        "item_id": (*_ITEM_ID, *_LESS_LIKELY_ITEM_ID),
+        "type": ("event", "action"),
+        "time": ("created_at", "ts"),
+    },
+)
+_ITEM_COLUMNS = Columns(
+    {
+        "item_id": (),
+        "title": (),
+        "description": (),
+        "tags": (
+            "genres",
+            "genre",
+            "categories",
+            "category",
+            "labels",
+            "category_l1",
+            "category_l2",
+            "category_l3",
+        ),
+        "tags.brand": ("brand",),
+        "numbers": (),
+        "numbers.price": ("price",),
+        "hidden": ("is_hidden",),
+        "available_from": (),
+        "available_until": (),
+        "missing": (),
+        "deleted": (),
+    },
+    required=("item_id",),
+    last_resorts={
+        "item_id": (*_ITEM_ID, *_LESS_LIKELY_ITEM_ID, "id"),
+        "title": ("name", "product_name", "headline"),
+        "description": ("comment",),
+    },
+    families=("tags", "numbers"),
+)
+_WINDOW = ("available_from", "available_until")
+_DESCRIPTION_AS_TITLE = 200  # Characters.
 
 Entry = TypeVar("Entry", Event, Item)
 
 
 @dataclass(frozen=True)
+class Dialect:
+    """What a file cannot say of itself."""
+
+    columns: Sequence[tuple[str, str]] = ()  # Pairs of a meaning and a column's name.
+    date_order: DateOrder | None = None
+    decimal_mark: DecimalMark | None = None
+    default_type: str = "view"
+
+
 class Entries(Generic[Entry]):
     """Yields each row as (line, entry), or as a BadRow that says why it is none."""
 
-    table: Table
-    _convert: Callable[[dict[str, str]], Entry]
+    def __init__(self, path: Path, columns: Columns, dialect: Dialect) -> None:
+        self.table = Table(path, replace(columns, chosen=dialect.columns))
+        self._dialect = dialect
+        self._has_read_a_time = False
 
     def __iter__(self) -> Iterator[tuple[int, Entry] | BadRow]:
         for row in self.table:
@@ -44,72 +98,130 @@ class Entries(Generic[Entry]):
                 yield row
                 continue
             try:
-                yield row[0], self._convert(row[1])
+                yield row[0], self._entry(row[1])
             except ValueError as error:
                 yield BadRow(row[0], str(error))
 
+    def _entry(self, row: Cells) -> Entry:
+        raise NotImplementedError
 
-def read_events(path: Path) -> Entries[Event]:
-    occurrences: Counter[int] = Counter()
-    first_time = UNKNOWN_TIME
+    def _time(self, row: Cells, column: str) -> float | None:
+        """A doubt about the file's first time is one about the file."""
+        try:
+            time = cells.seconds(column, row.get(column), lambda: self._date_order)
+            if time and not self._has_read_a_time and cells.looks_like_spreadsheet_days(time):
+                raise AmbiguousError(
+                    f"times such as {row[column]} look like a spreadsheet's day numbers; format "
+                    "the column as YYYY-MM-DD HH:MM:SS and save it again"
+                )
+        except AmbiguousError as error:
+            raise (
+                error if self._has_read_a_time else FileError(f"{self.table.path}: {error}")
+            ) from None
+        self._has_read_a_time |= bool(time)
+        return time
 
-    def event(cells: dict[str, str]) -> Event:
-        nonlocal first_time
-        key = _filled(cells, "user_id"), _filled(cells, "item_id"), cells.get("type") or "view"
-        time, event_id = _time(cells.get("time", "")), cells.get("event_id", "")
-        first_time = first_time or time
-        if _SPREADSHEET_DAYS[0] < first_time < _SPREADSHEET_DAYS[1]:
-            raise FileError(
-                f"{path} has times such as {cells['time']}, which look like a spreadsheet's day "
-                "numbers; format the column as YYYY-MM-DD HH:MM:SS and save it again"
-            )
-        if time == UNKNOWN_TIME and not event_id:
+    @cached_property
+    def _date_order(self) -> DateOrder | None:
+        """One date such as 31/01/2024, anywhere in the file, settles it for all."""
+        if (
+            self._dialect.date_order or not self.table.path.is_file()
+        ):  # A pipe cannot be read twice.
+            return self._dialect.date_order
+        rows = (
+            row[1]
+            for row in Table(self.table.path, self.table.columns)
+            if not isinstance(row, BadRow)
+        )
+        orders = (
+            cells.evident_order(row.get(column)) for row in rows for column in ("time", *_WINDOW)
+        )
+        return next((order for order in orders if order), None)
+
+
+class _Events(Entries[Event]):
+    def __iter__(self) -> Iterator[tuple[int, Event] | BadRow]:
+        # A nameless database spills to a temporary file, so memory does not grow with the rows.
+        with closing(sqlite3.connect("")) as self._counts:
+            self._counts.execute("PRAGMA cache_size = -32768")
+            self._counts.execute("CREATE TABLE seen (row INTEGER PRIMARY KEY, count INTEGER)")
+            yield from super().__iter__()
+
+    def _entry(self, row: Cells) -> Event:
+        event_type = cells.text("type", row.get("type")) or self._dialect.default_type
+        key = _filled(row, "user_id"), _filled(row, "item_id"), event_type.lower()
+        time, event_id = self._time(row, "time"), cells.text("event_id", row.get("event_id"))
+        if time is None and not event_id:
             # Equal rows are separate events, yet a second import must give them the same ids.
-            occurrences[hash(key)] += 1
-            event_id = f"occurrence-{occurrences[hash(key)]}"
-        return Event(*key, time, event_id)
+            event_id = f"occurrence-{self._occurrence(key)}"
+        return Event(*key, time or UNKNOWN_TIME, event_id)
 
-    return Entries(Table(path, _EVENT_COLUMNS, ("user_id", "item_id")), event)
-
-
-def read_items(path: Path) -> Entries[Item]:
-    return Entries(Table(path, _ITEM_COLUMNS, ("item_id",)), _item)
-
-
-def _item(cells: dict[str, str]) -> Item:
-    hidden = cells.get("hidden", "")
-    if hidden.lower() not in _TRUTHS:
-        raise ValueError(f"hidden is {hidden[:40]!r}; write true or false")
-    tags = None
-    if "tags" in cells:
-        tags = [tag.strip() for tag in cells["tags"].split("|") if tag.strip()]
-    return Item(
-        _filled(cells, "item_id"), cells.get("title") or None, tags, _TRUTHS[hidden.lower()]
-    )
+    def _occurrence(self, key: tuple[str, ...]) -> int:
+        digest = hashlib.blake2b(ascii(key).encode(), digest_size=8).digest()
+        counting = (
+            "INSERT INTO seen VALUES (?, 1) "
+            "ON CONFLICT (row) DO UPDATE SET count = count + 1 RETURNING count"
+        )
+        return self._counts.execute(counting, [int.from_bytes(digest, signed=True)]).fetchone()[0]
 
 
-def _filled(cells: dict[str, str], column: str) -> str:
-    if not cells[column]:
+class _Items(Entries[Item]):
+    def _entry(self, row: Cells) -> Item:
+        description = cells.text("description", row.get("description"))[:_DESCRIPTION_AS_TITLE]
+        tags, numbers = self._attributes(row)
+        return Item(
+            _filled(row, "item_id"),
+            title=cells.text("title", row["title"]) or None
+            if "title" in row
+            else description or None,
+            tags=tags,
+            hidden=cells.truth("hidden", row.get("hidden")),
+            numbers=numbers,
+            **{column: self._time(row, column) or 0 for column in _WINDOW if column in row},
+            missing=cells.truth("missing", row.get("missing")),
+            deleted=bool(cells.truth("deleted", row.get("deleted"))),
+        )
+
+    def _attributes(self, row: Cells) -> tuple[list[str] | None, dict[str, float | None]]:
+        """An object among the tags, as Gorse's labels may be, holds named tags and numbers."""
+        named = row.get("numbers") or {}
+        if not isinstance(named, dict):
+            raise ValueError('numbers must be an object, such as {"price": 9.5}')
+        lists = [("", value) for value in row.get("tags", ()) if not isinstance(value, dict)]
+        for labels in (value for value in row.get("tags", ()) if isinstance(value, dict)):
+            named = named | {n: v for n, v in labels.items() if type(v) in (int, float)}
+            lists += [(f"{n}:", v) for n, v in labels.items() if _is_text(v)]
+        for meaning, value in row.items():
+            family, _, name = meaning.partition(".")
+            if family == "tags" and name:
+                lists.append((f"{name}:", value))
+            elif family == "numbers" and name:
+                named = named | {name: value}
+        tags = [prefix + tag for prefix, value in lists for tag in _listed(value)]
+        mark, commas_are_usual = self._dialect.decimal_mark, self.table.separator == ";"
+        numbers = {n: cells.number(n, value, mark, commas_are_usual) for n, value in named.items()}
+        return tags if lists or "tags" in row else None, numbers
+
+
+def read_events(path: Path, dialect: Dialect | None = None) -> Entries[Event]:
+    return _Events(path, _EVENT_COLUMNS, dialect or Dialect())
+
+
+def read_items(path: Path, dialect: Dialect | None = None) -> Entries[Item]:
+    return _Items(path, _ITEM_COLUMNS, dialect or Dialect())
+
+
+def _filled(row: Cells, column: str) -> str:
+    if not (value := cells.text(column, row.get(column))):
         raise ValueError(f"{column} is empty")
-    return cells[column]
+    return value
 
 
-def _time(text: str) -> float:
-    """Epoch seconds. A date without a zone is in UTC, so that every machine reads it alike."""
-    if not text:
-        return UNKNOWN_TIME
-    if _COMPACT_DATE.fullmatch(text):
-        raise ValueError(f"time {text} may be a date or an epoch number; write it as YYYY-MM-DD")
-    if _EPOCH_NUMBER.fullmatch(text):
-        seconds = float(text)
-        while seconds >= 1e11:  # As seconds, the year 5138: these are milliseconds or finer.
-            seconds /= 1000
-        return seconds
-    try:
-        moment = datetime.fromisoformat(text.removesuffix(" UTC").replace("/", "-"))
-    except ValueError:
-        raise ValueError(
-            f"time {text[:40]!r} must be epoch seconds or milliseconds, or start with the year, as "
-            "in 2024-01-31 18:05:00; other orders of day and month are ambiguous"
-        ) from None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+def _is_text(value: Any) -> bool:
+    return all(isinstance(entry, str) for entry in (value if isinstance(value, list) else [value]))
+
+
+def _listed(value: Any) -> list[str]:
+    if isinstance(value, list):
+        return [tag for entry in value if (tag := cells.text("tags", entry))]
+    return [tag.strip() for tag in cells.text("tags", value).split("|") if tag.strip()]

@@ -1,11 +1,15 @@
-"""What the client sends and gets back. `recommender.proto` describes every field."""
+"""What the client sends. `recommender.proto` describes every field."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
+from typing import Any, Self, TypedDict
 
 from ..protos.v1 import recommender_pb2 as pb
+
+Time = datetime | float  # A number is epoch seconds.
+Span = timedelta | float  # A number is seconds.
 
 
 @dataclass(frozen=True)
@@ -13,8 +17,9 @@ class Event:
     user_id: str
     item_id: str
     type: str = "view"
-    time: datetime | float | None = None  # A number is epoch seconds; None, the time of arrival.
+    time: Time | None = None  # None is the time of arrival.
     event_id: str = ""
+    recommendation_id: str = ""
 
     def __post_init__(self) -> None:
         # Stamped once, here, so that this object counts once however often it is sent.
@@ -22,34 +27,62 @@ class Event:
             object.__setattr__(self, "event_id", uuid.uuid4().hex)
 
     def to_proto(self) -> pb.Event:
-        event = pb.Event(
-            user_id=self.user_id, item_id=self.item_id, type=self.type, event_id=self.event_id
-        )
-        if self.time is not None:
-            seconds = self.time.timestamp() if isinstance(self.time, datetime) else self.time
-            event.time.seconds, microseconds = divmod(round(seconds * 10**6), 10**6)
-            event.time.nanos = microseconds * 1000
-        return event
+        fields: dict[str, Any] = vars(self) | {"time": seconds_and_nanos(self.time)}
+        return pb.Event(**fields)
+
+    @classmethod
+    def from_proto(cls, event: pb.Event) -> Self:
+        time = event.time.ToMicroseconds() / 1e6
+        return cls(event.user_id, event.item_id, event.type, time, event.event_id)
 
 
 @dataclass(frozen=True)
 class Item:
-    """A field that is None keeps its stored value."""
+    """A field that is None keeps its stored value. A number that is None is removed."""
 
     item_id: str
     title: str | None = None
     tags: Sequence[str] | None = None
     hidden: bool | None = None
+    numbers: Mapping[str, float | None] = field(default_factory=dict)
+    available_from: Time | None = None  # 0 removes the limit.
+    available_until: Time | None = None
+    missing: bool | None = None
+    deleted: bool = False
 
     def to_proto(self) -> pb.Item:
         tags = None if self.tags is None else listed("tags", self.tags)
-        return pb.Item(
-            item_id=self.item_id,
-            title=self.title,
-            tags=tags,
-            clear_tags=tags == [],
-            hidden=self.hidden,
+        converted = {
+            "tags": tags,
+            "clear_tags": tags == [],
+            "numbers": {name: value for name, value in self.numbers.items() if value is not None},
+            "clear_numbers": [name for name, value in self.numbers.items() if value is None],
+            "available_from": seconds_and_nanos(self.available_from),
+            "available_until": seconds_and_nanos(self.available_until),
+        }
+        return pb.Item(**vars(self) | converted)
+
+    @classmethod
+    def from_proto(cls, item: pb.Item) -> Self:
+        window = (t.ToMicroseconds() / 1e6 for t in (item.available_from, item.available_until))
+        numbers = dict(sorted(item.numbers.items()))
+        return cls(
+            item.item_id,
+            item.title,
+            list(item.tags),
+            item.hidden,
+            numbers,
+            *window,
+            missing=item.missing,
+            deleted=item.deleted,
         )
+
+
+@dataclass(frozen=True)
+class Range:
+    name: str
+    min: float | None = None
+    max: float | None = None
 
 
 @dataclass(frozen=True)
@@ -61,63 +94,67 @@ class Filter:
     no_tags: Sequence[str] = ()
     only_item_ids: Sequence[str] = ()
     exclude_item_ids: Sequence[str] = ()
-
-    def to_proto(self) -> pb.Filter:
-        return pb.Filter(**{name: listed(name, values) for name, values in vars(self).items()})
+    ranges: Sequence[Range] = ()
 
 
 @dataclass(frozen=True)
-class Rejection:
-    index: int
-    reason: str
-
-
-@dataclass
-class Written:
-    accepted: int = 0
-    duplicates: int = 0
-    rejected: list[Rejection] = field(default_factory=list)
+class Seen:
+    type: str = ""
+    within: Span | None = None
 
 
 @dataclass(frozen=True)
-class ScoredItem:
-    item_id: str
-    score: float
-    title: str
+class Boost:
+    amount: float
+    tag: str = ""
+    item_id: str = ""
 
 
 @dataclass(frozen=True)
-class Recommendations:
-    items: list[ScoredItem]
-    model_version: int
-
-    @property
-    def item_ids(self) -> list[str]:
-        return [item.item_id for item in self.items]
+class Diversity:
+    max_per_tag: int
+    tag_prefix: str = ""
 
 
-@dataclass(frozen=True)
-class Status:
-    events: int
-    users: int
-    items: int
-    pending_events: int
-    pending_items: int
-    training_state: str
-    training_error: str
-    model_version: int
-    index_version: int
-    event_types: dict[str, int]
-    durability: str
-    mark: str
-    live_ndcg: float
-    trending_ndcg: float
-    live_scored: int
-    training_device: str
-    gpu_problems: dict[str, str]
+class Rules(TypedDict, total=False):
+    filter: Filter | None
+    include_seen: bool
+    seen: Sequence[Seen]
+    boosts: Sequence[Boost]
+
+
+class ListOptions(Rules, total=False):
+    diversity: Diversity | None
+    explore_share: float
+    page_token: str
+    include_attributes: bool
+
+
+def request_fields(**fields: Any) -> dict[str, Any]:
+    """These arguments in the form that a protobuf constructor takes."""
+    return {name: _plain(name, value) for name, value in fields.items()}
+
+
+def seconds_and_nanos(value: Time | Span | None) -> dict[str, int] | None:
+    if value is None:
+        return None
+    if isinstance(value, datetime | timedelta):
+        value = value.timestamp() if isinstance(value, datetime) else value.total_seconds()
+    seconds, microseconds = divmod(round(value * 10**6), 10**6)
+    return {"seconds": seconds, "nanos": microseconds * 1000}
 
 
 def listed(name: str, values: Sequence[str]) -> list[str]:
     if isinstance(values, str):  # It would pass as a sequence of letters.
         raise TypeError(f"{name} takes a list of strings, not one string")
     return list(values)
+
+
+def _plain(name: str, value: Any) -> Any:
+    if isinstance(value, Filter | Range | Seen | Boost | Diversity):
+        return request_fields(**vars(value))
+    if name in ("within", "half_life"):
+        return seconds_and_nanos(value)
+    if name in ("ranges", "seen", "boosts"):
+        return [_plain("", entry) for entry in value]
+    return listed(name, value) if name.endswith(("_ids", "_tags")) else value

@@ -1,48 +1,38 @@
-"""Rows of a CSV file, plain or gzipped, each with its line number."""
+"""The rows of a CSV, TSV, JSON Lines or Parquet file, plain or gzipped, in bounded memory."""
 
-import csv
 import gzip
 import io
+import json
 import re
 import zlib
-from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from itertools import chain, islice
 from pathlib import Path
-from typing import BinaryIO, TextIO
+from typing import Any, BinaryIO, TextIO
 
-_SEPARATORS = ",;\t|"
+from . import csv_records
+from .columns import Columns, FileError
+from .csv_records import BadRow
+
+JSON_LINES = (".jsonl", ".ndjson", ".json")
 _HEADER_WITHIN_LINES = 20
-_UNDECODED = re.compile("[\udc80-\udcff]")
+_LONGEST_LINE = 4 * 2**20
+_UNDECODED = re.compile("[\ud800-\udfff]")
 
-
-class FileError(Exception):
-    """The file as a whole cannot be read."""
-
-
-@dataclass(frozen=True)
-class BadRow:
-    line: int
-    reason: str
-
-
-Row = tuple[int, dict[str, str]]
+Cells = dict[str, Any]  # By meaning. Text from CSV; the other formats have types of their own.
+Row = tuple[int, Cells]
 
 
 class Table:
-    """Reads the wanted columns of a file as text. `columns` maps each to the names it may bear."""
+    """Yields each row with its line, which in Parquet is its number from 1."""
 
-    def __init__(
-        self, path: Path, columns: Mapping[str, Sequence[str]], required: Sequence[str]
-    ) -> None:
+    def __init__(self, path: Path, columns: Columns) -> None:
         self.path = path
-        self.ignored_columns: list[str] = []
+        self.columns = columns
+        self.ignored_columns: dict[str, None] = {}
+        self.separator = ""
         self._file: BinaryIO | None = None
-        self._required = required
-        self._meanings = {
-            _plain(name): column for column, names in columns.items() for name in (column, *names)
-        }
 
     @property
     def bytes_read(self) -> int:
@@ -52,92 +42,141 @@ class Table:
     def __iter__(self) -> Iterator[Row | BadRow]:
         try:
             with self.path.open("rb") as self._file:
-                zipped = self.path.suffix.lower() == ".gz"
-                content = gzip.GzipFile(fileobj=self._file) if zipped else self._file
-                yield from self._rows(io.TextIOWrapper(content, "utf-8-sig", "surrogateescape"))
+                content: Any = (
+                    gzip.GzipFile(fileobj=self._file) if is_gzipped(self.path) else self._file
+                )
+                if (suffix := format_suffix(self.path)) == ".parquet":
+                    yield from self._parquet(content)
+                    return
+                text = io.TextIOWrapper(content, "utf-8-sig", "surrogateescape")
+                yield from self._json_lines(text) if suffix in JSON_LINES else self._csv(text)
         except (OSError, EOFError, zlib.error) as error:
             reason = getattr(error, "strerror", None) or error
             raise FileError(f"Cannot read {self.path}: {reason}") from error
 
-    def _rows(self, text: TextIO) -> Iterator[Row | BadRow]:
-        line, separator, header = self._header(text)
-        places = self._places(header)
-        for record in _records(text, separator, line + 1):
-            if isinstance(record, BadRow):
-                yield record
-                continue
-            line, cells = record
-            if not any(cells) or cells == header:  # Files that were joined repeat their header.
-                continue
-            if any(cells[len(header) :]):
-                reason = f"{len(cells)} cells under {len(header)} columns; quote any {separator!r}"
-                yield BadRow(line, reason)
-            elif any(header[len(cells) :]):
-                yield BadRow(line, f"only {len(cells)} cells under {len(header)} columns")
-            else:
-                row = {column: cells[place] for column, place in places.items()}
-                if _UNDECODED.search("".join(row.values())):
-                    yield BadRow(line, "the text is not UTF-8; save the file as CSV in UTF-8")
-                else:
-                    yield line, row
+    def _csv(self, text: TextIO) -> Iterator[Row | BadRow]:
+        """The header is the first line that names the required columns. It tells the separator."""
+        tried: list[list[str]] = []
+        for line, content in enumerate(islice(_lines(text), _HEADER_WITHIN_LINES), 1):
+            for separator in csv_records.SEPARATORS:
+                tried.append(header := csv_records.cells_of(content, separator))
+                if not self.columns.lacking(header):
+                    self.separator, pick = separator, self._picker(header)
+                    for row in csv_records.rows(text, separator, header, line + 1):
+                        yield row if isinstance(row, BadRow) else _checked(row[0], pick(row[1]))
+                    return
+        raise self._no_header(tried, "as CSV in UTF-8")
 
-    def _header(self, text: TextIO) -> tuple[int, str, list[str]]:
-        """The first line that names the required columns. It also tells the separator."""
-        first = ""
-        for line, content in enumerate(islice(text, _HEADER_WITHIN_LINES), 1):
-            first = first or content.strip()
-            readings = {s: next(csv.reader([content[:10_000]], delimiter=s)) for s in _SEPARATORS}
-            for separator, cells in readings.items():
-                if {self._meanings.get(_plain(cell)) for cell in cells} >= set(self._required):
-                    return line, separator, [cell.strip() for cell in cells]
-        found = f"it begins {first[:80]!a}" if first else "it is empty"
-        raise FileError(
-            f"{self.path} needs a header with {' and '.join(self._required)}, "
-            f"as CSV in UTF-8, but {found}"
-        )
+    def _json_lines(self, text: TextIO) -> Iterator[Row | BadRow]:
+        @lru_cache(256)
+        def picker(keys: tuple[str, ...]) -> Callable[[Sequence[Any]], Cells]:
+            return self._picker(keys)
 
-    def _places(self, header: list[str]) -> dict[str, int]:
-        places: dict[str, int] = {}
-        self.ignored_columns = []
-        for place, name in enumerate(header):
-            column = self._meanings.get(_plain(name))
-            if column in places:
-                raise FileError(
-                    f"{self.path} has two columns for {column}, {header[places[column]]!r} and "
-                    f"{name!r}; rename one"
-                )
-            if column:
-                places[column] = place
-            elif name:
-                self.ignored_columns.append(name)
-        return places
+        rows = (_json_object(n, line) for n, line in enumerate(_lines(text), 1) if line.strip())
+        first = list(islice(rows, _HEADER_WITHIN_LINES))
+        tried = [list(row[1]) for row in first if not isinstance(row, BadRow)]
+        if first and all(map(self.columns.lacking, tried)):
+            raise self._no_header(tried, "as one JSON object on each line, in UTF-8")
+        for row in chain(first, rows):
+            yield (
+                row
+                if isinstance(row, BadRow)
+                else _checked(row[0], picker(tuple(row[1]))([*row[1].values()]))
+            )
 
+    def _parquet(self, content: BinaryIO) -> Iterator[Row | BadRow]:
+        import pyarrow.parquet  # It takes a while to load.
 
-def _plain(name: str) -> str:
-    return re.sub(r'[\s_"-]', "", name).lower()
-
-
-def _records(text: TextIO, separator: str, line: int) -> Iterator[tuple[int, list[str]] | BadRow]:
-    """A stray quote swallows the lines after it, so after an error those are read again."""
-    again: deque[str] = deque()
-    taken: list[str] = []
-
-    def next_line() -> str:
-        taken.append(again.popleft() if again else text.readline())
-        return taken[-1]
-
-    while True:
-        reader = csv.reader(
-            iter(next_line, ""), delimiter=separator, skipinitialspace=True, strict=True
-        )
         try:
-            for cells in reader:
-                yield line, [cell.strip() for cell in cells]
-                line += len(taken)
-                taken.clear()
-            return
-        except csv.Error as error:
-            yield BadRow(line, f"a quote is out of place or a cell is too long ({error})")
-            again.extendleft(reversed(taken[1:]))
-            line += 1
-            taken.clear()
+            file = pyarrow.parquet.ParquetFile(content, pre_buffer=False, buffer_size=2**20)
+            if self.columns.lacking(names := file.schema_arrow.names):
+                raise self._no_header([names], "as Parquet")
+            self._picker(names)
+            used = [name for name in names if name not in self.ignored_columns]
+            pick, batches = self._picker(used), file.iter_batches(10_000, columns=used)
+            rows = (
+                row for batch in batches for row in zip(*map(_values, batch.columns), strict=True)
+            )
+            yield from enumerate(map(pick, rows), 1)
+        except (pyarrow.ArrowException, OverflowError, UnicodeError) as error:
+            raise FileError(f"Cannot read {self.path}: {error}") from error
+
+    def _picker(self, header: Sequence[str]) -> Callable[[Sequence[Any]], Cells]:
+        try:
+            self.columns.check_distinct(header)
+        except ValueError as error:
+            raise FileError(f"{self.path} {error}") from None
+        pairs = self.columns.match(header)
+        used = {place for _, place in pairs}
+        if len(self.ignored_columns) < 100:
+            self.ignored_columns |= {
+                n: None for place, n in enumerate(header) if n and place not in used
+            }
+        tags = [place for meaning, place in pairs if meaning == "tags"]
+
+        def pick(values: Sequence[Any]) -> Cells:
+            cells = {meaning: values[place] for meaning, place in pairs}
+            return cells | {"tags": tuple(values[place] for place in tags)} if tags else cells
+
+        return pick
+
+    def _no_header(self, tried: Sequence[Sequence[str]], form: str) -> FileError:
+        widest = [
+            name for name in max(tried, key=lambda names: len(set(names)), default=[]) if name
+        ]
+        found = (
+            f"it has {', '.join(widest)[:200]!a}" if widest else "it is empty or in another form"
+        )
+        return FileError(
+            f"{self.path} needs a header with {' and '.join(self.columns.lacking(widest))}, "
+            f"{form}, but {found}. Name a column as in --column {self.columns.required[0]}=NAME"
+        )
+
+
+def is_gzipped(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+def format_suffix(path: Path) -> str:
+    return (path.with_suffix("") if is_gzipped(path) else path).suffix.lower()
+
+
+def _lines(text: TextIO) -> Iterator[str]:
+    while line := text.readline(_LONGEST_LINE):
+        if len(line) == _LONGEST_LINE:
+            raise OSError(f"a line has over {_LONGEST_LINE:,} characters; put one row on each line")
+        yield line
+
+
+def _json_object(line: int, content: str) -> tuple[int, dict[str, Any]] | BadRow:
+    try:
+        fields = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        return BadRow(line, f"this is not JSON: {getattr(error, 'msg', 'it is too large')}")
+    return (line, fields) if isinstance(fields, dict) else BadRow(line, "this is no JSON object")
+
+
+def _values(column: Any) -> list[Any]:
+    """Python's times end at microseconds, and those of pandas at nanoseconds."""
+    if getattr(column.type, "unit", "") == "ns" and hasattr(column.type, "tz"):
+        column = column.cast("timestamp[us]", safe=False)
+    return column.to_pylist(maps_as_pydicts="lossy")
+
+
+def _checked(line: int, cells: Cells) -> Row | BadRow:
+    if _UNDECODED.search(_all_text([*cells.values()])):
+        return BadRow(line, "the text is not UTF-8; save the file in UTF-8")
+    return line, cells
+
+
+def _all_text(values: list[Any]) -> str:
+    for value in values:  # Grows as it is read, which needs no recursion.
+        if not isinstance(value, str):
+            values += (
+                [*value, *value.values()]
+                if isinstance(value, dict)
+                else value
+                if isinstance(value, list | tuple)
+                else ()
+            )
+    return "".join([value for value in values if isinstance(value, str)])

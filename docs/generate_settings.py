@@ -18,7 +18,7 @@ def print_table(title: str, names: list[str]) -> None:
     print(f"\n## {title}\n\n| setting | default | meaning |\n|---|---|---|")
     for name in names:
         field = Settings.model_fields[name]
-        default = "" if field.default in ("", None) else f"`{field.default}`"
+        default = "" if field.default in ("", None, {}) else f"`{field.default}`"
         choices = ", ".join(f"`{c}`" for c in get_args(field.annotation) if isinstance(c, str))
         meaning = " ".join(field.description.split())
         print(f"| `{name}` | {default} | {meaning}{choices and f' One of {choices}.'} |")

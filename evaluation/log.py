@@ -1,15 +1,17 @@
 """An event log in memory, with ids turned into numbers."""
 
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from ..ranking.arrays import Ints, Mask
 from ..ranking.catalogue import Item
-from ..ranking.events import UNDATED, Events, treatment
+from ..ranking.events import UNDATED, Events
+from ..ranking.treatments import Treatments
 
 
 class EvaluationError(Exception):
@@ -47,6 +49,7 @@ def build_log(
     *,
     predict: str | None = None,
     repeats: bool = False,
+    weights: Mapping[str, float] | None = None,
 ) -> Log:
     """Unless repeats count, only a user's first event on an item is kept: the first of the type
     to predict, and the first of any other."""
@@ -54,10 +57,11 @@ def build_log(
     numbers = {item.item_id: number for number, item in enumerate(catalogue)}
     users: dict[str, int] = {}
     types: dict[str, int] = {}
+    weight = cache(Treatments(weights or {}).weight)
     codes, times = array("q"), array("d")
     for is_test, part in enumerate((rows, test_rows)):
         for row in part:
-            if treatment(row.type).positive:
+            if weight(row.type) > 0:
                 codes.append(users.setdefault(row.user_id, len(users)))
                 codes.append(numbers.setdefault(row.item_id, len(numbers)))
                 codes.extend((types.setdefault(row.type.lower(), len(types)), is_test))
@@ -80,7 +84,12 @@ def build_log(
     by_appearance = by_appearance[_firsts(by_appearance)]
     ids = list(numbers)
     return Log(
-        Events(user, np.argsort(by_appearance)[item], time),
+        Events(
+            user,
+            np.argsort(by_appearance)[item],
+            time,
+            np.array([*map(weight, types)], np.float32)[kind],
+        ),
         wanted,
         is_test == 1,
         [replace(entry, number=number) for number, entry in enumerate(catalogue)],

@@ -1,4 +1,4 @@
-"""Events, histories, and what each type of event means."""
+"""Positive events: one user's, and many users'."""
 
 from dataclasses import dataclass, field
 from typing import Self
@@ -10,25 +10,6 @@ from .arrays import Doubles, Floats, Ints, Mask
 # The time of an event whose age is unknown. It sorts first in a history and never trends.
 UNDATED = 0.0
 MAX_FUTURE_SECONDS = 3600  # How far ahead of ours a sender's clock may run.
-
-DEFAULT_TYPE = "view"
-
-
-@dataclass(frozen=True)
-class Treatment:
-    positive: bool = True  # The model learns that the user wanted the item.
-    seen: bool = True  # The item leaves the user's lists.
-
-
-_TREATMENTS = {
-    "dislike": Treatment(positive=False),
-    "impression": Treatment(positive=False, seen=False),
-}
-
-
-def treatment(event_type: str) -> Treatment:
-    """How events of this type count. Any type without a rule of its own counts as a view."""
-    return _TREATMENTS.get(event_type.lower(), Treatment())
 
 
 @dataclass(frozen=True)

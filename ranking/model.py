@@ -6,12 +6,14 @@ from typing import Self
 
 import numpy as np
 
-from .arrays import Doubles, Floats, Ints, Tensors, largest, with_room
+from .arrays import Doubles, Floats, Ints, Mask, Tensors, largest, with_room
 from .events import History
 from .tower import query
 from .trend import NO_EVENTS, TREND_TERMS, served_counts
 
 _TRENDING_PER_TERM = 32
+_NEW_UNDER_USERS = 5
+_NEW_FADED_TO = 0.9  # What a week leaves of an event at the slowest half-life.
 TOWER = "tower."
 
 
@@ -85,16 +87,39 @@ class Model:
         return query(self._tower, self.vectors, history, self.clock, taste)
 
     def scores(self, query: Floats, items: Ints) -> Floats:
-        """Items that the model has not met get the score of an average item."""
-        scores = np.zeros(len(items), np.float32)
-        met = items < self.size
-        if self.size and not met.all():
-            scores[:] = self.table[:: 1 + self.size // 1024].mean(axis=0) @ query
-        if len(items) * 4 > self.size:  # Scanning the table beats copying this much of it.
-            scores[met] = (self.table @ query)[items[met]]
-        else:
-            scores[met] = self.table[items[met]] @ query
-        return scores
+        if len(items) * 4 <= self.size:
+            return self.rows(items) @ query
+        # Scanning the table beats copying this much of it.
+        return np.append(self.table @ query, self.average_row @ query)[items.clip(max=self.size)]
+
+    def rows(self, items: Ints) -> Floats:
+        """Items that the model has not met get the row of an average item."""
+        if (met := items < self.size).all():
+            return self.table[items]
+        rows = np.tile(self.average_row, (len(items), 1))
+        rows[met] = self.table[items[met]]
+        return rows
+
+    def is_new(self, items: Ints) -> Mask:
+        """Whether each item has no events, or those of a few users in about the last week."""
+        return self._is_new[items.clip(max=self.size)]
+
+    @cached_property
+    def has_events(self) -> Mask:
+        return self._levels[: self.size, -1] > NO_EVENTS
+
+    @cached_property
+    def average_row(self) -> Floats:
+        sample = self.table[:: 1 + self.size // 1024]
+        return sample.sum(axis=0) / max(len(sample), 1)
+
+    @cached_property
+    def _is_new(self) -> Mask:
+        faded, ever = np.expm1(self.table[:, -2:].T)
+        is_fresh = (
+            (ever < _NEW_UNDER_USERS - 0.5) & (faded > _NEW_FADED_TO * ever) & (self.clock > 0)
+        )
+        return np.append(is_fresh | ~self.has_events, True)
 
     @cached_property
     def trending(self) -> Ints:

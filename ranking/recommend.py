@@ -1,5 +1,6 @@
-"""The ranking pipeline, shared by the server and the index checks."""
+"""From a query to the best of the eligible items. Every list and the index checks go through it."""
 
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -26,27 +27,52 @@ class Ranking(NamedTuple):
     scores: Floats
 
 
+@dataclass(frozen=True)
+class Scorer:
+    """Without a model, every item scores its boost alone."""
+
+    model: Model | None
+    index: Search | None
+    query: Floats
+    boosts: Floats | None = None  # By item.
+
+    def scores(self, items: Ints) -> Floats:
+        scores = (
+            self.model.scores(self.query, items) if self.model else np.zeros(len(items), np.float32)
+        )
+        return scores if self.boosts is None else scores + self.boosts[items]
+
+    def best(self, eligible: Mask, k: int) -> Ranking:
+        """The best min(k, eligible) items, each once."""
+        if self.boosts is None:
+            candidates = self._candidates(eligible, k)
+        else:  # The index knows nothing of boosts, so it is only asked about the other items.
+            boosted = eligible & (self.boosts[: len(eligible)] != 0)
+            candidates = np.union1d(
+                self._candidates(eligible & ~boosted, k), np.flatnonzero(boosted)
+            )
+        scores = self.scores(candidates)
+        best = largest(scores, k)
+        return Ranking(candidates[best], scores[best])
+
+    def _candidates(self, eligible: Mask, k: int) -> Ints:
+        model, index = self.model, self.index
+        is_large = np.count_nonzero(eligible) > EXACT_UP_TO
+        if is_large and model and index and index.lineage == model.lineage:
+            found = among(index.search(self.query, 2 * k + _SPARE_CANDIDATES, eligible), eligible)
+            if len(found) >= k:
+                unindexed = index.size + np.flatnonzero(eligible[index.size :])
+                return np.unique(
+                    np.concatenate([found, unindexed, among(model.trending, eligible)])
+                )
+        return np.flatnonzero(eligible)
+
+
 def recommend(
     model: Model | None, index: Search | None, history: History, eligible: Mask, k: int
 ) -> Ranking:
-    """The best min(k, eligible) items, each once."""
-    if model is None:
-        items = np.flatnonzero(eligible)[:k]
-        return Ranking(items, np.zeros(len(items), np.float32))
-    query = model.query(history)
-    candidates = _candidates(model, index, query, eligible, k)
-    scores = model.scores(query, candidates)
-    best = largest(scores, k)
-    return Ranking(candidates[best], scores[best])
-
-
-def _candidates(model: Model, index: Search | None, query: Floats, eligible: Mask, k: int) -> Ints:
-    if index and index.lineage == model.lineage and np.count_nonzero(eligible) > EXACT_UP_TO:
-        found = among(index.search(query, 2 * k + _SPARE_CANDIDATES, eligible), eligible)
-        if len(found) >= k:
-            unindexed = index.size + np.flatnonzero(eligible[index.size :])
-            return np.unique(np.concatenate([found, unindexed, among(model.trending, eligible)]))
-    return np.flatnonzero(eligible)
+    query = model.query(history) if model else np.zeros(0, np.float32)
+    return Scorer(model, index, query).best(eligible, k)
 
 
 def among(items: Ints, eligible: Mask) -> Ints:

@@ -4,16 +4,32 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
+from google.protobuf.message_factory import GetMessageClass
 from grpc import StatusCode
 
 from ..protos.v1 import recommender_pb2 as pb
 from ..store.connection import StoreError, StoreReplacedError
+from ..store.store import Store
+from ..store.users import MergeRefusedError
 from . import metrics
-from .service import Service
-from .validation import InvalidError
+from .events import EventCalls
+from .items import ItemCalls
+from .lists import ListCalls
+from .replica import Replica
+from .status import status
+from .validation import InvalidError, NotFoundError
+
+SERVICE = pb.DESCRIPTOR.services_by_name["Recommender"]
+_CODES = {
+    InvalidError: StatusCode.INVALID_ARGUMENT,
+    NotFoundError: StatusCode.NOT_FOUND,
+    MergeRefusedError: StatusCode.FAILED_PRECONDITION,
+}
 
 log = logging.getLogger(__name__)
 
@@ -26,11 +42,20 @@ class CallError(Exception):
 
 @dataclass(frozen=True)
 class Call:
+    """The handler of a streaming call takes one request of the stream."""
+
     name: str
-    http_method: str
     http_path: str
-    request_type: type[Message]
     handler: Callable[[Any], Message]
+    http_method: str = "POST"
+
+    @cached_property
+    def method(self) -> MethodDescriptor:
+        return SERVICE.methods_by_name[self.name]
+
+    @cached_property
+    def request_type(self) -> type[Message]:
+        return GetMessageClass(self.method.input_type)
 
     def run(self, parse: Callable[[], Message]) -> Message:
         """Parse the request and handle it. Whatever goes wrong comes out as a CallError."""
@@ -46,18 +71,38 @@ class Call:
             metrics.CALL_SECONDS.labels(self.name).observe(time.perf_counter() - started)
 
     def _explained(self, error: Exception) -> CallError:
-        if isinstance(error, InvalidError):
-            return CallError(StatusCode.INVALID_ARGUMENT, str(error))
+        if code := _CODES.get(type(error)):
+            return CallError(code, str(error))
         if isinstance(error, StoreError | StoreReplacedError):
             return CallError(StatusCode.UNAVAILABLE, f"Redis failed; try again. {error}"[:500])
         log.exception("%s failed", self.name)
         return CallError(StatusCode.INTERNAL, "The server failed; its log says why.")
 
 
-def calls(service: Service) -> list[Call]:
+def calls(store: Store, replica: Replica) -> list[Call]:
+    events, items, lists = (
+        EventCalls(store, replica),
+        ItemCalls(store, replica),
+        ListCalls(store, replica),
+    )
     return [
-        Call("RecordEvents", "POST", "/v1/events", pb.RecordEventsRequest, service.record_events),
-        Call("UpsertItems", "POST", "/v1/items", pb.UpsertItemsRequest, service.upsert_items),
-        Call("Recommend", "POST", "/v1/recommend", pb.RecommendRequest, service.recommend),
-        Call("GetStatus", "GET", "/v1/status", pb.GetStatusRequest, service.get_status),
+        Call("RecordEvents", "/v1/events", events.record_events),
+        Call("StreamEvents", "/v1/events/stream", events.record_events),
+        Call("ListEvents", "/v1/events/list", events.list_events),
+        Call("UpsertItems", "/v1/items", items.upsert_items),
+        Call("GetItem", "/v1/items/get", items.get_item),
+        Call("DeleteItem", "/v1/items/delete", items.delete_item),
+        Call("ListItems", "/v1/items/list", items.list_items),
+        Call("GetHistory", "/v1/users/history", events.get_history),
+        Call("MergeUser", "/v1/users/merge", events.merge_user),
+        Call("DeleteUser", "/v1/users/delete", events.delete_user),
+        Call("Recommend", "/v1/recommend", lists.recommend),
+        Call("BatchRecommend", "/v1/recommend/batch", lists.batch_recommend),
+        Call("SimilarItems", "/v1/similar", lists.similar_items),
+        Call("Trending", "/v1/trending", lists.trending),
+        Call("RankItems", "/v1/rank", lists.rank_items),
+        Call("Explain", "/v1/explain", lists.explain),
+        Call(
+            "GetStatus", "/v1/status", lambda request: status(store, replica, request.mark), "GET"
+        ),
     ]

@@ -1,4 +1,4 @@
-"""The HTTP front end: the same calls as JSON, probes and metrics."""
+"""The HTTP front end: the same calls as JSON, the console, probes and metrics."""
 
 import ipaddress
 from collections.abc import Callable
@@ -11,18 +11,20 @@ from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ..store.connection import StoreError, StoreReplacedError
-from . import json_codec
+from . import console, json_codec, openapi
 from .calls import Call, CallError
+from .http_stream import stream_events
 from .validation import MAX_REQUEST_BYTES, InvalidError
 
 _HTTP_STATUS = {
     StatusCode.INVALID_ARGUMENT: 400,
+    StatusCode.FAILED_PRECONDITION: 400,
     StatusCode.PERMISSION_DENIED: 403,
     StatusCode.NOT_FOUND: 404,
     StatusCode.UNIMPLEMENTED: 405,
@@ -50,12 +52,15 @@ def http_app(
         return _error(code, "Use " + ", ".join(f"{c.http_method} {c.http_path}" for c in calls))
 
     routes = [
-        *map(_route, calls),
+        *(_stream_route(call) if call.method.client_streaming else _route(call) for call in calls),
+        *console.routes(),
+        Route("/openapi.json", lambda _: JSONResponse(openapi.document(calls))),
         Route("/healthz", lambda _: PlainTextResponse("alive\n")),
         Route("/readyz", ready),
         Route("/metrics", scrape),
     ]
-    app = Starlette(routes=routes, exception_handlers={HTTPException: no_such_call})
+    handlers = {HTTPException: no_such_call, ClientDisconnect: lambda *_: Response(status_code=400)}
+    app = Starlette(routes=routes, exception_handlers=handlers)
     return _without_foreign_pages(app, is_loopback(host))
 
 
@@ -95,6 +100,16 @@ def _route(call: Call) -> Route:
             if len(body) > MAX_REQUEST_BYTES:
                 break
         return await run_in_threadpool(answer, request, bytes(body))
+
+    return Route(call.http_path, endpoint, methods=[call.http_method])
+
+
+def _stream_route(call: Call) -> Route:
+    async def endpoint(request: Request) -> Response:
+        try:
+            return JSONResponse(json_codec.to_json(await stream_events(call, request.stream())))
+        except CallError as error:
+            return _error(error.code, str(error))
 
     return Route(call.http_path, endpoint, methods=[call.http_method])
 

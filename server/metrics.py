@@ -1,6 +1,13 @@
 """What a worker counts as it serves."""
 
+import secrets
+from typing import Literal, get_args
+
 from prometheus_client import Counter, Histogram
+
+from ..ranking.treatments import DEFAULT_WEIGHTS
+
+ListKind = Literal["recommend", "similar", "trending", "rank"]
 
 CALLS = Counter("tiderank_calls_total", "Calls, by method and status code.", ["method", "code"])
 CALL_SECONDS = Histogram(
@@ -13,8 +20,24 @@ REFRESH_FAILURES = Counter(
     "tiderank_refresh_failures_total", "Failed attempts to load a published model or index."
 )
 _EVENTS = Counter("tiderank_events_total", "Events received, by outcome.", ["outcome"])
+_LISTS = Counter("tiderank_lists_total", "Lists served, by kind.", ["list"])
+_OUTCOMES = Counter(
+    "tiderank_list_events_total", "New events that quote a list's id.", ["list", "type"]
+)
 
 
 def count_events(**outcomes: int) -> None:
     for outcome, count in outcomes.items():
         _EVENTS.labels(outcome).inc(count)
+
+
+def count_list(kind: ListKind) -> str:
+    """Returns the list's id. It names the kind, so that no replica has to remember it."""
+    _LISTS.labels(kind).inc()
+    return f"{kind}-{secrets.token_hex(8)}"
+
+
+def count_outcome(recommendation_id: str, event_type: str) -> None:
+    kind = recommendation_id.partition("-")[0]
+    if kind in get_args(ListKind):  # An imported log may quote another system's ids.
+        _OUTCOMES.labels(kind, event_type if event_type in DEFAULT_WEIGHTS else "other").inc()

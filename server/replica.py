@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 from ..index.checks import gpu_for_searching
 from ..index.search import Index
-from ..ranking.arrays import Ints, Mask
-from ..ranking.catalogue import Catalogue, Filter
+from ..ranking.catalogue import Catalogue
 from ..ranking.model import Model, UnsoundModelError
 from ..ranking.recommend import Search
 from ..store.connection import StoreError
 from ..store.files import UnreadableFileError
+from ..store.histories import Owned
 from ..store.items import ItemChange
 from ..store.store import Store
 from . import metrics
@@ -33,7 +33,7 @@ class Replica:
         self.search: Search | None = None  # The index, or its copy on a GPU.
         self._gpu, self.gpu_problem = gpu_for_searching(search_device)
         self._store = store
-        self._catalogue_lock = threading.Lock()
+        self._catching_up = threading.Lock()
         self._last_complaint = ""
 
     def catch_up(self, version: int | None = None) -> None:
@@ -42,16 +42,19 @@ class Replica:
             version = self._store.items.version(self.catalogue_version)
         if version <= self.catalogue_version:
             return
-        with self._catalogue_lock:
+        with self._catching_up:
             reached = self.catalogue_version
             if version > reached:
                 for reached, item in self._store.items.changes(self.catalogue_version):  # noqa: B007
                     self.catalogue.put(item)
             self.catalogue_version = reached  # Only now: a log read in part may leave holes.
 
-    def eligible(self, rules: Filter, seen: Ints) -> Mask:
-        with self._catalogue_lock:
-            return self.catalogue.eligible(rules, seen)
+    def histories(self, user_ids: Sequence[str]) -> list[Owned]:
+        """These users' records, with the catalogue at least as new as they are."""
+        had = self.catalogue_version
+        found, stamp = self._store.histories.read(user_ids)
+        self.catch_up(self._store.items.version(had, stamp))
+        return found
 
     def item_numbers(self, item_ids: Sequence[str]) -> list[int]:
         """The items' numbers. Those that are new join the catalogue."""

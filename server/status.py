@@ -28,9 +28,9 @@ def status(store: Store, replica: Replica, mark: str = "") -> pb.GetStatusRespon
     problems = head.training_gpu_problem, head.index_gpu_problem, replica.gpu_problem
     gpu_problems = dict(zip(GPU_PATHS, problems, strict=True))
     return pb.GetStatusResponse(
-        events=int(totals.positions.sum()),
+        events=totals.by_type.total(),
         users=totals.users,
-        items=replica.catalogue.size,
+        items=replica.catalogue.undeleted_count(),
         pending_events=int(pending[1:].sum()),
         pending_items=int(pending[0]),
         training_state=head.training_state,
@@ -39,7 +39,9 @@ def status(store: Store, replica: Replica, mark: str = "") -> pb.GetStatusRespon
         gpu_problems={path: problem for path, problem in gpu_problems.items() if problem},
         model_version=model.version if model else 0,
         index_version=index.version if index else 0,
-        event_types={type_names[number]: count for number, count in totals.by_type.items()},
+        event_types={
+            type_names[n]: _event_type(store, type_names[n], c) for n, c in totals.by_type.items()
+        },
         durability=store.connection.durability(),
         live_ndcg=head.live_ndcg,
         trending_ndcg=head.trending_ndcg,
@@ -52,3 +54,10 @@ def _parsed(mark: str) -> Ints:
     if not _MARK.fullmatch(mark):
         raise InvalidError("mark is not one that GetStatus returned")
     return np.array(mark.split("."), np.int64)
+
+
+def _event_type(store: Store, name: str, count: int) -> pb.EventType:
+    treatments = store.types.treatments
+    return pb.EventType(
+        count=count, weight=treatments.weight(name), treatment=treatments.describe(name)
+    )

@@ -1,9 +1,13 @@
 """The limits of the API, and the checks that turn messages into trusted values."""
 
-from collections.abc import Sequence, Sized
+import math
+from collections.abc import Callable, Sequence, Sized
+from typing import TypeVar
+
+from google.protobuf.message import Message
+from google.protobuf.timestamp_pb2 import Timestamp
 
 from ..protos.v1 import recommender_pb2 as pb
-from ..ranking.catalogue import Filter
 from ..ranking.events import MAX_FUTURE_SECONDS
 from ..store.items import ItemChange
 
@@ -12,26 +16,44 @@ MAX_BATCH = 1000
 MAX_ID_BYTES = 256
 MAX_TYPE_BYTES = 64
 MAX_TITLE_BYTES = 1024
-MAX_TAGS = 100
+MAX_TAGS = MAX_NUMBERS = MAX_RULES = 100
 MAX_FILTER_IDS = 10_000
 MAX_RECENT_ITEMS = 1000
-DEFAULT_K, MAX_K = 10, 1000
+MAX_K = 1000
+WINDOW_FIELDS = ("available_from", "available_until")
+_YEAR_10000 = 253_402_300_800
+
+Entry = TypeVar("Entry")
+Checked = TypeVar("Checked")
 
 
 class InvalidError(ValueError):
     """The caller's fault. The message starts with the field's name."""
 
 
-def check_count(field: str, values: Sized, limit: int) -> None:
-    if len(values) > limit:
-        raise InvalidError(f"{field} has {len(values):,} entries; send at most {limit:,} at a time")
+class NotFoundError(Exception):
+    """What the request names is not there."""
+
+
+def sift(
+    field: str, batch: Sequence[Entry], check: Callable[[Entry], Checked]
+) -> tuple[list[Checked], list[pb.Rejection]]:
+    """Part a batch into what passes the check and what does not."""
+    check_count(field, batch, MAX_BATCH)
+    good, rejected = [], []
+    for index, entry in enumerate(batch):
+        try:
+            good.append(check(entry))
+        except InvalidError as error:
+            rejected.append(pb.Rejection(index=index, reason=str(error)))
+    return good, rejected
 
 
 def check_event(event: pb.Event, now: float) -> None:
-    _check_id("user_id", event.user_id)
-    _check_id("item_id", event.item_id)
-    _check_length("type", event.type, MAX_TYPE_BYTES)
-    _check_length("event_id", event.event_id, MAX_ID_BYTES)
+    check_id("user_id", event.user_id)
+    check_id("item_id", event.item_id)
+    check_length("type", event.type, MAX_TYPE_BYTES)
+    check_length("event_id", event.event_id, MAX_ID_BYTES)
     if event.time.seconds > now + MAX_FUTURE_SECONDS:
         raise InvalidError("time is over an hour in the future; check its unit and its time zone")
     if event.time.seconds < 0:
@@ -41,54 +63,76 @@ def check_event(event: pb.Event, now: float) -> None:
 
 
 def item_change(item: pb.Item) -> ItemChange:
-    _check_id("item_id", item.item_id)
-    _check_length("title", item.title, MAX_TITLE_BYTES)
-    _check_ids("tags", item.tags, MAX_TAGS)
+    check_id("item_id", item.item_id)
+    if item.deleted:
+        return ItemChange(item_id=item.item_id, deleted=True)
+    check_length("title", item.title, MAX_TITLE_BYTES)
+    check_ids("tags", item.tags, MAX_TAGS)
     if item.tags and item.clear_tags:
         raise InvalidError("clear_tags cannot go with tags, which replace the old ones anyway")
-    change = ItemChange(item_id=item.item_id)
+    change = ItemChange(item_id=item.item_id, deleted=False, numbers=_numbers(item))
     if item.HasField("title"):
         change["title"] = item.title
-    if item.HasField("hidden"):
-        change["hidden"] = item.hidden
     if item.tags or item.clear_tags:
         change["tags"] = sorted(set(item.tags))
+    if item.HasField("hidden"):
+        change["hidden"] = item.hidden
+    if item.HasField("missing") or change.get("hidden") is False:
+        change["missing"] = item.missing
+    for field in WINDOW_FIELDS:
+        if item.HasField(field):
+            change[field] = _moment(field, getattr(item, field))
+    if 0 < change.get("available_until", 0) < change.get("available_from", 0):
+        raise InvalidError("available_until is before available_from")
     return change
 
 
-def check_visitor(request: pb.RecommendRequest) -> None:
-    if not request.user_id and not request.recent_item_ids:
-        raise InvalidError("user_id is empty; give it (a new visitor's will do) or recent_item_ids")
-    _check_length("user_id", request.user_id, MAX_ID_BYTES)
-    _check_ids("recent_item_ids", request.recent_item_ids, MAX_RECENT_ITEMS)
+def count_or(request: Message, field: str, default: int) -> int:
+    count = getattr(request, field) if request.HasField(field) else default
+    if not 1 <= count <= MAX_K:
+        raise InvalidError(f"{field} is {count}; it must be from 1 to {MAX_K:,}")
+    return count
 
 
-def list_length(request: pb.RecommendRequest) -> int:
-    k = request.k if request.HasField("k") else DEFAULT_K
-    if not 1 <= k <= MAX_K:
-        raise InvalidError(f"k is {k}; it must be from 1 to {MAX_K:,}")
-    return k
+def seconds_or(message: Message, field: str, default: float) -> float:
+    duration = getattr(message, field)
+    seconds = duration.seconds + duration.nanos / 1e9 if message.HasField(field) else default
+    if seconds <= 0:
+        raise InvalidError(f"{field} must be longer than 0 seconds")
+    return seconds
 
 
-def filter_rules(message: pb.Filter) -> Filter:
-    rules = {field.name: list(values) for field, values in message.ListFields()}
-    for name, values in rules.items():
-        _check_ids(f"filter.{name}", values, MAX_TAGS if name.endswith("tags") else MAX_FILTER_IDS)
-    return Filter(**rules)
+def check_count(field: str, values: Sized, limit: int) -> None:
+    if len(values) > limit:
+        raise InvalidError(f"{field} has {len(values):,} entries; send at most {limit:,} at a time")
 
 
-def _check_ids(field: str, values: Sequence[str], limit: int) -> None:
+def check_ids(field: str, values: Sequence[str], limit: int) -> None:
     check_count(field, values, limit)
     for place, value in enumerate(values):
-        _check_id(f"{field}[{place}]", value)
+        check_id(f"{field}[{place}]", value)
 
 
-def _check_id(field: str, value: str) -> None:
+def check_id(field: str, value: str) -> None:
     if not value:
         raise InvalidError(f"{field} is empty")
-    _check_length(field, value, MAX_ID_BYTES)
+    check_length(field, value, MAX_ID_BYTES)
 
 
-def _check_length(field: str, value: str, limit: int) -> None:
+def check_length(field: str, value: str, limit: int) -> None:
     if (size := len(value.encode())) > limit:
         raise InvalidError(f"{field} has {size:,} bytes; the limit is {limit:,}")
+
+
+def _numbers(item: pb.Item) -> dict[str, float | None]:
+    check_ids("numbers", list(item.numbers), MAX_NUMBERS)
+    check_ids("clear_numbers", item.clear_numbers, MAX_NUMBERS)
+    if not all(map(math.isfinite, item.numbers.values())):
+        raise InvalidError("numbers must be finite; name one in clear_numbers to remove it")
+    return {**dict.fromkeys(item.clear_numbers), **item.numbers}
+
+
+def _moment(field: str, time: Timestamp) -> float:
+    if not (0 <= time.seconds < _YEAR_10000 and 0 <= time.nanos < 10**9):
+        raise InvalidError(f"{field} must be from 1970 to the year 9999")
+    return min(time.ToMicroseconds() / 1e6, _YEAR_10000 - 1)

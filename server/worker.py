@@ -12,7 +12,7 @@ from .calls import calls
 from .grpc_front import GrpcFront
 from .http_front import http_app, is_loopback
 from .replica import Replica
-from .service import Service
+from .upkeep import keep_up
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 def serve(
     store: Store,
     search_device: str,
+    impression_seconds: float,
     host: str,
     grpc_address: str,
     http_port: int,
@@ -30,7 +31,7 @@ def serve(
         log.warning("Whoever can reach %s can read and write: there is no authentication.", host)
     replica = Replica(store, search_device)
     replica.refresh()  # Before the ports open, so that a restart never serves an empty model.
-    table = calls(Service(store, replica))
+    table = calls(store, replica)
     app = http_app(table, scrape.registry(store, replica), replica.catch_up, host)
     config = uvicorn.Config(
         app, host, http_port, lifespan="off", log_level="error", timeout_graceful_shutdown=5
@@ -44,6 +45,8 @@ def serve(
             http_thread.join(0.01)
             if not http_thread.is_alive():
                 raise OSError(f"cannot listen on port {http_port}")
+        upkeep = store.users, impression_seconds, stop
+        threading.Thread(target=keep_up, args=upkeep, daemon=True).start()
         on_ready()
         replica.follow(stop)
     finally:

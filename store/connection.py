@@ -42,8 +42,10 @@ class Connection:
         """Keys with one tag share a cluster slot, so that one script may use them together."""
         return f"{self._prefix}:{{{tag}}}:{name}"
 
-    def script(self, name: str) -> Script:
-        return self.redis.register_script((files(__name__.rpartition(".")[0]) / name).read_text())
+    def script(self, *names: str) -> Script:
+        """These files, joined."""
+        folder = files(__name__.rpartition(".")[0])
+        return self.redis.register_script("\n".join((folder / name).read_text() for name in names))
 
     def pipeline(self) -> Any:
         """Commands sent together, whose writes share one fsync."""

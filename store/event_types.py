@@ -4,24 +4,26 @@ from typing import Any
 
 import numpy as np
 
-from ..ranking.arrays import Ints
-from ..ranking.events import DEFAULT_TYPE, Events, History, treatment
+from ..ranking.events import Events
+from ..ranking.past import Past, Types
+from ..ranking.treatments import DEFAULT_WEIGHTS, IMPRESSION, Treatments
 from .connection import Connection
 
 MAX_TYPES = 256
-# Numbered first, so that a client which invents types without end cannot crowd these out.
-_USUAL_TYPES = (DEFAULT_TYPE, "click", "like", "cart", "purchase", "dislike", "impression")
 
 
 class EventTypes:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, treatments: Treatments) -> None:
+        self.treatments = treatments
         self._connection = connection
         self._key = connection.key("catalogue", "types")
         self._number_type = connection.script("number_type.lua")
         self._numbers: dict[str, int] = {}
-        self._names: list[str] = []
-        for name in _USUAL_TYPES:
+        self._known = Types({}, np.zeros(0, np.float32))
+        # Numbered first, so that a client which invents types without end cannot crowd these out.
+        for name in (*DEFAULT_WEIGHTS, *treatments.chosen):
             self.number(name)
+        self.impression = self._numbers[IMPRESSION]
 
     def number(self, name: str) -> int | None:
         """None if the type is new and there is no room for another."""
@@ -34,27 +36,22 @@ class EventTypes:
 
     def names(self, highest: int) -> list[str]:
         """The names by number, up to `highest` at least."""
-        names = self._names
-        if highest >= len(names):
-            names = [name.decode() for name in self._connection.redis.lrange(self._key, 0, -1)]
-            self._names = names
-        return names
+        return list(self._up_to(highest).numbers)
 
-    def seen(self, records: np.ndarray) -> Ints:
-        """The items that these records take out of their user's lists."""
-        return self._where("seen", records)["item"].astype(np.int64)
-
-    def history(self, records: np.ndarray) -> History:
-        positive = self._where("positive", records)
-        return History(positive["item"].astype(np.int64), positive["time_us"] / 1e6)
+    def past(self, records: np.ndarray) -> Past:
+        items, kinds = records["item"].astype(np.int64), records["type"].astype(np.int64)
+        return Past(items, kinds, records["time_us"] / 1e6, self._up_to(kinds.max(initial=0)))
 
     def events(self, streamed: np.ndarray) -> Events:
-        positive = self._where("positive", streamed)
-        return Events(
-            positive["user"], positive["item"].astype(np.int64), positive["time_us"] / 1e6
-        )
+        """The positive ones."""
+        weights = self._up_to(streamed["type"].max(initial=0)).weights[streamed["type"]]
+        items, times = streamed["item"].astype(np.int64), streamed["time_us"] / 1e6
+        return Events(streamed["user"], items, times, weights)[weights > 0]
 
-    def _where(self, quality: str, records: np.ndarray) -> np.ndarray:
-        names = self.names(int(records["type"].max(initial=0)))
-        has_quality = np.array([getattr(treatment(name), quality) for name in names])
-        return records[has_quality[records["type"]]]
+    def _up_to(self, highest: int) -> Types:
+        known = self._known
+        if highest >= len(known.weights):
+            names = [name.decode() for name in self._connection.redis.lrange(self._key, 0, -1)]
+            weights = np.array([self.treatments.weight(name) for name in names], np.float32)
+            self._known = known = Types({name: n for n, name in enumerate(names)}, weights)
+        return known

@@ -5,11 +5,12 @@ A history is one string: the user's random token, then fixed-size records in eve
 
 import hashlib
 import random
+import re
 import secrets
 import struct
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,15 +21,19 @@ from .streams import STREAM_CAP_EVENTS, STREAMED
 TOKEN_BYTES = 8
 RECORD = np.dtype(
     [
-        ("identity", "<u8"),  # A hash of the event id, or 0 without one.
+        ("identity", "<u8"),  # A hash of the event id; 0 if its time identifies it.
         ("item", "<u4"),
         ("type", "<u2"),
         ("time_us", "<i8"),
-        ("sequence", "<i8"),  # The event's position in its partition, from 1.
+        ("sequence", "<i8"),  # The event's position in its partition, from 1; 0 after a merge.
     ]
 )
 _EVENT = struct.Struct("<c8sIHq")
+_HASHED_ID = re.compile("hash:([0-9a-f]{16})")
+_PARTITION_KEYS = ("stream", "counts", "users", "aliases", "merging", "impressed")
 _USERS_PER_READ = 500
+_USERS_PER_PAGE = 100
+_EVENTS_PER_COPY = 1000
 
 
 class NewEvent(NamedTuple):
@@ -46,34 +51,90 @@ class Totals(NamedTuple):
     by_type: Counter[int]
 
 
+class Place(NamedTuple):
+    """Where a walk over all histories has got to."""
+
+    partition: int = 0
+    cursor: int = 0
+
+
+class Owned(NamedTuple):
+    user_id: str
+    records: np.ndarray
+
+
 class Histories:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, impression: int) -> None:
         self._connection = connection
-        self._record = connection.script("record_events.lua")
+        self._impression = impression
+        self._record = connection.script("history.lua", "record_events.lua")
 
-    def record(self, events: Iterable[NewEvent]) -> int:
-        """Store the events that are no duplicates, and return how many those were."""
-        partitions: defaultdict[int, dict[str, list[bytes]]] = defaultdict(dict)
-        for event in sorted(events, key=lambda event: event.time_us):
-            users = partitions[partition_of(event.user_id)]
-            users.setdefault(event.user_id, []).append(_packed(event))
-        pipeline = self._connection.pipeline()
-        for partition, users in partitions.items():
-            keys = [self._connection.key(partition, name) for name in ("stream", "counts", "users")]
-            arguments: list[int | str | bytes] = [STREAM_CAP_EVENTS]
-            for user_id, packed in users.items():
-                keys.append(self._key(user_id))
-                arguments += [user_id, secrets.token_bytes(TOKEN_BYTES), b"".join(packed)]
-            self._record(keys, arguments, pipeline)
-        return sum(pipeline.execute())
+    def record(self, events: Iterable[NewEvent]) -> list[bool]:
+        """Store the events that are no duplicates, and return for each whether it was new."""
+        waiting, is_new = dict(enumerate(events)), {}
+        while waiting:  # A merged visitor's events go round again, under the id of their user.
+            partitions: defaultdict[int, dict[str, list[int]]] = defaultdict(dict)
+            for place, event in sorted(
+                waiting.items(), key=lambda pair: (pair[1].time_us, pair[0])
+            ):
+                partitions[partition_of(event.user_id)].setdefault(event.user_id, []).append(place)
+            pipeline = self._connection.pipeline()
+            for users in partitions.values():
+                self._add(
+                    {u: b"".join(_packed(waiting[p]) for p in own) for u, own in users.items()},
+                    pipeline,
+                )
+            for users, replies in zip(partitions.values(), pipeline.execute(), strict=True):
+                for places, reply in zip(users.values(), replies, strict=True):
+                    for order, place in enumerate(places, 1):
+                        event = waiting.pop(place)
+                        if reply.startswith(b">"):
+                            waiting[place] = event._replace(user_id=reply[1:].decode())
+                        else:
+                            is_new[place] = reply[order] == ord("1")
+        return [is_new[place] for place in range(len(is_new))]
 
-    def read(self, user_id: str) -> tuple[np.ndarray, list[bytes | None]]:
-        """The user's records and, in the same round trip, the stamp of the catalogue they need."""
+    def copy(self, visitor_id: str, user_id: str) -> bool:
+        """Add a visitor's events to their user's. False if that user has been deleted."""
+        records = _records(self._connection.redis.get(self.key(visitor_id))).tolist()
+        packed = [
+            _EVENT.pack(b"i" if r[0] else b"t", r[0].to_bytes(8, "little"), *r[1:4])
+            for r in records
+        ]
+        starts = range(0, len(packed) or 1, _EVENTS_PER_COPY)
+        parts = (b"".join(packed[start : start + _EVENTS_PER_COPY]) for start in starts)
+        return all(self._add({user_id: part}, None, visitor_id) for part in parts)
+
+    def read(self, user_ids: Sequence[str]) -> tuple[list[Owned], list[bytes | None]]:
+        """The users' records and, in the same round trip, the stamp of the catalogue they need.
+
+        A merged visitor gets their user's, with any of their own that have yet to be moved.
+        """
         pipeline = self._connection.pipeline()
-        pipeline.get(self._key(user_id))
-        pipeline.hmget(self._connection.state_key, "identity", "version")
-        history, stamp = pipeline.execute()
-        return _records(history), stamp
+        for user_id in user_ids:
+            pipeline.get(self.key(user_id))
+            pipeline.hget(self._connection.key(partition_of(user_id), "aliases"), user_id)
+        *replies, stamp = pipeline.hmget(
+            self._connection.state_key, "identity", "version"
+        ).execute()
+        found = [
+            Owned(u, _records(history)) for u, history in zip(user_ids, replies[::2], strict=True)
+        ]
+        aliases = {place: alias.decode() for place, alias in enumerate(replies[1::2]) if alias}
+        if aliases:
+            of_users, stamp = self.read(list(aliases.values()))
+            for place, (user_id, records) in zip(aliases, of_users, strict=True):
+                both = np.concatenate([records, found[place].records])
+                found[place] = Owned(user_id, both[np.argsort(both["time_us"], kind="stable")])
+        return found, stamp
+
+    def page(self, place: Place) -> tuple[list[Owned], Place | None]:
+        """Some users' whole histories, and where to go on. A walk may meet a user twice."""
+        users_key = self._connection.key(place.partition, "users")
+        cursor, users = self._connection.redis.hscan(users_key, place.cursor, count=_USERS_PER_PAGE)
+        found, _ = self.read([user_id.decode() for user_id in users.values()])
+        following = Place(place.partition, cursor) if cursor else Place(place.partition + 1)
+        return found, following if following.partition < PARTITIONS else None
 
     def totals(self) -> Totals:
         pipeline = self._connection.pipeline()
@@ -85,7 +146,7 @@ class Histories:
         by_type: Counter[int] = Counter()
         for counts in replies[::2]:
             by_type.update({int(number): int(count) for number, count in counts.items()})
-        return Totals(positions, sum(replies[1::2]), by_type)
+        return Totals(positions, sum(replies[1::2]), +by_type)
 
     def sample(self, count: int) -> list[np.ndarray]:
         """The records of up to `count` users, taken at random."""
@@ -99,7 +160,7 @@ class Histories:
         for key, token in random.sample(drawn, min(count, len(drawn))):
             pipeline.hget(key, token)
         for user_id in filter(None, pipeline.execute()):
-            pipeline.get(self._key(user_id.decode()))
+            pipeline.get(self.key(user_id.decode()))
         return [_records(history) for history in pipeline.execute()]
 
     def scan(self, positions: Ints) -> np.ndarray:
@@ -121,18 +182,46 @@ class Histories:
         # A scan may repeat a user; the dict does not.
         user_ids = list(dict(redis.hscan_iter(users_key, count=_USERS_PER_READ)).values())
         for start in range(0, len(user_ids), _USERS_PER_READ):
-            keys = [self._key(u.decode()) for u in user_ids[start : start + _USERS_PER_READ]]
+            keys = [self.key(u.decode()) for u in user_ids[start : start + _USERS_PER_READ]]
             yield [history for history in redis.mget(keys) if history]
 
-    def _key(self, user_id: str) -> str:
+    def key(self, user_id: str) -> str:
         return self._connection.key(partition_of(user_id), f"history:{user_id}")
+
+    def visitors_key(self, user_id: str) -> str:
+        return self._connection.key(partition_of(user_id), f"visitors:{user_id}")
+
+    def partition_keys(self, partition: int) -> list[str]:
+        return [self._connection.key(partition, name) for name in _PARTITION_KEYS]
+
+    def _add(self, packed: dict[str, bytes], pipeline: Any, visitor_id: str = "") -> Any:
+        """For users of one partition."""
+        first = next(iter(packed))
+        keys = [
+            *self.partition_keys(partition_of(first)),
+            *map(self.key, packed),
+            self.visitors_key(first),
+        ]
+        arguments: list[int | str | bytes] = [STREAM_CAP_EVENTS, self._impression, visitor_id]
+        for user_id, events in packed.items():
+            arguments += [user_id, secrets.token_bytes(TOKEN_BYTES), events]
+        return self._record(keys, arguments, pipeline)
+
+
+def event_id(identity: int) -> str:
+    """An id that gives this identity again."""
+    return f"hash:{identity.to_bytes(8, 'little').hex()}" if identity else ""
 
 
 def _packed(event: NewEvent) -> bytes:
-    if event.event_id:
+    if hashed := _HASHED_ID.fullmatch(event.event_id):
+        match, identity = b"i", bytes.fromhex(hashed[1])
+    elif event.event_id:
         match, identity = b"i", hashlib.blake2b(event.event_id.encode(), digest_size=8).digest()
-    else:
-        match, identity = b"t" if event.own_time else b"-", b""
+    elif event.own_time:
+        match, identity = b"t", b""
+    else:  # Always new, but a merge or an export must be able to tell it from its twins.
+        match, identity = b"-", secrets.token_bytes(8)
     return _EVENT.pack(match, identity, event.item, event.type, event.time_us)
 
 

@@ -8,6 +8,7 @@ from ..ranking.catalogue import Item
 from .connection import Connection, StoreReplacedError
 
 _CHANGES_PER_READ = 2000
+_NUMBER = "#"  # Starts the stored name of a number.
 
 
 class ItemChange(TypedDict):
@@ -17,6 +18,11 @@ class ItemChange(TypedDict):
     title: NotRequired[str]
     tags: NotRequired[list[str]]
     hidden: NotRequired[bool]
+    numbers: NotRequired[dict[str, float | None]]  # Each is a field of its own. None removes it.
+    available_from: NotRequired[float]
+    available_until: NotRequired[float]
+    missing: NotRequired[bool]
+    deleted: NotRequired[bool]  # True forgets the other fields.
 
 
 class Items:
@@ -30,7 +36,7 @@ class Items:
 
     def upsert(self, changes: Sequence[ItemChange]) -> list[int]:
         """Apply the changes in order, and return the items' numbers."""
-        numbers: Any = self._upsert(self._keys, [json.dumps(change) for change in changes])
+        numbers: Any = self._upsert(self._keys, [_stored(change) for change in changes])
         return numbers
 
     def version(self, at_least: int, stamp: list[bytes | None] | None = None) -> int:
@@ -50,8 +56,21 @@ class Items:
         while True:
             page: Any = self._read_changes(self._keys[2:], [since, _CHANGES_PER_READ])
             for version, number, stored in page:
-                fields = json.loads(stored)
-                yield version, Item(number, tags=tuple(fields.pop("tags", ())), **fields)
+                yield version, _item(number, json.loads(stored))
             if len(page) < _CHANGES_PER_READ:
                 return
             since = page[-1][0]
+
+
+def _stored(change: ItemChange) -> str:
+    """Defaults are stored as absent, and floats as text, since Lua's JSON would round them."""
+    fields = {name: value or None for name, value in change.items() if name != "numbers"}
+    fields |= {_NUMBER + name: value for name, value in change.get("numbers", {}).items()}
+    return json.dumps({n: repr(v) if isinstance(v, float) else v for n, v in fields.items()})
+
+
+def _item(number: int, fields: dict[str, Any]) -> Item:
+    numbers = {n[1:]: float(fields.pop(n)) for n in list(fields) if n.startswith(_NUMBER)}
+    for name in fields.keys() & {"available_from", "available_until"}:
+        fields[name] = float(fields[name])
+    return Item(number, tags=tuple(fields.pop("tags", ())), numbers=numbers, **fields)

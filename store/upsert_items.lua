@@ -1,17 +1,27 @@
 -- Creates items or changes the given fields. Each real change raises the catalogue's version.
 --
 -- KEYS: the state, the numbers, the items, the change log.
--- ARGV: one JSON object per item, with `item_id` and the fields to set.
+-- ARGV: one JSON object per item, with `item_id` and the fields to set. A null removes its field.
 -- Returns the items' numbers.
+
+local function same(left, right)
+  return cjson.encode({left}) == cjson.encode({right})
+end
 
 local numbers = {}
 for place, json in ipairs(ARGV) do
   local change = cjson.decode(json)
   local number = redis.call('HGET', KEYS[2], change.item_id)
   local item = number and cjson.decode(redis.call('HGET', KEYS[3], number)) or {}
+  if change.deleted == true and not item.deleted then
+    item = {}
+  end
   local changed = false
   for field, value in pairs(change) do
-    changed = changed or cjson.encode({value}) ~= cjson.encode({item[field]})
+    if value == cjson.null then
+      value = nil
+    end
+    changed = changed or not same(value, item[field])
     item[field] = value
   end
   if not number then

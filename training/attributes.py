@@ -1,5 +1,6 @@
-"""Which attributes each item has. An attribute's number is its row in the model."""
+"""Each item's attributes: its tags and its title's words. An attribute's number is its row."""
 
+import re
 from collections.abc import Sequence
 
 import torch
@@ -7,6 +8,17 @@ from torch import Tensor
 
 from ..ranking.catalogue import Item
 from .runs import Runs
+
+_MOST_WORDS = 16
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Japanese and Chinese, whose words run together.
+_MARKS = "\u0300-\u036f\u0900-\u0e7f"  # Accents and Indic vowel signs, which \w leaves out.
+_WORD = re.compile(rf"(?=([{_UNSPACED}]{{2}}))|((?:[^\W{_UNSPACED}]|[{_MARKS}]){{2,}})")
+
+
+def title_words(title: str) -> list[str]:
+    """The first distinct words, or pairs of characters, named so as to differ from tags."""
+    words = dict.fromkeys(map("".join, _WORD.findall(title.casefold())))
+    return [f"\0{word}" for word in words][:_MOST_WORDS]
 
 
 class Attributes:
@@ -19,7 +31,7 @@ class Attributes:
 
         Of two entries for one item, the later counts.
         """
-        names = {item.number: item.tags for item in items}
+        names = {item.number: (*item.tags, *title_words(item.title)) for item in items}
         pairs = [
             (item, self.numbers.setdefault(name, len(self.numbers)))
             for item, own in names.items()

@@ -84,7 +84,7 @@ class Learner:
         self._described = with_room(self._described, count)
 
     def describe(self, items: Sequence[Item]) -> int:
-        """Take in new or changed items. Returns how many past events missed their new tags."""
+        """Take in new or changed items. Returns how many past events missed a new attribute."""
         numbers = [item.number for item in items]
         self.reserve_items(max(numbers) + 1)
         retagged = self._attributes.describe(items)

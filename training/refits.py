@@ -16,7 +16,7 @@ class Refits:
 
     fitted: int = 0  # How many events the last fit had.
     # Events that the stream could not teach properly since then: undated or late ones, and those
-    # whose item got a tag only afterwards.
+    # whose item got an attribute only afterwards.
     mistaught: int = 0
 
     def note(self, events: Events, clock: float) -> None:

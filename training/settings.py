@@ -1,8 +1,8 @@
 """The trainer's settings. This module imports no torch, so every process may read them."""
 
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 Tower = Literal["history", "user"]  # Only the first can be served, so this is no setting.
 
@@ -26,6 +26,9 @@ class TrainingSettings(BaseModel):
     """Where to train and to build indexes: `cpu`, `cuda` or `cuda:N`; `auto` prefers CUDA."""
     training_threads: int = Field(0, ge=0)
     """CPU threads for training; 0 takes half the cores, and at most 8."""
+    event_weights: dict[str, Annotated[float, Field(ge=-100, le=100)]] = {}
+    """Weights for event types, as `star=2,skip=-1` or a TOML table. A view is 1; 0 teaches nothing,
+    and a negative weight makes a dislike."""
     dimensions: int = Field(192, ge=4, le=1024)
     """The length of an item's vector. After a change, the trainer fits anew."""
     objective: Literal["batch-rank", "softmax", "batch-bpr", "bpr", "warp"] = "batch-rank"
@@ -57,6 +60,18 @@ class TrainingSettings(BaseModel):
     """While events arrive, a checkpoint is written and the streams are trimmed this often."""
     seed: int = Field(0, ge=0, lt=2**63)
     """Seeds the initial weights and all sampling."""
+
+    @field_validator("event_weights", mode="before")
+    @classmethod
+    def _named_weights(cls, given: object) -> object:
+        if isinstance(given, str):
+            pairs = (pair.partition("=") for pair in given.split(",") if pair.strip())
+            given = {name: weight for name, _, weight in pairs}
+        if isinstance(given, dict):
+            given = {name.strip().lower(): weight for name, weight in given.items()}
+            if "impression" in given:
+                raise ValueError("an impression takes no weight")
+        return given
 
     @property
     def can_fuse(self) -> bool:

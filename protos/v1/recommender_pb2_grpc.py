@@ -41,15 +41,80 @@ class RecommenderStub:
                 request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RecordEventsRequest.SerializeToString,
                 response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RecordEventsResponse.FromString,
                 _registered_method=True)
+        self.StreamEvents = channel.stream_stream(
+                '/tiderank.v1.Recommender/StreamEvents',
+                request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RecordEventsRequest.SerializeToString,
+                response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RecordEventsResponse.FromString,
+                _registered_method=True)
+        self.ListEvents = channel.unary_unary(
+                '/tiderank.v1.Recommender/ListEvents',
+                request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListEventsRequest.SerializeToString,
+                response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListEventsResponse.FromString,
+                _registered_method=True)
         self.UpsertItems = channel.unary_unary(
                 '/tiderank.v1.Recommender/UpsertItems',
                 request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.UpsertItemsRequest.SerializeToString,
                 response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.UpsertItemsResponse.FromString,
                 _registered_method=True)
+        self.GetItem = channel.unary_unary(
+                '/tiderank.v1.Recommender/GetItem',
+                request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.GetItemRequest.SerializeToString,
+                response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.Item.FromString,
+                _registered_method=True)
+        self.DeleteItem = channel.unary_unary(
+                '/tiderank.v1.Recommender/DeleteItem',
+                request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.DeleteItemRequest.SerializeToString,
+                response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.DeleteItemResponse.FromString,
+                _registered_method=True)
+        self.ListItems = channel.unary_unary(
+                '/tiderank.v1.Recommender/ListItems',
+                request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListItemsRequest.SerializeToString,
+                response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListItemsResponse.FromString,
+                _registered_method=True)
+        self.GetHistory = channel.unary_unary(
+                '/tiderank.v1.Recommender/GetHistory',
+                request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.GetHistoryRequest.SerializeToString,
+                response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.GetHistoryResponse.FromString,
+                _registered_method=True)
+        self.MergeUser = channel.unary_unary(
+                '/tiderank.v1.Recommender/MergeUser',
+                request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.MergeUserRequest.SerializeToString,
+                response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.MergeUserResponse.FromString,
+                _registered_method=True)
+        self.DeleteUser = channel.unary_unary(
+                '/tiderank.v1.Recommender/DeleteUser',
+                request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.DeleteUserRequest.SerializeToString,
+                response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.DeleteUserResponse.FromString,
+                _registered_method=True)
         self.Recommend = channel.unary_unary(
                 '/tiderank.v1.Recommender/Recommend',
                 request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RecommendRequest.SerializeToString,
                 response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RecommendResponse.FromString,
+                _registered_method=True)
+        self.BatchRecommend = channel.unary_unary(
+                '/tiderank.v1.Recommender/BatchRecommend',
+                request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.BatchRecommendRequest.SerializeToString,
+                response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.BatchRecommendResponse.FromString,
+                _registered_method=True)
+        self.SimilarItems = channel.unary_unary(
+                '/tiderank.v1.Recommender/SimilarItems',
+                request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.SimilarItemsRequest.SerializeToString,
+                response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RecommendResponse.FromString,
+                _registered_method=True)
+        self.Trending = channel.unary_unary(
+                '/tiderank.v1.Recommender/Trending',
+                request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.TrendingRequest.SerializeToString,
+                response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RecommendResponse.FromString,
+                _registered_method=True)
+        self.RankItems = channel.unary_unary(
+                '/tiderank.v1.Recommender/RankItems',
+                request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RankItemsRequest.SerializeToString,
+                response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RecommendResponse.FromString,
+                _registered_method=True)
+        self.Explain = channel.unary_unary(
+                '/tiderank.v1.Recommender/Explain',
+                request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ExplainRequest.SerializeToString,
+                response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ExplainResponse.FromString,
                 _registered_method=True)
         self.GetStatus = channel.unary_unary(
                 '/tiderank.v1.Recommender/GetStatus',
@@ -70,6 +135,20 @@ class RecommenderServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def StreamEvents(self, request_iterator, context):
+        """Stores batches of events over one open call, with one reply for each batch, in order.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListEvents(self, request, context):
+        """Pages through every stored event, user by user.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def UpsertItems(self, request, context):
         """Creates items, or changes the fields that are given. A change holds for the next request.
         """
@@ -77,8 +156,85 @@ class RecommenderServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetItem(self, request, context):
+        """Returns an item, or NOT_FOUND if it is unknown or deleted.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteItem(self, request, context):
+        """Takes an item out of every list and forgets its fields. Only an upsert brings it back.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListItems(self, request, context):
+        """Pages through the catalogue, deleted items included, in the order of their first arrival.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetHistory(self, request, context):
+        """Returns a user's events, newest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def MergeUser(self, request, context):
+        """Moves a visitor's events to a user. From then on the visitor's id stands for the user.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteUser(self, request, context):
+        """Deletes a user's events, and the visitor ids that were merged into the user.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Recommend(self, request, context):
         """Returns the best min(k, eligible) items for a user or an anonymous visitor.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def BatchRecommend(self, request, context):
+        """Answers many Recommend requests at once.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SimilarItems(self, request, context):
+        """Returns the items that are most like one item or a basket.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Trending(self, request, context):
+        """Returns the items that the most users have wanted lately.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RankItems(self, request, context):
+        """Orders the given items for a user, seen ones included.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Explain(self, request, context):
+        """Says why an item is, or is not, in the reply to a Recommend request.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -99,15 +255,80 @@ def add_RecommenderServicer_to_server(servicer, server):
                     request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RecordEventsRequest.FromString,
                     response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RecordEventsResponse.SerializeToString,
             ),
+            'StreamEvents': grpc.stream_stream_rpc_method_handler(
+                    servicer.StreamEvents,
+                    request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RecordEventsRequest.FromString,
+                    response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RecordEventsResponse.SerializeToString,
+            ),
+            'ListEvents': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListEvents,
+                    request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListEventsRequest.FromString,
+                    response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListEventsResponse.SerializeToString,
+            ),
             'UpsertItems': grpc.unary_unary_rpc_method_handler(
                     servicer.UpsertItems,
                     request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.UpsertItemsRequest.FromString,
                     response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.UpsertItemsResponse.SerializeToString,
             ),
+            'GetItem': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetItem,
+                    request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.GetItemRequest.FromString,
+                    response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.Item.SerializeToString,
+            ),
+            'DeleteItem': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteItem,
+                    request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.DeleteItemRequest.FromString,
+                    response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.DeleteItemResponse.SerializeToString,
+            ),
+            'ListItems': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListItems,
+                    request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListItemsRequest.FromString,
+                    response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListItemsResponse.SerializeToString,
+            ),
+            'GetHistory': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetHistory,
+                    request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.GetHistoryRequest.FromString,
+                    response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.GetHistoryResponse.SerializeToString,
+            ),
+            'MergeUser': grpc.unary_unary_rpc_method_handler(
+                    servicer.MergeUser,
+                    request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.MergeUserRequest.FromString,
+                    response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.MergeUserResponse.SerializeToString,
+            ),
+            'DeleteUser': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteUser,
+                    request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.DeleteUserRequest.FromString,
+                    response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.DeleteUserResponse.SerializeToString,
+            ),
             'Recommend': grpc.unary_unary_rpc_method_handler(
                     servicer.Recommend,
                     request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RecommendRequest.FromString,
                     response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RecommendResponse.SerializeToString,
+            ),
+            'BatchRecommend': grpc.unary_unary_rpc_method_handler(
+                    servicer.BatchRecommend,
+                    request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.BatchRecommendRequest.FromString,
+                    response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.BatchRecommendResponse.SerializeToString,
+            ),
+            'SimilarItems': grpc.unary_unary_rpc_method_handler(
+                    servicer.SimilarItems,
+                    request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.SimilarItemsRequest.FromString,
+                    response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RecommendResponse.SerializeToString,
+            ),
+            'Trending': grpc.unary_unary_rpc_method_handler(
+                    servicer.Trending,
+                    request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.TrendingRequest.FromString,
+                    response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RecommendResponse.SerializeToString,
+            ),
+            'RankItems': grpc.unary_unary_rpc_method_handler(
+                    servicer.RankItems,
+                    request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RankItemsRequest.FromString,
+                    response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RecommendResponse.SerializeToString,
+            ),
+            'Explain': grpc.unary_unary_rpc_method_handler(
+                    servicer.Explain,
+                    request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ExplainRequest.FromString,
+                    response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ExplainResponse.SerializeToString,
             ),
             'GetStatus': grpc.unary_unary_rpc_method_handler(
                     servicer.GetStatus,
@@ -155,6 +376,60 @@ class Recommender:
             _registered_method=True)
 
     @staticmethod
+    def StreamEvents(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/tiderank.v1.Recommender/StreamEvents',
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.RecordEventsRequest.SerializeToString,
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.RecordEventsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListEvents(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tiderank.v1.Recommender/ListEvents',
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListEventsRequest.SerializeToString,
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListEventsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def UpsertItems(request,
             target,
             options=(),
@@ -182,6 +457,168 @@ class Recommender:
             _registered_method=True)
 
     @staticmethod
+    def GetItem(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tiderank.v1.Recommender/GetItem',
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.GetItemRequest.SerializeToString,
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.Item.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteItem(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tiderank.v1.Recommender/DeleteItem',
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.DeleteItemRequest.SerializeToString,
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.DeleteItemResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListItems(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tiderank.v1.Recommender/ListItems',
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListItemsRequest.SerializeToString,
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListItemsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetHistory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tiderank.v1.Recommender/GetHistory',
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.GetHistoryRequest.SerializeToString,
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.GetHistoryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def MergeUser(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tiderank.v1.Recommender/MergeUser',
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.MergeUserRequest.SerializeToString,
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.MergeUserResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteUser(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tiderank.v1.Recommender/DeleteUser',
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.DeleteUserRequest.SerializeToString,
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.DeleteUserResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def Recommend(request,
             target,
             options=(),
@@ -198,6 +635,141 @@ class Recommender:
             '/tiderank.v1.Recommender/Recommend',
             tiderank_dot_protos_dot_v1_dot_recommender__pb2.RecommendRequest.SerializeToString,
             tiderank_dot_protos_dot_v1_dot_recommender__pb2.RecommendResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def BatchRecommend(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tiderank.v1.Recommender/BatchRecommend',
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.BatchRecommendRequest.SerializeToString,
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.BatchRecommendResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SimilarItems(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tiderank.v1.Recommender/SimilarItems',
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.SimilarItemsRequest.SerializeToString,
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.RecommendResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Trending(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tiderank.v1.Recommender/Trending',
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.TrendingRequest.SerializeToString,
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.RecommendResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RankItems(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tiderank.v1.Recommender/RankItems',
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.RankItemsRequest.SerializeToString,
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.RecommendResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Explain(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tiderank.v1.Recommender/Explain',
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.ExplainRequest.SerializeToString,
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.ExplainResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -3,8 +3,9 @@ import gzip
 import pytest
 
 from tiderank.client import Event, Item
+from tiderank.client.columns import FileError
+from tiderank.client.csv_records import BadRow
 from tiderank.client.files import read_events, read_items
-from tiderank.client.table import BadRow, FileError
 
 CLEAN = "user_id,item_id,time\n007,é 1,1700000000\n8,2,1700000060\n"
 EVENTS = [Event("007", "é 1", time=1_700_000_000), Event("8", "2", time=1_700_000_060)]

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from planted import START, visits
@@ -13,6 +11,7 @@ from tiderank.evaluation.scoring import score
 from tiderank.evaluation.splits import Timelines
 from tiderank.evaluation.summary import summarise
 from tiderank.ranking.catalogue import Item
+from tiderank.ranking.events import Events
 from tiderank.ranking.recommend import recommend
 from tiderank.training.settings import TrainingSettings
 
@@ -156,8 +155,7 @@ def test_trending_and_the_model_follow_news_that_lives_for_two_days():
     rng = np.random.default_rng(0)
     days = np.sort(rng.uniform(0, 40, 8000))
     stories = (4 * (days - rng.uniform(0, 2, 8000)) + 8).astype(int)
-    events = replace(visits([(0,)], 1), users=rng.integers(0, 3000, 8000), items=stories)
-    events = replace(events, times=START + 86_400 * days)
+    events = Events(rng.integers(0, 3000, 8000), stories, START + 86_400 * days)
     results = summarise(
         evaluate(splits.replay(build_log(rows_of(events))), QUICK)
     ).overall.by_method
@@ -169,7 +167,7 @@ def test_trending_and_the_model_follow_news_that_lives_for_two_days():
 def test_a_small_log_without_taste_is_not_memorised():
     rng = np.random.default_rng(0)
     items, times = rng.zipf(1.3, 3000) % 1000, START + 60.0 * np.arange(3000)
-    events = replace(visits([(0,)], 1), users=rng.integers(0, 700, 3000), items=items, times=times)
+    events = Events(rng.integers(0, 700, 3000), items, times)
     split = splits.replay(build_log(rows_of(events)), 6 * 3600)
     results = summarise(evaluate(split, TrainingSettings(dimensions=32))).overall.by_method
     assert results["tiderank"]["ndcg"].value > 0.95 * results["popular"]["ndcg"].value

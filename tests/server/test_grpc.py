@@ -7,7 +7,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
 
-from tiderank.client import Event, Filter, Item, TiderankError
+from tiderank.client import Event, EventType, Filter, Item, TiderankError
 from tiderank.protos.v1 import recommender_pb2 as pb
 from tiderank.protos.v1.recommender_pb2_grpc import RecommenderStub
 
@@ -123,8 +123,9 @@ def test_every_event_but_an_impression_makes_an_item_seen(untrained, name):
     client.record_events(Event(name, f"{name}-{t}", t) for t in types)
     these = Filter(only_item_ids=[f"{name}-{t}" for t in types])
     assert client.recommend(name, filter=these).item_ids == [f"{name}-impression"]
-    assert len(client.recommend(name, filter=these, include_seen=True).items) == 4
-    assert client.status().event_types["made-up"] == 1
+    with_seen = client.recommend(name, filter=these, include_seen=True).item_ids
+    assert set(with_seen) == {f"{name}-{t}" for t in types if t != "dislike"}
+    assert client.status().event_types["made-up"] == EventType(1, 1, "as a view")
 
 
 def test_ids_are_opaque_text(untrained, name):

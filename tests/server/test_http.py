@@ -12,12 +12,17 @@ def test_ids_may_be_integers_and_times_epoch_seconds(untrained, name):
         200,
         {"accepted": 1, "duplicates": 1, "rejected": []},
     )
-    assert untrained.http(
-        "/v1/recommend", {"user_id": 5, "filter": {"only_item_ids": [2**70]}}
-    ) == (
-        200,
-        {"items": [{"item_id": str(2**70), "score": 0, "title": ""}], "model_version": "0"},
-    )
+    _, reply = untrained.http("/v1/recommend", {"user_id": 5, "filter": {"only_item_ids": [2**70]}})
+    assert reply.pop("recommendation_id")
+    item = {
+        "item_id": str(2**70),
+        "score": 0,
+        "title": "",
+        "reason": "new",
+        "tags": [],
+        "numbers": {},
+    }
+    assert reply == {"items": [item], "model_version": "0", "next_page_token": ""}
 
 
 @pytest.mark.parametrize(

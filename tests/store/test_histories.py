@@ -48,12 +48,12 @@ def test_histories_and_streams_match_a_plain_ledger(new_store, batches):
         for event in sorted(batch, key=lambda event: event.time_us):
             if not any(repeats(event, other) for other in ledger):
                 ledger.append(event)
-        assert store.histories.record(batch) == len(ledger) - before
+        assert sum(store.histories.record(batch)) == len(ledger) - before
 
     users = {event.user_id for event in ledger}
     for user_id in users:
         own = sorted((e for e in ledger if e.user_id == user_id), key=lambda e: e.time_us)
-        records, _ = store.histories.read(user_id)
+        ((_, records),), _ = store.histories.read([user_id])
         assert records[["item", "type", "time_us"]].tolist() == [e[1:4] for e in own]
     totals = store.histories.totals()
     assert (totals.positions.sum(), totals.users) == (len(ledger), len(users))
@@ -64,7 +64,7 @@ def test_histories_and_streams_match_a_plain_ledger(new_store, batches):
 def test_concurrent_resends_count_once(store):
     batch = [NewEvent(f"user-{n % 40}", n, 0, n) for n in range(500)]
     with ThreadPoolExecutor(8) as pool:
-        assert sum(pool.map(store.histories.record, [batch] * 8)) == 500
+        assert sum(map(sum, pool.map(store.histories.record, [batch] * 8))) == 500
 
 
 def test_a_scan_and_the_stream_after_it_hold_each_event_once(store):
@@ -99,7 +99,7 @@ def test_streams_are_capped_and_histories_are_not(store, monkeypatch):
         store.histories.record([NewEvent("user", n, 0, n)])
     with pytest.raises(StreamGapError):
         drain(store, NOTHING)
-    assert len(store.histories.read("user")[0]) == 300
+    assert len(store.histories.read(["user"])[0][0].records) == 300
 
 
 def test_a_sample_holds_whole_histories(store):

@@ -192,7 +192,8 @@ def test_5_a_damaged_model_is_not_served(tmp_path, new_store, redis_url, name):
         diverged.vectors[0] = float("nan")
         models.publish_delta("test", diverged)
         eventually(lambda: server.metric("tiderank_refresh_failures_total"), "it is refused")
-        assert server.client.recommend("u") == before
+        after = server.client.recommend("u")
+        assert (after.items, after.model_version) == (before.items, before.model_version)
         models.publish_snapshot("test", random_snapshot(5, version=3))
         eventually(lambda: server.client.recommend("u").model_version == 3, "it recovers")
 

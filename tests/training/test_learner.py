@@ -9,6 +9,7 @@ from tiderank.ranking.events import UNDATED, Events, History
 from tiderank.ranking.model import Model, UnsoundModelError
 from tiderank.ranking.recommend import recommend
 from tiderank.training import publisher as publishing
+from tiderank.training.attributes import title_words
 from tiderank.training.backend import CPU, Backend
 from tiderank.training.batches import Examples
 from tiderank.training.learner import IncompatibleCheckpointError, Learner
@@ -199,3 +200,26 @@ def test_a_diverged_model_is_never_published():
     learner.learn(visits(TASTES, 10, first_user=500))
     with pytest.raises(UnsoundModelError):
         Model(publisher.delta(NO_POSITIONS, 0)(), model)
+
+
+def test_a_weightier_event_teaches_more():
+    events = visits([(0, 1), (0, 2)], 600, each=1)
+    leads = []
+    for weight in (1 / 3, 1, 3):
+        weights = np.where(events.items // SHELF == 1, weight, 1).astype(np.float32)
+        model = served(fitted(Events(events.users, events.items, events.times, weights)))
+        scores = (model.table @ model.query(history(0))).reshape(-1, SHELF).mean(axis=1)
+        leads.append(scores[1] - scores[2])
+    assert leads[0] + 0.1 < leads[1] < leads[2] - 0.1
+
+
+@pytest.mark.parametrize(
+    ("title", "words"),
+    [
+        ("The Tent, the 2-person TENT (2024)", ["the", "tent", "person", "2024"]),
+        ("Straße किताब", ["strasse", "किताब"]),
+        ("新型帐篷 pro", ["新型", "型帐", "帐篷", "pro"]),
+    ],
+)
+def test_the_words_of_a_title(title, words):
+    assert [word[1:] for word in title_words(title)] == words

@@ -113,14 +113,15 @@ def test_an_import_or_a_backfill_is_fitted(rig, users, time):
 
 
 def test_tags_that_arrive_after_the_events_are_fitted_and_a_small_change_is_not(rig):
-    def tag(numbers, *tags, **fields):
-        rig.store.items.upsert([{"item_id": str(n), "tags": tags} | fields for n in numbers])
+    def tag(items, *tags, **fields):
+        rig.store.items.upsert([{"item_id": str(n), "tags": tags} | fields for n in items])
         assert rig.catch_up().catalogue_version == rig.store.items.version(0)
         return rig.fits
 
     assert tag(range(2 * SHELF), "a") == 2
-    assert tag(range(2 * SHELF), "a", title="New title") == 2
+    assert tag(range(2 * SHELF), "a", hidden=True, numbers={"price": 5.0}) == 2
     assert tag([0, *range(100, 200)], "b") == 2
+    assert tag(range(2 * SHELF), "a", title="New words") == 3
 
 
 def test_only_positive_events_teach(rig):

@@ -1,0 +1,45 @@
+"""`tiderank export`: the stored events or items, as JSON Lines that `import` reads back."""
+
+import gzip
+import json
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from ..client import Event, Item
+from ..client.table import JSON_LINES, format_suffix, is_gzipped
+from .output import UserError
+
+_TIMES = ("time", "available_from", "available_until")
+
+
+def export(entries: Iterable[Event] | Iterable[Item], path: Path) -> int:
+    """The file appears whole or not at all, readable only by its owner. Returns its rows."""
+    if format_suffix(path) not in JSON_LINES:
+        raise UserError(
+            f"{path} must end in .jsonl or .jsonl.gz. CSV could not keep every id and tag as it is."
+        )
+    if path.exists():
+        raise UserError(f"{path} exists already. Remove it, or choose another name.")
+    count, opener = 0, gzip.open if is_gzipped(path) else open
+    try:
+        with TemporaryDirectory(dir=path.parent, prefix=".tiderank-") as folder:
+            (partial := Path(folder, path.name)).touch(0o600)
+            with opener(partial, "wt", encoding="utf-8") as file:
+                for entry in entries:
+                    file.write(json.dumps(_fields(entry), ensure_ascii=False) + "\n")
+                    count += 1
+            partial.rename(path)
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror}") from error
+    return count
+
+
+def _fields(entry: Event | Item) -> dict[str, Any]:
+    fields = {name: value for name, value in vars(entry).items() if name != "recommendation_id"}
+    for name in fields.keys() & _TIMES:
+        is_set = fields[name] or name == "time"
+        fields[name] = datetime.fromtimestamp(fields[name], UTC).isoformat() if is_set else None
+    return fields

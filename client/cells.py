@@ -1,0 +1,150 @@
+"""One cell as an id, a truth, a number or a time. What could mean two things is never guessed."""
+
+import re
+from collections.abc import Callable
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from typing import Any, Literal
+
+DateOrder = Literal["day-first", "month-first"]
+DecimalMark = Literal["point", "comma"]
+
+_TRUTHS = {"": None, "true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_EPOCH_NUMBER = re.compile(r"[0-9]{1,19}([.,][0-9]+)?")
+_COMPACT_DATE = re.compile(r"(19|20)[0-9]{2}(0[1-9]|1[0-2])[0-3][0-9]([0-9]{4}|[0-9]{6})?")
+_YEAR_FIRST = re.compile(r"([0-9]{4})[-/.]([0-9]{1,2})[-/.]([0-9]{1,2})(.*)")
+_YEAR_LAST = re.compile(r"([0-9]{1,2})[-/.]([0-9]{1,2})[-/.]([0-9]{4}|[0-9]{2}(?![0-9]))(.*)")
+_NAMED_MONTH = re.compile(
+    r"(?:[a-z]+, )?(?:([0-9]{1,2})[ -]([a-z]{3,9})|([a-z]{3,9}) ([0-9]{1,2})),?[ -]([0-9]{4})(.*)",
+    re.I,
+)
+_CLOCK = re.compile(r"[T, ]*([0-9]{1,2})(:[0-9:.,]+)\s*([AP]M)?\s*(?:UTC|GMT)?(.*?)(?: UTC)?", re.I)
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_AROUND_A_NUMBER = re.compile(r"[\s$€£¥₹'\u2019]")
+_THOUSANDS_OR_DECIMALS = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
+_NUMBERS = {
+    mark: re.compile(
+        rf"[-+]?(?=[{point}]?[0-9])([0-9]*|[1-9][0-9]{{0,2}}([{group}][0-9]{{3}})+)([{point}][0-9]*)?([eE][-+]?[0-9]+)?"
+    )
+    for mark, (point, group) in {"point": ".,", "comma": ",."}.items()
+}
+_SPREADSHEET_DAYS = (32_874, 54_789)  # 1990 to 2050, as Excel counts.
+
+
+class AmbiguousError(ValueError):
+    """Probably true of the whole column."""
+
+
+def text(column: str, value: Any) -> str:
+    """A whole number is its digits, also where a data frame has made a float of it."""
+    if isinstance(value, str):
+        return value
+    if value is None or value != value:
+        return ""
+    if type(value) is int or isinstance(value, Decimal):
+        return str(value)
+    if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
+        return str(int(value))
+    raise ValueError(f"{column} must be text or a whole number, and is {str(value)[:40]}")
+
+
+def truth(column: str, value: Any) -> bool | None:
+    word = str(value).lower() if isinstance(value, bool) else text(column, value).lower()
+    if word not in _TRUTHS:
+        raise ValueError(f"{column} is {word[:40]!r}; write true or false")
+    return _TRUTHS[word]
+
+
+def number(
+    column: str, value: Any, mark: DecimalMark | None, commas_are_usual: bool
+) -> float | None:
+    if type(value) in (float, Decimal):
+        return float(value) if value == value else None
+    if not (written := _AROUND_A_NUMBER.sub("", text(column, value))):
+        return None
+    doubtful = _THOUSANDS_OR_DECIMALS.fullmatch(written)
+    if not mark and doubtful and (doubtful[1] == "," or commas_are_usual):
+        raise AmbiguousError(f"{column} {written} is ambiguous; pass --decimal-mark point or comma")
+    for candidate in [mark] if mark else _NUMBERS:
+        if _NUMBERS[candidate].fullmatch(written):
+            point, grouping = ".," if candidate == "point" else ",."
+            return float(written.replace(grouping, "").replace(point, "."))
+    raise ValueError(f"{column} {written[:40]!r} is no number")
+
+
+def seconds(column: str, value: Any, order: Callable[[], DateOrder | None]) -> float | None:
+    """Since the epoch. A date without a zone is in UTC, so that every machine reads it alike."""
+    if isinstance(value, date):
+        return _since_epoch(datetime.fromisoformat(value.isoformat()))
+    written = (
+        f"{value:.6f}" if type(value) is float and value == value else text(column, value)
+    ).strip()
+    if not written:
+        return None
+    if _COMPACT_DATE.fullmatch(written):
+        raise AmbiguousError(
+            f"{column} {written} may be a date or an epoch number; write it as YYYY-MM-DD"
+        )
+    if _EPOCH_NUMBER.fullmatch(written):
+        count = float(written.replace(",", "."))
+        while count >= 1e11:  # As seconds, the year 5138: these are milliseconds or finer.
+            count /= 1000
+        return count
+    try:
+        return _since_epoch(datetime.fromisoformat(_iso(column, written, order)))
+    except AmbiguousError:
+        raise
+    except ValueError:
+        raise ValueError(
+            f"{column} {written[:40]!r} must be epoch seconds or milliseconds, or a real date such "
+            "as 2024-01-31 18:05:00"
+        ) from None
+
+
+def looks_like_spreadsheet_days(count: float) -> bool:
+    return _SPREADSHEET_DAYS[0] < count < _SPREADSHEET_DAYS[1]
+
+
+def evident_order(value: Any) -> DateOrder | None:
+    """The only order in which this can be read, if it is a date with the year last."""
+    if (
+        isinstance(value, str)
+        and (match := _YEAR_LAST.fullmatch(value.strip()))
+        and len(match[3]) == 4
+    ):
+        first, second = int(match[1]), int(match[2])
+        return (
+            "day-first" if first > 12 >= second else "month-first" if second > 12 >= first else None
+        )
+    return None
+
+
+def _iso(column: str, written: str, order: Callable[[], DateOrder | None]) -> str:
+    if match := _YEAR_FIRST.fullmatch(written):
+        year, month, day, rest = match.groups()
+    elif match := _YEAR_LAST.fullmatch(written):
+        if not (known := order()):
+            raise AmbiguousError(
+                f"{column} {written[:40]!r} is ambiguous; "
+                "pass --date-order day-first or month-first"
+            )
+        day, month = match.group(1, 2) if known == "day-first" else match.group(2, 1)
+        year, rest = (
+            match[3] if len(match[3]) == 4 else datetime.strptime(match[3], "%y").year,
+            match[4],
+        )
+    elif match := _NAMED_MONTH.fullmatch(written):
+        day, month = match[1] or match[4], 1 + _MONTHS.index((match[2] or match[3])[:3].lower())
+        year, rest = match.group(5, 6)
+    else:
+        return written
+    if clock := _CLOCK.fullmatch(rest):
+        hour = int(clock[1]) % 12 + 12 * (clock[3].upper() == "PM") if clock[3] else int(clock[1])
+        rest = f"T{hour:02}{clock[2]}{clock[4]}"
+    return f"{year}-{int(month):02}-{int(day):02}{rest}"
+
+
+def _since_epoch(moment: datetime) -> float:
+    if moment.year == 1:  # Go's zero time, which Gorse writes for a time that it lacks.
+        return 0
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -1,0 +1,73 @@
+"""Which of a file's columns means what."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+
+class FileError(Exception):
+    """The file as a whole cannot be read."""
+
+
+@dataclass(frozen=True)
+class Columns:
+    """A name matches in any letter case, with or without spaces, hyphens and underscores."""
+
+    names: Mapping[str, Sequence[str]]  # For each meaning, its usual names apart from itself.
+    required: Sequence[str]
+    last_resorts: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    families: Sequence[str] = ()  # These take a suffix, as in `numbers.price`.
+    chosen: Sequence[tuple[str, str]] = ()  # The user's own pairs of meaning and name.
+
+    def __post_init__(self) -> None:
+        for meaning, _ in self.chosen:
+            if meaning not in self.names and not self._in_family(meaning):
+                meanings = ", ".join([*self.names, *(f"{family}.NAME" for family in self.families)])
+                raise FileError(f"--column cannot set {meaning!r}; it takes {meanings}")
+
+    def match(self, header: Sequence[str]) -> list[tuple[str, int]]:
+        """Pairs of a meaning and a place in the header. Only `tags` may come more than once."""
+        plain = [_plain(name) for name in header]
+        pairs = [
+            (m, place)
+            for m, name in self.chosen
+            for place, p in enumerate(plain)
+            if p == _plain(name)
+        ]
+        usual = {m: (m, *names) for m, names in self.names.items()}
+        own = {name: (name,) for name in map(str.strip, header) if self._in_family(name)}
+        settled = {meaning for meaning, _ in self.chosen}
+        for names_by_meaning in (usual, own, self.last_resorts):
+            taken = {place for _, place in pairs}
+            for meaning, names in names_by_meaning.items():
+                wanted = set() if meaning in settled else set(map(_plain, names))
+                pairs += [
+                    (meaning, place)
+                    for place, p in enumerate(plain)
+                    if p in wanted and place not in taken
+                ]
+            settled |= {meaning for meaning, _ in pairs}
+        return pairs
+
+    def lacking(self, header: Sequence[str]) -> list[str]:
+        """The required meanings, and the chosen names, that the header does not have."""
+        found, plain = dict(self.match(header)), set(map(_plain, header))
+        absent = [repr(name) for _, name in self.chosen if _plain(name) not in plain]
+        return absent or [meaning for meaning in self.required if meaning not in found]
+
+    def check_distinct(self, header: Sequence[str]) -> None:
+        places: dict[str, int] = {}
+        for meaning, place in self.match(header):
+            if places.setdefault(meaning, place) != place and meaning != "tags":
+                both = f"{header[places[meaning]]!r} and {header[place]!r}"
+                raise ValueError(
+                    f"has two columns for {meaning}, {both}; choose with --column {meaning}=NAME"
+                )
+
+    def _in_family(self, name: str) -> bool:
+        family, _, suffix = name.partition(".")
+        return family in self.families and bool(suffix)
+
+
+def _plain(name: str) -> str:
+    return re.sub(r'[\s_"\ufeff-]', "", name).lower()

@@ -1,0 +1,103 @@
+"""The order of a list: by score, then as diversity and exploration ask. No item is dropped."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .arrays import Ints, Mask, largest
+from .catalogue import Catalogue
+from .recommend import Ranking, Scorer, among
+
+_NEWEST_EXPLORED = 1000
+_SPARE_FOR_CAPS = 100
+
+Best = Callable[[Mask, int], Ints]
+
+
+class Diversity(NamedTuple):
+    max_per_tag: int
+    tag_prefix: str = ""
+
+
+@dataclass(frozen=True)
+class Arrangement:
+    k: int
+    diversity: Diversity | None = None
+    explore_share: float = 0
+
+
+def arrange(
+    scorer: Scorer,
+    catalogue: Catalogue,
+    eligible: Mask,
+    wanted: Arrangement,
+    rng: np.random.Generator,
+    last: Mask | None = None,
+) -> Ranking:
+    """Exactly min(k, eligible) items. Those marked `last` come only after all the others."""
+    if last is None and not wanted.diversity and not wanted.explore_share:
+        return scorer.best(eligible, wanted.k)
+    picker = _Picker(catalogue, eligible, wanted.diversity)
+
+    def best(mask: Mask, count: int) -> Ints:
+        return scorer.best(mask, count).items
+
+    def lucky(mask: Mask, count: int) -> Ints:
+        """A draw in which an item's chance grows with its score."""
+        newest = np.flatnonzero(mask)[-_NEWEST_EXPLORED:]
+        return newest[largest(scorer.scores(newest) + rng.gumbel(size=len(newest)), count)]
+
+    slots = int(wanted.explore_share * wanted.k + rng.random())  # Right on average.
+    explored = picker.capped(lucky, new_items(scorer, len(eligible)), slots) if slots else []
+    items = []
+    for tier in (eligible,) if last is None else (~last, last):
+        for pick in (picker.capped, picker.uncapped):
+            items += pick(best, tier, wanted.k - len(explored) - len(items))
+    length = len(items) + len(explored)
+    for place, item in enumerate(explored, 1):  # At even steps, ending on the last place.
+        items.insert(place * length // len(explored) - 1, item)
+    listed = np.array(items, np.int64)
+    return Ranking(listed, scorer.scores(listed))
+
+
+def new_items(scorer: Scorer, size: int) -> Mask:
+    return scorer.model.is_new(np.arange(size)) if scorer.model else np.ones(size, np.bool_)
+
+
+class _Picker:
+    """Takes each item once, and counts the tags of those that it has taken."""
+
+    def __init__(self, catalogue: Catalogue, eligible: Mask, diversity: Diversity | None) -> None:
+        self._catalogue = catalogue
+        self._diversity = diversity
+        self._left = eligible.copy()
+        self._within_caps = np.ones_like(eligible)
+        self._counts: Counter[str] = Counter()
+
+    def capped(self, best: Best, tier: Mask, count: int) -> list[int]:
+        """A full tag's items are masked, so the search goes on however many of them lead."""
+        picked: list[int] = []
+        while self._diversity and len(picked) < count:
+            candidates = best(self._left & self._within_caps & tier, 2 * count + _SPARE_FOR_CAPS)
+            if not len(candidates):
+                break
+            for item in candidates.tolist():
+                if len(picked) < count and self._within_caps[item]:
+                    picked.append(item)
+                    self._take(item, self._diversity)
+        return picked if self._diversity else self.uncapped(best, tier, count)
+
+    def uncapped(self, best: Best, tier: Mask, count: int) -> list[int]:
+        picked = best(self._left & tier, count).tolist() if count else []
+        self._left[picked] = False
+        return picked
+
+    def _take(self, item: int, diversity: Diversity) -> None:
+        self._left[item] = False
+        for tag in self._catalogue.items[item].tags:
+            self._counts[tag] += 1
+            if self._counts[tag] == diversity.max_per_tag and tag.startswith(diversity.tag_prefix):
+                self._within_caps[among(self._catalogue.tagged(tag), self._left)] = False

@@ -1,0 +1,212 @@
+"""The calls that rank. Each chooses a query; all share eligibility, scoring and order."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from ..protos.v1 import recommender_pb2 as pb
+from ..ranking import explain, queries
+from ..ranking.arrange import Arrangement, arrange
+from ..ranking.arrays import Floats, Ints, Mask
+from ..ranking.catalogue import Boost, Filter
+from ..ranking.model import Model
+from ..ranking.past import Past
+from ..ranking.recommend import Ranking, Scorer, among
+from ..store.store import Store
+from . import metrics, rules, tokens, validation
+from .replica import Replica
+from .rules import Page, Rules
+from .validation import MAX_BATCH, InvalidError
+
+MAX_BATCH_ITEMS = 100_000
+_HISTORIES_AT_ONCE = 100
+_DEFAULT_HALF_LIFE_SECONDS = 16 * 3600
+
+Visit = pb.RecommendRequest | pb.RankItemsRequest | pb.ExplainRequest
+Query = Callable[[Model], Floats]
+
+
+class ListCalls:
+    def __init__(self, store: Store, replica: Replica) -> None:
+        self._store = store
+        self._replica = replica
+        self._catalogue = replica.catalogue
+        self._rng = np.random.default_rng()
+
+    def recommend(self, request: pb.RecommendRequest) -> pb.RecommendResponse:
+        return self._recommend(request, _checked(request), next(self._visits([request])))
+
+    def batch_recommend(self, batch: pb.BatchRecommendRequest) -> pb.BatchRecommendResponse:
+        pages, rejected = validation.sift("requests", batch.requests, _checked)
+        if rejected:
+            raise InvalidError(f"requests[{rejected[0].index}].{rejected[0].reason}")
+        if sum(page.arrangement.k for page in pages) > MAX_BATCH_ITEMS:
+            raise InvalidError(f"requests ask for over {MAX_BATCH_ITEMS:,} items in all")
+        lists = map(self._recommend, batch.requests, pages, self._visits(batch.requests))
+        return pb.BatchRecommendResponse(lists=lists)
+
+    def similar_items(self, request: pb.SimilarItemsRequest) -> pb.RecommendResponse:
+        validation.check_ids("item_ids", request.item_ids, MAX_BATCH)
+        if request.item_id or not request.item_ids:
+            validation.check_id("item_id", request.item_id)
+        page, past = rules.page(request), next(self._pasts([request.user_id]))
+        basket = np.unique(self._catalogue.known([request.item_id, *request.item_ids]))
+        eligible = self._eligible(page.rules, past, basket=basket)
+        scorer = self._scorer(partial(queries.likeness, items=basket), page.rules.boosts)
+        is_known = bool(scorer.model and (basket < scorer.model.size).any())
+        return self._page("similar", request, page, scorer, eligible, follows_taste=is_known)
+
+    def trending(self, request: pb.TrendingRequest) -> pb.RecommendResponse:
+        half_life = validation.seconds_or(request, "half_life", _DEFAULT_HALF_LIFE_SECONDS)
+        page = rules.page(request)
+        eligible = self._eligible(page.rules, next(self._pasts([request.user_id])))
+        scorer = self._scorer(
+            partial(queries.trend, half_life_seconds=half_life), page.rules.boosts
+        )
+        # Items without events borrow counts, which suits a taste but would be no trend.
+        untouched = np.ones_like(eligible)
+        if scorer.model:
+            untouched[: scorer.model.size] = ~scorer.model.has_events[: len(eligible)]
+        if scorer.boosts is not None:
+            untouched &= scorer.boosts[: len(eligible)] <= 0
+        return self._page("trending", request, page, scorer, eligible, False, last=untouched)
+
+    def rank_items(self, request: pb.RankItemsRequest) -> pb.RecommendResponse:
+        rules.check_visitor(request)
+        validation.check_ids("item_ids", request.item_ids, MAX_BATCH)
+        boosts, wanted = (
+            rules.boosts(request),
+            Arrangement(len(request.item_ids), rules.diversity(request)),
+        )
+        past = next(self._visits([request]))
+        unknown = [i for i in dict.fromkeys(request.item_ids) if i not in self._catalogue.numbers]
+        known = [*set(request.item_ids).difference(unknown)]
+        eligible = self._catalogue.eligible(Filter(only_item_ids=known), {}, time.time()) & bool(
+            known
+        )
+        disliked = np.zeros_like(eligible)
+        disliked[past.disliked] = True
+        scorer = self._scorer(lambda model: model.query(past.history), boosts)
+        ranking = arrange(scorer, self._catalogue, eligible, wanted, self._rng, last=disliked)
+        reply = self._reply(
+            "rank", scorer, ranking, bool(len(past.history.items)), request.include_attributes
+        )
+        for item_id in unknown:
+            reply.items.add(
+                item_id=item_id, score=reply.items[-1].score if reply.items else 0, reason="new"
+            )
+        return reply
+
+    def explain(self, request: pb.ExplainRequest) -> pb.ExplainResponse:
+        rules.check_visitor(request)
+        validation.check_id("item_id", request.item_id)
+        checked, past, now = rules.rules(request), next(self._visits([request])), time.time()
+        item, barred = self._catalogue.known([request.item_id]), _barred(checked, past, now)
+        eligible = np.flatnonzero(self._catalogue.eligible(checked.filter, barred, now))
+        scorer = self._scorer(lambda model: model.query(past.history), checked.boosts)
+        reply = pb.ExplainResponse(eligible=len(eligible), model_version=_version(scorer))
+        if not len(item):
+            reply.removed_by = "unknown"
+            return reply
+        reply.removed_by = self._catalogue.removed_by(item[0], checked.filter, barred, now)
+        if not reply.removed_by:
+            scores = scorer.scores(rivals := np.union1d(eligible, item))
+            own = scores[rivals == item]
+            reply.rank = 1 + int(np.sum((scores > own) | ((scores == own) & (rivals < item))))
+        reply.score = scorer.scores(item)[0]
+        (reply.taste,), (reply.trend,) = explain.parts(scorer, item)
+        reply.boost = 0 if scorer.boosts is None else scorer.boosts[item].item()
+        (reply.reason,) = explain.reasons(scorer, item, bool(len(past.history.items)))
+        for number, weight in (
+            explain.influences(scorer.model, past.history, item[0]) if scorer.model else ()
+        ):
+            source = self._catalogue.items[number]
+            reply.influences.add(item_id=source.item_id, title=source.title, weight=weight)
+        return reply
+
+    def _recommend(
+        self, request: pb.RecommendRequest, page: Page, past: Past
+    ) -> pb.RecommendResponse:
+        eligible = self._eligible(page.rules, past)
+        scorer = self._scorer(lambda model: model.query(past.history), page.rules.boosts)
+        return self._page(
+            "recommend", request, page, scorer, eligible, bool(len(past.history.items))
+        )
+
+    def _pasts(self, user_ids: Sequence[str]) -> Iterator[Past]:
+        for start in range(0, len(user_ids), _HISTORIES_AT_ONCE):
+            for _, records in self._replica.histories(user_ids[start : start + _HISTORIES_AT_ONCE]):
+                yield self._store.types.past(records)
+
+    def _visits(self, visits: Sequence[Visit]) -> Iterator[Past]:
+        for visit, past in zip(visits, self._pasts([v.user_id for v in visits]), strict=True):
+            yield past.then_viewed(self._catalogue.known(visit.recent_item_ids), time.time())
+
+    def _eligible(self, checked: Rules, past: Past, **also_barred: Ints) -> Mask:
+        now = time.time()
+        return self._catalogue.eligible(
+            checked.filter, _barred(checked, past, now) | also_barred, now
+        )
+
+    def _scorer(self, query: Query, boosts: Sequence[Boost]) -> Scorer:
+        """Comes after the eligible set, so that the boosts cover every item of that."""
+        model = self._replica.model
+        weights = query(model) if model else np.zeros(0, np.float32)
+        return Scorer(model, self._replica.search, weights, self._catalogue.boosts(boosts))
+
+    def _page(
+        self,
+        kind: metrics.ListKind,
+        request: rules.ListRequest,
+        page: Page,
+        scorer: Scorer,
+        eligible: Mask,
+        follows_taste: bool,
+        last: Mask | None = None,
+    ) -> pb.RecommendResponse:
+        eligible[among(page.earlier, eligible)] = False
+        ranking = arrange(scorer, self._catalogue, eligible, page.arrangement, self._rng, last)
+        reply = self._reply(kind, scorer, ranking, follows_taste, request.include_attributes)
+        listed = np.concatenate([page.earlier, ranking.items])
+        if np.count_nonzero(eligible) > len(ranking.items) and len(listed) < tokens.MAX_LISTED:
+            reply.next_page_token = tokens.write("list", listed)
+        return reply
+
+    def _reply(
+        self,
+        kind: metrics.ListKind,
+        scorer: Scorer,
+        ranking: Ranking,
+        follows_taste: bool,
+        with_attributes: bool,
+    ) -> pb.RecommendResponse:
+        reply = pb.RecommendResponse(
+            model_version=_version(scorer), recommendation_id=metrics.count_list(kind)
+        )
+        reasons = explain.reasons(scorer, ranking.items, follows_taste)
+        for number, score, reason in zip(
+            ranking.items.tolist(), ranking.scores.tolist(), reasons, strict=True
+        ):
+            item = self._catalogue.items[number]
+            entry = reply.items.add(
+                item_id=item.item_id, score=score, title=item.title, reason=reason
+            )
+            if with_attributes:
+                entry.tags.extend(item.tags)
+                entry.numbers.update(item.numbers)
+        return reply
+
+
+def _checked(request: pb.RecommendRequest) -> Page:
+    rules.check_visitor(request)
+    return rules.page(request)
+
+
+def _barred(checked: Rules, past: Past, now: float) -> dict[str, Ints]:
+    return {"disliked": past.disliked, "seen": past.seen(checked.seen, now)}
+
+
+def _version(scorer: Scorer) -> int:
+    return scorer.model.version if scorer.model else 0

@@ -1,0 +1,125 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from planted import START, history, random_snapshot
+
+from tiderank.ranking.arrange import Arrangement, Diversity, arrange
+from tiderank.ranking.catalogue import Boost, Catalogue, Item
+from tiderank.ranking.model import Model
+from tiderank.ranking.recommend import Scorer
+from tiderank.ranking.trend import NO_EVENTS, RATES
+
+SIZE = 3000
+NUMBERS = np.arange(SIZE)
+IS_NEW = NUMBERS % 10 == 0
+LEVELS = np.where(IS_NEW[:, None], NO_EVENTS, START * RATES + np.log(50))
+MODEL = Model(random_snapshot(SIZE, levels=LEVELS))
+QUERY = MODEL.query(history(1, 2))
+BY_SCORE = np.argsort(-MODEL.table @ QUERY)
+PLACES = np.argsort(BY_SCORE)
+CATALOGUE = Catalogue()
+for n in range(SIZE):  # One brand has all of the best thousand.
+    CATALOGUE.put(Item(n, str(n), tags=(f"brand:{PLACES[n] // 1000}", f"colour:{n % 7}")))
+
+
+class ExactIndex:
+    lineage, size = 7, SIZE
+
+    def search(self, query, count, eligible):
+        return BY_SCORE[eligible[BY_SCORE]][:count]
+
+
+def listed(k, eligible=NUMBERS >= 0, boosts=(), last=None, seed=0, **wanted):
+    scorer = Scorer(MODEL, ExactIndex(), QUERY, CATALOGUE.boosts(boosts))
+    rng = np.random.default_rng(seed)
+    return arrange(scorer, CATALOGUE, eligible, Arrangement(k, **wanted), rng, last).items.tolist()
+
+
+def greedy(order, k, diversity):
+    counts, kept = Counter(), []
+    for item in order:
+        tags = [tag for tag in CATALOGUE.items[item].tags if tag.startswith(diversity.tag_prefix)]
+        if all(counts[tag] < diversity.max_per_tag for tag in tags):
+            counts.update(tags)
+            kept.append(item)
+    return (kept + [item for item in order if item not in kept])[:k]
+
+
+diversities = st.builds(
+    Diversity, st.integers(1, 4), st.sampled_from(["", "brand:", "colour:", "x"])
+)
+masks = st.sampled_from([1, 2, 250, 1500]).map(lambda step: NUMBERS % step == 0) | st.just(
+    NUMBERS < 0
+)
+
+
+@given(st.sampled_from([1, 5, 30]), masks, diversities)
+def test_a_cap_is_the_greedy_choice_over_the_whole_catalogue(k, eligible, diversity):
+    expected = greedy(BY_SCORE[eligible[BY_SCORE]].tolist(), k, diversity)
+    assert listed(k, eligible, diversity=diversity) == expected
+
+
+@given(
+    st.sampled_from([1, 10, 400]),
+    masks,
+    st.none() | diversities,
+    st.sampled_from([0, 0.3, 1]),
+    st.none() | masks,
+)
+def test_no_rule_changes_the_length_or_repeats_an_item(k, eligible, diversity, share, last):
+    items = listed(k, eligible, last=last, diversity=diversity, explore_share=share)
+    assert len(set(items)) == len(items) == min(k, eligible.sum())
+    assert eligible[items].all()
+
+
+@pytest.mark.parametrize(
+    "boosts",
+    [
+        [Boost(100, item_id=str(BY_SCORE[-1]))],
+        [Boost(-100, tag="brand:0")],
+        [
+            Boost(1, tag="colour:3"),
+            Boost(2, tag="brand:1"),
+            Boost(5, tag="none"),
+            Boost(5, item_id="none"),
+        ],
+    ],
+)
+def test_boosts_are_exact_though_the_index_knows_nothing_of_them(boosts):
+    added = [
+        sum(b.amount for b in boosts if b.tag in i.tags or b.item_id == i.item_id)
+        for i in CATALOGUE.items.values()
+    ]
+    expected = np.argsort(-(MODEL.table @ QUERY + added))[:10].tolist()
+    assert listed(10, boosts=boosts) == expected != listed(10)
+
+
+def test_exploration_gives_its_share_to_new_items_that_suit_the_user_and_vary():
+    eligible = ~IS_NEW | (PLACES > 100)  # No new item gets in by its score.
+    lists = [listed(10, eligible, seed=seed, explore_share=0.2) for seed in range(50)]
+    for items in lists:
+        assert np.flatnonzero(IS_NEW[items]).tolist() == [4, 9]
+        assert [item for item in items if not IS_NEW[item]] == listed(8, eligible)
+    explored = [items[4] for items in lists]
+    assert len(set(explored)) > 20
+    assert np.mean(PLACES[explored]) < SIZE / 3
+
+
+def test_a_share_under_one_item_is_met_on_average():
+    eligible = ~IS_NEW | (PLACES > 100)
+    counts = [
+        IS_NEW[listed(5, eligible, seed=seed, explore_share=0.05)].sum() for seed in range(400)
+    ]
+    assert np.mean(counts) == pytest.approx(0.25, abs=0.07)
+
+
+def test_an_item_is_new_with_no_events_or_with_a_few_recent_ones():
+    day = 86_400
+    cases = [(0, 0, True), (4, day, True), (5, day, False), (1, 30 * day, False)]
+    with np.errstate(divide="ignore"):
+        levels = np.array([(START - age) * RATES + np.log(users) for users, age, _ in cases])
+    model = Model(random_snapshot(4, levels=levels))
+    assert model.is_new(np.arange(5)).tolist() == [*(is_new for *_, is_new in cases), True]

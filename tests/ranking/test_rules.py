@@ -1,0 +1,102 @@
+"""What an item's own state, a filter and a user's past each keep out."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tiderank.ranking import catalogue as cataloguing
+from tiderank.ranking.catalogue import Catalogue, Filter, Item, Range
+from tiderank.ranking.past import Past, Seen, Types
+from tiderank.ranking.treatments import DEFAULT_WEIGHTS, Treatments
+
+NOW = 1000.0
+TYPES = Types(
+    {name: n for n, name in enumerate(DEFAULT_WEIGHTS)}, np.array([*DEFAULT_WEIGHTS.values()])
+)
+
+values, names = st.sampled_from([-1.5, 0, 2, 19.99]), st.sampled_from("abc")
+moments = st.sampled_from([0, NOW - 1, NOW, NOW + 1])
+items = st.builds(
+    Item,
+    st.integers(0, 5),
+    st.just(""),
+    numbers=st.dictionaries(names, values),
+    available_from=moments,
+    available_until=moments,
+)
+ranges = st.builds(Range, names, values | st.just(-np.inf), values | st.just(np.inf))
+
+
+@given(st.lists(st.tuples(items, st.lists(ranges, max_size=2)), max_size=12))
+def test_ranges_and_windows_follow_each_change(monkeypatch, steps):
+    monkeypatch.setattr(cataloguing, "_MOST_COLUMNS", 2)
+    catalogue, latest = Catalogue(), {}
+    for item, bounds in steps:
+        catalogue.put(item)
+        latest[item.number] = item
+        expected = {
+            i.number
+            for i in latest.values()
+            if i.available_from <= NOW < (i.available_until or np.inf)
+            and all(r.name in i.numbers and r.min <= i.numbers[r.name] <= r.max for r in bounds)
+        }
+        rules = Filter(ranges=bounds)
+        assert set(np.flatnonzero(catalogue.eligible(rules, {}, NOW))) == expected
+        assert {n for n in latest if not catalogue.removed_by(n, rules, {}, NOW)} == expected
+
+
+def past(*events):
+    numbers, kinds, times = zip(*events, strict=True)
+    return Past(
+        np.array(numbers),
+        np.array([TYPES.numbers[k] for k in kinds]),
+        np.array(times, float),
+        TYPES,
+    )
+
+
+@pytest.mark.parametrize(
+    ("rules", "expected"),
+    [
+        ([Seen()], {0, 1, 2, 4}),
+        ([], set()),
+        ([Seen("purchase")], {2}),
+        ([Seen("purchase"), Seen("view", 60)], {2, 4}),
+        ([Seen("", 600)], {2, 4}),
+        ([Seen("impression", 60), Seen("no-such-type")], {3}),
+    ],
+)
+def test_a_request_says_which_events_make_an_item_seen_and_for_how_long(rules, expected):
+    events = (
+        (0, "view", 0),
+        (1, "view", 100),
+        (2, "purchase", 500),
+        (3, "impression", 990),
+        (4, "view", 995),
+    )
+    assert set(past(*events).seen(rules, NOW)) == expected
+
+
+@pytest.mark.parametrize(
+    ("kinds", "stands"),
+    [
+        (["view", "dislike"], True),
+        (["purchase", "dislike", "view", "click", "impression"], True),
+        (["dislike", "like"], False),
+        (["dislike", "purchase", "dislike"], True),
+    ],
+)
+def test_a_dislike_takes_its_item_out_of_the_taste_until_the_user_relents(kinds, stands):
+    done = past((9, "view", 1), *((0, kind, 2) for kind in kinds))
+    assert done.disliked.tolist() == [0] * stands
+    assert set(done.history.items) == ({9} if stands else {0, 9})
+
+
+def test_weights_can_be_chosen_and_unknown_types_follow_the_view():
+    treatments = Treatments({"view": 0.5, "skip": -1, "hover": 0})
+    found = [
+        (treatments.weight(t), treatments.describe(t))
+        for t in ("purchase", "skip", "hover", "other")
+    ]
+    assert found == [(3, "interest"), (-1, "dislike"), (0, "seen only"), (0.5, "as a view")]
