@@ -133,7 +133,7 @@ class Entries(Generic[Entry]):
             for row in Table(self.table.path, self.table.columns)
             if not isinstance(row, BadRow)
         )
-        orders = (
+        orders: Iterator[DateOrder | None] = (
             cells.evident_order(row.get(column)) for row in rows for column in ("time", *_WINDOW)
         )
         return next((order for order in orders if order), None)

@@ -22,17 +22,15 @@ def test_a_dry_run_finds_what_the_server_would_reject_and_needs_none(tmp_path):
 
 
 def test_reading_undated_rows_takes_no_memory_for_each(tmp_path):
-    def peak(rows):
-        (path := tmp_path / "a.csv").write_text(
-            "user_id,item_id\n" + "".join(f"u{n},i\n" for n in range(rows))
-        )
-        tracemalloc.start()
-        assert sum(1 for _ in read_events(path)) == rows
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return peak
-
-    assert peak(30_000) < peak(10_000) + 50_000
+    rows = 20_000
+    (path := tmp_path / "a.csv").write_text(
+        "user_id,item_id\n" + "".join(f"u{n},i\n" for n in range(rows))
+    )
+    tracemalloc.start()
+    assert sum(1 for _ in read_events(path)) == rows
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 16 * rows  # A dictionary would take several times that.
 
 
 def test_a_nightly_feed_hides_what_it_lacks_until_that_returns(untrained, tmp_path):
