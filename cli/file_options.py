@@ -31,10 +31,8 @@ DefaultType = Annotated[str, _option(help="The type of events that have none.", 
 
 
 def column_pairs(flags: Sequence[str] | None) -> list[tuple[str, str]]:
-    pairs = [flag.partition("=")[::2] for flag in flags or ()]
-    for meaning, name in pairs:
-        if not name:
-            raise UserError(
-                f"--column {meaning} needs both a meaning and a name, as in user_id=CustomerID."
-            )
-    return [(meaning.strip(), name) for meaning, name in pairs]
+    """An empty name says that the file has no such column."""
+    for flag in flags or ():
+        if "=" not in flag:
+            raise UserError(f"--column {flag} needs a meaning and a name, as in user_id=Client.")
+    return [(meaning.strip(), name) for meaning, name in (f.split("=", 1) for f in flags or ())]

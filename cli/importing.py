@@ -1,5 +1,6 @@
 """Sending a file to the server, and accounting for every row."""
 
+import re
 import time
 from collections.abc import Callable
 from itertools import islice
@@ -14,6 +15,7 @@ from ..client.table import Table
 from .output import messages, printable, progress_bar
 
 _SHOWN_REJECTIONS = 100
+_PARTICULARS = re.compile(r"'.*'|[0-9]")
 
 
 class RowReport:
@@ -22,15 +24,21 @@ class RowReport:
     def __init__(self, path: Path) -> None:
         self.rejected = 0
         self._path = path
+        self._shown = 0
+        self._causes: set[str] = set()
 
     def reject(self, row: BadRow) -> None:
+        """A flood of one cause must not hide the first row of another."""
         self.rejected += 1
-        if self.rejected <= _SHOWN_REJECTIONS:
+        cause = _PARTICULARS.sub("", row.reason)
+        if self._shown < _SHOWN_REJECTIONS * (1 if cause in self._causes else 2):
+            self._shown += 1
+            self._causes.add(cause)
             messages.print(printable(f"{self._path}, line {row.line}: {row.reason}"))
 
     def finish(self, table: Table) -> None:
-        if self.rejected > _SHOWN_REJECTIONS:
-            messages.print(f"… and {self.rejected - _SHOWN_REJECTIONS:,} more rejected rows")
+        if self.rejected > self._shown:
+            messages.print(f"… and {self.rejected - self._shown:,} more rejected rows")
         if table.ignored_columns:
             messages.print(printable(f"Columns not used: {', '.join(table.ignored_columns)}"))
 

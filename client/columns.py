@@ -17,7 +17,9 @@ class Columns:
     required: Sequence[str]
     last_resorts: Mapping[str, Sequence[str]] = field(default_factory=dict)
     families: Sequence[str] = ()  # These take a suffix, as in `numbers.price`.
-    chosen: Sequence[tuple[str, str]] = ()  # The user's own pairs of meaning and name.
+    chosen: Sequence[tuple[str, str]] = ()  # The user's own pairs of meaning and name, or "".
+    # Names that are too unsure to take for a meaning, and too likely to pass over in silence.
+    suspects: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for meaning, _ in self.chosen:
@@ -32,7 +34,7 @@ class Columns:
             (m, place)
             for m, name in self.chosen
             for place, p in enumerate(plain)
-            if p == _plain(name)
+            if name and p == _plain(name)
         ]
         usual = {m: (m, *names) for m, names in self.names.items()}
         own = {name: (name,) for name in map(str.strip, header) if self._in_family(name)}
@@ -52,10 +54,10 @@ class Columns:
     def lacking(self, header: Sequence[str]) -> list[str]:
         """The required meanings, and the chosen names, that the header does not have."""
         found, plain = dict(self.match(header)), set(map(_plain, header))
-        absent = [repr(name) for _, name in self.chosen if _plain(name) not in plain]
+        absent = [repr(name) for _, name in self.chosen if name and _plain(name) not in plain]
         return absent or [meaning for meaning in self.required if meaning not in found]
 
-    def check_distinct(self, header: Sequence[str]) -> None:
+    def check_clear(self, header: Sequence[str]) -> None:
         places: dict[str, int] = {}
         for meaning, place in self.match(header):
             if places.setdefault(meaning, place) != place and meaning != "tags":
@@ -63,6 +65,13 @@ class Columns:
                 raise ValueError(
                     f"has two columns for {meaning}, {both}; choose with --column {meaning}=NAME"
                 )
+        for meaning in self.suspects.keys() - places.keys() - dict(self.chosen).keys():
+            for place, name in enumerate(header):
+                if re.search(self.suspects[meaning], name, re.I) and place not in places.values():
+                    raise ValueError(
+                        f"may have its {meaning} in {name!r}; pass --column {meaning}=NAME with "
+                        f"that name, or --column {meaning}= if it has none"
+                    )
 
     def _in_family(self, name: str) -> bool:
         family, _, suffix = name.partition(".")

@@ -35,6 +35,8 @@ _EVENT_COLUMNS = Columns(
         "type": ("event", "action"),
         "time": ("created_at", "ts"),
     },
+    # Imported without their times, events would all come again in an import with them.
+    suspects={"time": r"(date|time|timestamp|[ _]at|[ _]ts)$"},
 )
 _ITEM_COLUMNS = Columns(
     {

@@ -103,7 +103,7 @@ class Table:
 
     def _picker(self, header: Sequence[str]) -> Callable[[Sequence[Any]], Cells]:
         try:
-            self.columns.check_distinct(header)
+            self.columns.check_clear(header)
         except ValueError as error:
             raise FileError(f"{self.path} {error}") from None
         pairs = self.columns.match(header)
@@ -127,9 +127,11 @@ class Table:
         found = (
             f"it has {', '.join(widest)[:200]!a}" if widest else "it is empty or in another form"
         )
+        lacking = self.columns.lacking(widest) or self.columns.required
+        example = next((meaning for meaning in lacking if meaning in self.columns.names), "MEANING")
         return FileError(
-            f"{self.path} needs a header with {' and '.join(self.columns.lacking(widest))}, "
-            f"{form}, but {found}. Name a column as in --column {self.columns.required[0]}=NAME"
+            f"{self.path} needs a header with {' and '.join(lacking)}, {form}, but {found}. "
+            f"Name a column as in --column {example}=NAME"
         )
 
 

@@ -21,6 +21,14 @@ def test_a_dry_run_finds_what_the_server_would_reject_and_needs_none(tmp_path):
     assert "line 3: item_id has 300 bytes" in done.stderr and "line 4: time" in done.stderr
 
 
+def test_many_rows_with_one_fault_do_not_hide_another(tmp_path):
+    (path := tmp_path / "a.csv").write_text(
+        "user_id,item_id,time\n" + ",a,1\n" * 500 + "u,a,soon\n"
+    )
+    report = tiderank("import", "events", path, "--dry-run").stderr
+    assert "line 502: time 'soon'" in report and "400 more rejected rows" in report
+
+
 def test_reading_undated_rows_takes_no_memory_for_each(tmp_path):
     rows = 20_000
     (path := tmp_path / "a.csv").write_text(

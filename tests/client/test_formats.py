@@ -177,6 +177,16 @@ def test_flags_name_the_columns_and_the_type(read):
             read("a.csv", rows, columns=[wrong])
 
 
+def test_a_likely_time_column_is_not_passed_over_in_silence(read):
+    rows = ["user_id,item_id,InvoiceDate", f"u,i,{TIME}"]
+    with pytest.raises(FileError, match="may have its time in 'InvoiceDate'"):
+        read("a.csv", rows)
+    assert [read("a.csv", rows, columns=[("time", n)])[0].time for n in ("InvoiceDate", "")] == [
+        TIME,
+        0,
+    ]
+
+
 def times(read, *written, **dialect):
     rows = read("a.csv", ["user_id;item_id;time", *(f"u;i;{time}" for time in written)], **dialect)
     return [

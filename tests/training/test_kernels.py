@@ -9,12 +9,14 @@ import numpy as np
 import pytest
 import torch
 from devices import DEVICE, FUSED, HAS_GPU, needs_gpu, needs_triton
-from planted import START
+from planted import START, visits
 from rank_cases import errors_against_float64, losses_and_gradients, random_case
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from tiderank.ranking.catalogue import Item
 from tiderank.ranking.events import Events
 from tiderank.training import checks, schedule
+from tiderank.training.backend import Backend
 from tiderank.training.batches import OWN_ITEMS
 from tiderank.training.learner import Learner
 from tiderank.training.objectives import rank_loss
@@ -148,6 +150,37 @@ def test_history_dropout_leaves_out_its_share_and_never_the_last_event():
     whole, thinned = (learner._kernels.read(batch, 0, share).pools[0, :, 0] for share in (0, 0.7))
     assert thinned[0] == whole[0]
     assert (thinned[-1] / whole[-1]).item() == pytest.approx(0.3, abs=0.12)
+
+
+class Operations(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.used = set()
+
+    def __torch_dispatch__(self, operation, types, arguments=(), options=None):
+        self.used.add(operation)
+        return operation(*arguments, **options or {})
+
+
+@pytest.mark.parametrize("tower", ["history", "user"])
+def test_a_fused_step_has_fixed_shapes_and_reads_nothing_back(tower, monkeypatch):
+    """Which a CUDA graph demands."""
+    from triton.runtime.jit import KernelInterface
+
+    def obstacles(backend):
+        learner = Learner(TrainingSettings(dimensions=16, loss="exponential"), backend, tower=tower)
+        learner.describe([Item(0, "", tags=("a",))])
+        learner.remember(visits([(0,)], 30))
+        plan = next(schedule.stretches(np.array([0]), 90, 128)).plan().to(DEVICE)
+        with Operations() as operations:
+            learner._train(plan)
+        waits = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+        from_the_host = torch.ops.aten.lift_fresh.default
+        return [o for o in operations.used if waits & set(o.tags) or o is from_the_host]
+
+    monkeypatch.setattr(KernelInterface, "__getitem__", lambda *_: lambda *_, **__: None)
+    assert obstacles(FUSED) == []
+    assert obstacles(Backend(DEVICE))
 
 
 def test_every_kernel_compiles_for_hopper():
