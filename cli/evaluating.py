@@ -50,6 +50,7 @@ def evaluate(
     date_order: file_options.Order = None,
     decimal_mark: file_options.Mark = None,
     default_type: file_options.DefaultType = "view",
+    tag_separator: file_options.TagSeparator = "|",
 ) -> None:
     """Measure Tiderank against simple baselines on your own log. No server is needed."""
     from ..evaluation import splits
@@ -62,7 +63,13 @@ def evaluate(
         raise UserError("--window only applies to a replay.")
     if report:
         _check_writable(report, [events, items, test])
-    dialect = Dialect(file_options.column_pairs(column), date_order, decimal_mark, default_type)
+    dialect = Dialect(
+        file_options.column_pairs(column),
+        date_order,
+        decimal_mark,
+        default_type,
+        tag_separator or "|",
+    )
     window_seconds = _seconds(window) if window else None
     with progress_bar() as progress:
         task = progress.add_task(f"Reading {events.name}", total=None)

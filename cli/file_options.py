@@ -27,6 +27,7 @@ ItemsColumn = Annotated[
 ]
 Order = Annotated[DateOrder | None, _option(help="How to read a date such as 01/02/2024.")]
 Mark = Annotated[DecimalMark | None, _option(help="How to read a number such as 1,234.")]
+TagSeparator = Annotated[str, _option(help="What stands between tags.", metavar="TEXT")]
 DefaultType = Annotated[str, _option(help="The type of events that have none.", metavar="TYPE")]
 
 

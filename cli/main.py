@@ -76,9 +76,16 @@ def import_(
     date_order: file_options.Order = None,
     decimal_mark: file_options.Mark = None,
     default_type: file_options.DefaultType = "view",
+    tag_separator: file_options.TagSeparator = "|",
 ) -> None:
     """Send a file to a running server. Importing it again changes nothing."""
-    dialect = Dialect(file_options.column_pairs(column), date_order, decimal_mark, default_type)
+    dialect = Dialect(
+        file_options.column_pairs(column),
+        date_order,
+        decimal_mark,
+        default_type,
+        tag_separator or "|",
+    )
     if hide_missing and kind == "events":
         raise UserError("--hide-missing is for items.")
     with Client(settings.server) as client:

@@ -29,7 +29,7 @@ class Settings(TrainingSettings):
     role: Literal["all", "server", "trainer"] = "all"
     """Which half to run: `server` answers calls; `trainer` trains and builds the index."""
     impression_days: float = Field(7, gt=0)
-    """Impressions are deleted once they are this old. No other event expires."""
+    """Impressions are deleted after about this long. No other event expires."""
     index_seconds: float = Field(60, gt=0)
     """While the model changes, the index is rebuilt at least this often."""
     search_device: str = Field("cpu", pattern=r"^(cpu|cuda(:[0-9]+)?)$")

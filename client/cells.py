@@ -1,5 +1,7 @@
 """One cell as an id, a truth, a number or a time. What could mean two things is never guessed."""
 
+import ast
+import contextlib
 import re
 from collections.abc import Callable
 from datetime import UTC, date, datetime
@@ -11,16 +13,21 @@ DecimalMark = Literal["point", "comma"]
 
 _TRUTHS = {"": None, "true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _EPOCH_NUMBER = re.compile(r"[0-9]{1,19}([.,][0-9]+)?")
-_COMPACT_DATE = re.compile(r"(19|20)[0-9]{2}(0[1-9]|1[0-2])[0-3][0-9]([0-9]{4}|[0-9]{6})?")
+_COMPACT_DATE = re.compile(r"(19|20)[0-9]{2}(0[1-9]|1[0-2])[0-3][0-9]([0-9]{4}|[0-9]{6})?(\.0+)?")
 _YEAR_FIRST = re.compile(r"([0-9]{4})[-/.]([0-9]{1,2})[-/.]([0-9]{1,2})(.*)")
 _YEAR_LAST = re.compile(r"([0-9]{1,2})[-/.]([0-9]{1,2})[-/.]([0-9]{4}|[0-9]{2}(?![0-9]))(.*)")
 _NAMED_MONTH = re.compile(
     r"(?:[a-z]+, )?(?:([0-9]{1,2})[ -]([a-z]{3,9})|([a-z]{3,9}) ([0-9]{1,2})),?[ -]([0-9]{4})(.*)",
     re.I,
 )
-_CLOCK = re.compile(r"[T, ]*([0-9]{1,2})(:[0-9:.,]+)\s*([AP]M)?\s*(?:UTC|GMT)?(.*?)(?: UTC)?", re.I)
+_CLOCK = re.compile(
+    r"[T, ]*([0-9]{1,2})(?:[:.]?([0-9]{2})(?:[:.]?([0-9]{2}(?:[.,][0-9]+)?))?)?\s*([AP]M)?"
+    r"\s*(?:UTC|GMT)?(Z|[-+][0-9:]+)?(?: UTC)?",
+    re.I,
+)
+_CLOCK_ALONE = re.compile(r"[0-9]{1,2}[:.][0-9]{2}")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_AROUND_A_NUMBER = re.compile(r"[\s$€£¥₹'\u2019]")
+_AROUND_A_NUMBER = re.compile(r"[\s$€£¥₹'\u2019]|^[A-Z]{3}\b|\b[A-Z]{3}$")
 _THOUSANDS_OR_DECIMALS = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
 _NUMBERS = {
     mark: re.compile(
@@ -55,15 +62,14 @@ def truth(column: str, value: Any) -> bool | None:
     return _TRUTHS[word]
 
 
-def number(
-    column: str, value: Any, mark: DecimalMark | None, commas_are_usual: bool
-) -> float | None:
+def number(column: str, value: Any, marks: Callable[[str], DecimalMark | None]) -> float | None:
+    """`marks` is only asked about a number such as 1,234 or 1.234."""
     if type(value) in (float, Decimal):
         return float(value) if value == value else None
     if not (written := _AROUND_A_NUMBER.sub("", text(column, value))):
         return None
-    doubtful = _THOUSANDS_OR_DECIMALS.fullmatch(written)
-    if not mark and doubtful and (doubtful[1] == "," or commas_are_usual):
+    mark = None
+    if _THOUSANDS_OR_DECIMALS.fullmatch(written) and not (mark := marks(written)):
         raise AmbiguousError(f"{column} {written} is ambiguous; pass --decimal-mark point or comma")
     for candidate in [mark] if mark else _NUMBERS:
         if _NUMBERS[candidate].fullmatch(written):
@@ -105,6 +111,30 @@ def looks_like_spreadsheet_days(count: float) -> bool:
     return _SPREADSHEET_DAYS[0] < count < _SPREADSHEET_DAYS[1]
 
 
+def evident_mark(value: Any) -> DecimalMark | None:
+    """The only decimal mark with which this is a number."""
+    written = _AROUND_A_NUMBER.sub("", value) if isinstance(value, str) else ""
+    is_point, is_comma = (bool(form.fullmatch(written)) for form in _NUMBERS.values())
+    return None if is_point == is_comma else "point" if is_point else "comma"
+
+
+def joined(day: Any, time: Any) -> Any:
+    """One moment from a `date` and a `time` column, either of which may hold it all."""
+    if day and _CLOCK_ALONE.match(str(time)):
+        return f"{day} {time}"
+    return day if time in (None, "") else time
+
+
+def tags(value: Any, separator: str) -> list[str]:
+    """From a list, from one as Python or JSON prints it, or from separated text."""
+    if isinstance(value, str) and value.startswith("[") and value.endswith("]"):
+        with contextlib.suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            value = ast.literal_eval(value)
+    if isinstance(value, list):
+        return [tag for entry in value if (tag := text("tags", entry))]
+    return [tag.strip() for tag in text("tags", value).split(separator) if tag.strip()]
+
+
 def evident_order(value: Any) -> DateOrder | None:
     """The only order in which this can be read, if it is a date with the year last."""
     if (
@@ -139,8 +169,10 @@ def _iso(column: str, written: str, order: Callable[[], DateOrder | None]) -> st
     else:
         return written
     if clock := _CLOCK.fullmatch(rest):
-        hour = int(clock[1]) % 12 + 12 * (clock[3].upper() == "PM") if clock[3] else int(clock[1])
-        rest = f"T{hour:02}{clock[2]}{clock[4]}"
+        hour = int(clock[1]) % 12 + 12 * (clock[4].upper() == "PM") if clock[4] else int(clock[1])
+        rest = f"T{hour:02}:{clock[2] or '00'}:{clock[3] or '00'}{clock[5] or ''}"
+    elif rest:
+        raise ValueError
     return f"{year}-{int(month):02}-{int(day):02}{rest}"
 
 

@@ -18,8 +18,8 @@ class Columns:
     last_resorts: Mapping[str, Sequence[str]] = field(default_factory=dict)
     families: Sequence[str] = ()  # These take a suffix, as in `numbers.price`.
     chosen: Sequence[tuple[str, str]] = ()  # The user's own pairs of meaning and name, or "".
-    # Names that are too unsure to take for a meaning, and too likely to pass over in silence.
-    suspects: Mapping[str, str] = field(default_factory=dict)
+    # Where none of these meanings is found: names too unsure to take, and too likely to pass over.
+    suspects: Mapping[tuple[str, ...], str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for meaning, _ in self.chosen:
@@ -65,9 +65,11 @@ class Columns:
                 raise ValueError(
                     f"has two columns for {meaning}, {both}; choose with --column {meaning}=NAME"
                 )
-        for meaning in self.suspects.keys() - places.keys() - dict(self.chosen).keys():
+        for (meaning, *others), pattern in self.suspects.items():
+            if {meaning, *others} & {*places, *dict(self.chosen)}:
+                continue
             for place, name in enumerate(header):
-                if re.search(self.suspects[meaning], name, re.I) and place not in places.values():
+                if re.search(pattern, name, re.I) and place not in places.values():
                     raise ValueError(
                         f"may have its {meaning} in {name!r}; pass --column {meaning}=NAME with "
                         f"that name, or --column {meaning}= if it has none"

@@ -4,7 +4,6 @@ import csv
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TextIO
 
 SEPARATORS = ",;\t|"
 
@@ -20,10 +19,10 @@ def cells_of(line: str, separator: str) -> list[str]:
 
 
 def rows(
-    text: TextIO, separator: str, header: list[str], line: int
+    lines: Iterator[str], separator: str, header: list[str], line: int
 ) -> Iterator[tuple[int, list[str]] | BadRow]:
-    """The rest of the text, which starts at that line."""
-    for record in _records(text, separator, line):
+    """The lines after the header, of which the first has that number."""
+    for record in _records(lines, separator, len(header), line):
         if isinstance(record, BadRow):
             yield record
             continue
@@ -41,13 +40,15 @@ def rows(
             yield record
 
 
-def _records(text: TextIO, separator: str, line: int) -> Iterator[tuple[int, list[str]] | BadRow]:
+def _records(
+    lines: Iterator[str], separator: str, width: int, line: int
+) -> Iterator[tuple[int, list[str]] | BadRow]:
     """A stray quote swallows the lines after it, so after an error those are read again."""
     again: deque[str] = deque()
     taken: list[str] = []
 
     def next_line() -> str:
-        taken.append(again.popleft() if again else text.readline())
+        taken.append(again.popleft() if again else next(lines, ""))
         return taken[-1]
 
     while True:
@@ -56,6 +57,8 @@ def _records(text: TextIO, separator: str, line: int) -> Iterator[tuple[int, lis
         )
         try:
             for cells in reader:
+                if len(taken) > 1 and _are_whole_rows(taken, separator, width):
+                    raise csv.Error("it would join the rows below into one cell")
                 yield line, [cell.strip() for cell in cells]
                 line += len(taken)
                 taken.clear()
@@ -65,3 +68,8 @@ def _records(text: TextIO, separator: str, line: int) -> Iterator[tuple[int, lis
             again.extendleft(reversed(taken[1:]))
             line += 1
             taken.clear()
+
+
+def _are_whole_rows(lines: list[str], separator: str, width: int) -> bool:
+    """Two lines with one separator each are as likely to be a sentence."""
+    return width + len(lines) > 4 and all(line.count(separator) == width - 1 for line in lines)

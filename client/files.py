@@ -2,7 +2,7 @@
 
 import hashlib
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -25,18 +25,19 @@ _EVENT_COLUMNS = Columns(
         "user_id": (),
         "item_id": (),
         "type": ("event_type", "feedback_type"),
-        "time": ("timestamp", "event_time", "datetime", "date"),
+        "time": ("timestamp", "event_time", "datetime"),
+        "date": (),
         "event_id": (),
     },
     required=("user_id", "item_id"),
     last_resorts={
         "user_id": ("user", "customer_id", "visitor_id"),
         "item_id": (*_ITEM_ID, *_LESS_LIKELY_ITEM_ID),
-        "type": ("event", "action"),
+        "type": ("event", "event_name", "action"),
         "time": ("created_at", "ts"),
     },
     # Imported without their times, events would all come again in an import with them.
-    suspects={"time": r"(date|time|timestamp|[ _]at|[ _]ts)$"},
+    suspects={("time", "date"): r"(date|time|timestamp|[ _]at|[ _]ts)$"},
 )
 _ITEM_COLUMNS = Columns(
     {
@@ -53,7 +54,6 @@ _ITEM_COLUMNS = Columns(
             "category_l2",
             "category_l3",
         ),
-        "tags.brand": ("brand",),
         "numbers": (),
         "numbers.price": ("price",),
         "hidden": ("is_hidden",),
@@ -73,6 +73,7 @@ _ITEM_COLUMNS = Columns(
 _WINDOW = ("available_from", "available_until")
 _DESCRIPTION_AS_TITLE = 200  # Characters.
 
+Found = TypeVar("Found")
 Entry = TypeVar("Entry", Event, Item)
 
 
@@ -84,6 +85,7 @@ class Dialect:
     date_order: DateOrder | None = None
     decimal_mark: DecimalMark | None = None
     default_type: str = "view"
+    tag_separator: str = "|"
 
 
 class Entries(Generic[Entry]):
@@ -126,19 +128,21 @@ class Entries(Generic[Entry]):
     @cached_property
     def _date_order(self) -> DateOrder | None:
         """One date such as 31/01/2024, anywhere in the file, settles it for all."""
-        if (
-            self._dialect.date_order or not self.table.path.is_file()
-        ):  # A pipe cannot be read twice.
-            return self._dialect.date_order
-        rows = (
-            row[1]
-            for row in Table(self.table.path, self.table.columns)
+        return self._dialect.date_order or self._first(
+            cells.evident_order, "time", "date", *_WINDOW
+        )
+
+    def _first(self, evidence: Callable[[Any], Found | None], *meanings: str) -> Found | None:
+        """Reads the file a second time, which a pipe does not allow."""
+        rows = Table(self.table.path, self.table.columns) if self.table.path.is_file() else ()
+        values = (
+            value
+            for row in rows
             if not isinstance(row, BadRow)
+            for meaning, value in row[1].items()
+            if meaning.startswith(meanings)
         )
-        orders: Iterator[DateOrder | None] = (
-            cells.evident_order(row.get(column)) for row in rows for column in ("time", *_WINDOW)
-        )
-        return next((order for order in orders if order), None)
+        return next((found for value in values if (found := evidence(value))), None)
 
 
 class _Events(Entries[Event]):
@@ -152,6 +156,8 @@ class _Events(Entries[Event]):
     def _entry(self, row: Cells) -> Event:
         event_type = cells.text("type", row.get("type")) or self._dialect.default_type
         key = _filled(row, "user_id"), _filled(row, "item_id"), event_type.lower()
+        if "date" in row:
+            row["time"] = cells.joined(row["date"], row.get("time"))
         time, event_id = self._time(row, "time"), cells.text("event_id", row.get("event_id"))
         if time is None and not event_id:
             # Equal rows are separate events, yet a second import must give them the same ids.
@@ -199,10 +205,19 @@ class _Items(Entries[Item]):
                 lists.append((f"{name}:", value))
             elif family == "numbers" and name:
                 named = named | {name: value}
-        tags = [prefix + tag for prefix, value in lists for tag in _listed(value)]
-        mark, commas_are_usual = self._dialect.decimal_mark, self.table.separator == ";"
-        numbers = {n: cells.number(n, value, mark, commas_are_usual) for n, value in named.items()}
+        separator = self._dialect.tag_separator
+        tags = [prefix + tag for prefix, value in lists for tag in cells.tags(value, separator)]
+        numbers = {name: cells.number(name, value, self._mark_in) for name, value in named.items()}
         return tags if lists or "tags" in row else None, numbers
+
+    def _mark_in(self, doubtful: str) -> DecimalMark | None:
+        is_plain = "." in doubtful and self.table.separator != ";"
+        return self._decimal_mark or ("point" if is_plain else None)
+
+    @cached_property
+    def _decimal_mark(self) -> DecimalMark | None:
+        """One number such as 12,50, anywhere in the file, settles it for all."""
+        return self._dialect.decimal_mark or self._first(cells.evident_mark, "numbers.")
 
 
 def read_events(path: Path, dialect: Dialect | None = None) -> Entries[Event]:
@@ -214,16 +229,10 @@ def read_items(path: Path, dialect: Dialect | None = None) -> Entries[Item]:
 
 
 def _filled(row: Cells, column: str) -> str:
-    if not (value := cells.text(column, row.get(column))):
+    if (value := cells.text(column, row.get(column))) in ("", "\\N"):  # A database's null.
         raise ValueError(f"{column} is empty")
     return value
 
 
 def _is_text(value: Any) -> bool:
     return all(isinstance(entry, str) for entry in (value if isinstance(value, list) else [value]))
-
-
-def _listed(value: Any) -> list[str]:
-    if isinstance(value, list):
-        return [tag for entry in value if (tag := cells.text("tags", entry))]
-    return [tag.strip() for tag in cells.text("tags", value).split("|") if tag.strip()]

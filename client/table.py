@@ -55,34 +55,39 @@ class Table:
             raise FileError(f"Cannot read {self.path}: {reason}") from error
 
     def _csv(self, text: TextIO) -> Iterator[Row | BadRow]:
-        """The header is the first line that names the required columns. It tells the separator."""
-        tried: list[list[str]] = []
-        for line, content in enumerate(islice(_lines(text), _HEADER_WITHIN_LINES), 1):
-            for separator in csv_records.SEPARATORS:
-                tried.append(header := csv_records.cells_of(content, separator))
-                if not self.columns.lacking(header):
-                    self.separator, pick = separator, self._picker(header)
-                    for row in csv_records.rows(text, separator, header, line + 1):
-                        yield row if isinstance(row, BadRow) else _checked(row[0], pick(row[1]))
-                    return
-        raise self._no_header(tried, "as CSV in UTF-8")
+        """The header is the line that names the most columns. It also tells the separator."""
+        lines = _lines(text)
+        top = list(islice(lines, _HEADER_WITHIN_LINES))
+        readings = [
+            (csv_records.cells_of(content, separator), separator, line)
+            for line, content in enumerate(top, 1)
+            for separator in csv_records.SEPARATORS
+        ]
+        headers = [reading for reading in readings if not self.columns.lacking(reading[0])]
+        if not headers:
+            raise self._no_header([cells for cells, *_ in readings], "as CSV in UTF-8")
+        header, self.separator, line = max(headers, key=lambda h: len(self.columns.match(h[0])))
+        pick = self._picker(header)
+        for row in csv_records.rows(chain(top[line:], lines), self.separator, header, line + 1):
+            yield row if isinstance(row, BadRow) else _checked(row[0], pick(row[1]))
 
     def _json_lines(self, text: TextIO) -> Iterator[Row | BadRow]:
-        @lru_cache(256)
-        def picker(keys: tuple[str, ...]) -> Callable[[Sequence[Any]], Cells]:
-            return self._picker(keys)
-
+        picker = lru_cache(256)(self._picker)
         rows = (_json_object(n, line) for n, line in enumerate(_lines(text), 1) if line.strip())
         first = list(islice(rows, _HEADER_WITHIN_LINES))
         tried = [list(row[1]) for row in first if not isinstance(row, BadRow)]
         if first and all(map(self.columns.lacking, tried)):
             raise self._no_header(tried, "as one JSON object on each line, in UTF-8")
+        if tried:
+            picker(tuple(max(tried, key=lambda keys: len(self.columns.match(keys)))))
         for row in chain(first, rows):
-            yield (
-                row
-                if isinstance(row, BadRow)
-                else _checked(row[0], picker(tuple(row[1]))([*row[1].values()]))
-            )
+            if isinstance(row, BadRow):
+                yield row
+                continue
+            try:
+                yield _checked(row[0], picker(tuple(row[1]))([*row[1].values()]))
+            except FileError as error:  # What would stop a table at its header is one row's fault.
+                yield BadRow(row[0], str(error).replace(str(self.path), "this row"))
 
     def _parquet(self, content: BinaryIO) -> Iterator[Row | BadRow]:
         import pyarrow.parquet  # It takes a while to load.

@@ -50,10 +50,11 @@ def arrange(
         newest = np.flatnonzero(mask)[-_NEWEST_EXPLORED:]
         return newest[largest(scorer.scores(newest) + rng.gumbel(size=len(newest)), count)]
 
-    slots = int(wanted.explore_share * wanted.k + rng.random())  # Right on average.
-    explored = picker.capped(lucky, new_items(scorer, len(eligible)), slots) if slots else []
-    items = []
-    for tier in (eligible,) if last is None else (~last, last):
+    slots = min(int(wanted.explore_share * wanted.k + rng.random()), wanted.k)  # Right on average.
+    tiers = [eligible] if last is None else [~last, last]
+    items = picker.capped(best, tiers[0], wanted.k - slots)
+    explored = picker.capped(lucky, _explorable(scorer, len(eligible)), slots) if slots else []
+    for tier in tiers:
         for pick in (picker.capped, picker.uncapped):
             items += pick(best, tier, wanted.k - len(explored) - len(items))
     length = len(items) + len(explored)
@@ -63,8 +64,9 @@ def arrange(
     return Ranking(listed, scorer.scores(listed))
 
 
-def new_items(scorer: Scorer, size: int) -> Mask:
-    return scorer.model.is_new(np.arange(size)) if scorer.model else np.ones(size, np.bool_)
+def _explorable(scorer: Scorer, size: int) -> Mask:
+    is_new = scorer.model.is_new(np.arange(size)) if scorer.model else np.ones(size, np.bool_)
+    return is_new if scorer.boosts is None else is_new & (scorer.boosts[:size] >= 0)
 
 
 class _Picker:

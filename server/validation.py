@@ -82,8 +82,6 @@ def item_change(item: pb.Item) -> ItemChange:
     for field in WINDOW_FIELDS:
         if item.HasField(field):
             change[field] = _moment(field, getattr(item, field))
-    if 0 < change.get("available_until", 0) < change.get("available_from", 0):
-        raise InvalidError("available_until is before available_from")
     return change
 
 

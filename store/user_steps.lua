@@ -38,9 +38,12 @@ function steps.retire(user, forget)
   end
 end
 
+-- Returns the visitors that were listed.
 function steps.delete()
+  local visitors = redis.call('SMEMBERS', VISITORS)
   erase(HISTORY, id)
   redis.call('DEL', VISITORS)
+  return visitors
 end
 
 -- Drops the impressions from before a time, and notes when to look again.

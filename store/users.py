@@ -49,7 +49,8 @@ class Users:
         for visitor in self._connection.redis.smembers(self._histories.visitors_key(user_id)):
             forget = ["forget"] * (visitor.decode() != any_id)
             self._step("retire", visitor.decode(), user_id, *forget)
-        self._step("delete", user_id)
+        for visitor in self._step("delete", user_id):  # Again, for merges that came in between.
+            self._step("retire", visitor.decode(), user_id, "forget")
         self._step("retire", any_id, user_id, "forget")
 
     def finish_merges(self) -> None:

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 
@@ -72,7 +72,7 @@ class Trainer:
         heads = self._store.streams.heads()
         backlog = int((heads - self._positions).sum())
         items_changed = self._store.items.version(self._catalogue_version) > self._catalogue_version
-        if self._refits.is_due(int(self._positions.sum()), backlog):
+        if backlog > self._positions.sum() or self._refits.is_due():
             self._refit()
         elif backlog or items_changed:
             self._learn_from_streams(heads)
@@ -136,7 +136,7 @@ class Trainer:
         started, events = time.monotonic(), self._positive(streamed)
         self._describe_items()  # After the read, so that it covers every item of these events.
         self._refits.note(events, self._learner.memory.clock)
-        if self._refits.is_due(int(self._positions.sum()), backlog=0):
+        if self._refits.is_due():
             # Nothing more is published, so whoever waits for this import waits for the fit.
             self._unpublished_from, self._unsaved = None, False
             return
@@ -157,7 +157,7 @@ class Trainer:
         if nothing_learned:
             self._publish(whole=True)  # Untrained, it ranks by trend, which is a fair start.
         self._learner.fit()
-        self._positions, self._refits = heads, Refits(fitted=int(heads.sum()))
+        self._positions, self._refits = heads, Refits(fitted=self._learner.memory.size)
         self._start_lineage()
         self._publish(whole=True, with_checkpoint=True)
         self._outbox.wait()
@@ -214,7 +214,7 @@ class Trainer:
 
     def _checkpoint(self) -> Callable[[], Tensors]:
         self._unsaved, self._saved_at = False, time.monotonic()
-        refits = np.array([self._refits.fitted, self._refits.mistaught])
+        refits = np.array(astuple(self._refits))
         fetch, progress = self._learner.state(), {"positions": self._positions, "refits": refits}
         return lambda: fetch() | progress
 

@@ -84,7 +84,7 @@ def test_an_export_imports_to_the_same_state(tmp_path, redis_url):
     with new_server("old") as old, new_server("new") as new:
         old.client.upsert_items(
             [
-                Item(odd, odd, [odd, "a|b"], True, {odd: 0.1 + 0.2, "n": 1e-300}, 1.5, 4e9, True),
+                Item(odd, odd, [odd, "a|b"], True, {odd: 0.1 + 0.2, "n": 1e-300}, 4e9, 1.5, True),
                 *(Item(f"00{n}") for n in range(1001)),
                 Item("gone", deleted=True),
             ]

@@ -80,7 +80,7 @@ def test_a_bad_row_is_reported_with_its_line_and_stops_nothing(read, row, cause)
         ("user_id,item_id,time\nu,a,45306.4375\n", "a spreadsheet's day numbers"),
         ("1,2,3\n", "needs a header with user_id and item_id"),
         (CLEAN.encode("utf-16"), "UTF-8"),
-        ("user_id,item_id,date,time\n", "two columns for time"),
+        ("user_id,item_id,datetime,time\n", "two columns for time"),
     ],
 )
 def test_a_file_that_cannot_be_read_says_why(read, content, cause):

@@ -93,6 +93,8 @@ def test_every_format_gives_the_same_events(read, name, content, zipped):
         ("[1]", "no JSON object"),
         ("[" * 100_000, "not JSON"),
         ({"user_id": "u"}, "item_id is empty"),
+        ({"user_id": "\\N", "item_id": "i"}, "user_id is empty"),
+        ({"user_id": "u", "item_id": "i", "dwell_time": 5}, "this row may have its time in"),
         ({"user_id": "u", "item_id": 1.5}, "item_id must be text"),
         ({"user_id": ["u"], "item_id": "i"}, "user_id must be text"),
         ({"user_id": "\ud800", "item_id": "i"}, "UTF-8"),
@@ -203,6 +205,8 @@ def times(read, *written, **dialect):
         "31.01.2024, 18:05:00",
         "2024-1-31 6:05 pm",
         "31 Jan 2024 18:05",
+        "31.01.2024 18.05",
+        "2024-01-31T180500Z",
         "January 31, 2024 6:05 PM",
         "Wed, 31 Jan 2024 19:05:00 +0100",
         "2024-01-31 18:05:00.000 UTC",
@@ -237,7 +241,8 @@ def test_day_and_month_are_settled_by_a_later_row_or_by_the_flag_and_never_guess
         ("", None, None),
         ("1,234", None, "--decimal-mark"),
         ("1.234", None, "--decimal-mark"),
-        ("12,5", "point", "no number"),
+        ("15.00 USD", None, 15),
+        ("1,2,3", None, "no number"),
         ("nan", None, "no number"),
     ],
 )
@@ -246,6 +251,50 @@ def test_a_price(read, written, mark, expected):
     assert (
         expected in row.reason if isinstance(expected, str) else row.numbers == {"price": expected}
     )
+
+
+@pytest.mark.parametrize(
+    ("other", "expected"), [("12,50 €", 1299), ("12.50", 1.299), ("12", 1.299)]
+)
+def test_one_plain_price_settles_the_decimal_mark_for_the_file(read, other, expected):
+    rows = ["item_id\tprice", "a\t1.299 €", f"b\t{other}"]
+    assert read("a.tsv", rows, read_items)[0].numbers == {"price": expected}
+
+
+def test_a_date_and_a_time_in_two_columns(read):
+    rows = [
+        "user_id,item_id,Date,Time",
+        "u,i,31/01/2024,6:05 PM",
+        f"u,i,2024-01-31,{TIME}",
+        "u,i,2024-01-31 18:05,",
+    ]
+    assert [event.time for event in read("a.csv", rows)] == [TIME] * 3
+
+
+@pytest.mark.parametrize(
+    ("cell", "separator", "expected"),
+    [
+        ("['a', 'b, c']", "|", ["a", "b, c"]),
+        ('[""a"",""b""]', "|", ["a", "b"]),
+        ("a, b", ",", ["a", "b"]),
+        ("a, b|[c]", "|", ["a, b", "[c]"]),
+        ("[sale]", "|", ["[sale]"]),
+    ],
+)
+def test_tags(read, cell, separator, expected):
+    (item,) = read("a.csv", ["item_id,tags", f'i,"{cell}"'], read_items, tag_separator=separator)
+    assert item.tags == expected
+
+
+def test_a_title_row_is_not_taken_for_the_header_nor_a_brand_for_all_tags(read):
+    rows = ["Report,Product,2024", "sku,name,brand,price", "a,Tent,Ridge,5"]
+    assert read("a.csv", rows, read_items) == [Item("a", "Tent", numbers={"price": 5})]
+
+
+def test_two_stray_quotes_do_not_swallow_the_rows_between_them(read):
+    rows = ["sku,name,price", 'a,"Best of ABBA,5', "b,Lamp,6", 'c,Vinyl 12",7']
+    bad, *items = read("a.csv", rows, read_items)
+    assert (bad.line, [item.title for item in items]) == (2, ["Lamp", 'Vinyl 12"'])
 
 
 def test_the_public_files_load_as_they_are(datasets):

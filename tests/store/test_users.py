@@ -143,6 +143,20 @@ def test_a_merge_that_a_deletion_overtakes_does_not_bring_the_user_back(store, m
     assert traces(store, "ann") + traces(store, "cookie") == []
 
 
+def test_a_deletion_that_a_merge_overtakes_leaves_no_alias(store, monkeypatch):
+    record(store, "cookie", 1)
+    step = store.users._step
+
+    def merge_first(name, *arguments):
+        if name == "delete":
+            store.users.merge("cookie", "ann")
+        return step(name, *arguments)
+
+    monkeypatch.setattr(store.users, "_step", merge_first)
+    store.users.delete("ann")
+    assert traces(store, "ann") + traces(store, "cookie") == []
+
+
 def test_events_that_race_a_merge_all_reach_the_user_once(store):
     with ThreadPoolExecutor(4) as pool:
         for turn in range(20):

@@ -21,8 +21,6 @@ curl() {
         ! grep -F '"rejected":[{' <<<"$reply"
 }
 """
-if not shutil.which("grpcurl"):
-    SHELL += "grpcurl() { :; }\n"
 
 
 @pytest.mark.parametrize("page", ["guide", "api", "instances", "migrating"])
@@ -57,7 +55,7 @@ def test_the_examples_run(page, tmp_path, redis_url):
             if name:
                 files[name] = text
                 continue
-            lines = text.splitlines()
+            lines = [line for line in text.splitlines() if not line.startswith("grpcurl")]
             for line in [*(line for line in lines if line.startswith("tiderank serve")), None]:
                 for file_name, content in files.items():
                     (tmp_path / file_name).write_text(local(content))
@@ -72,6 +70,13 @@ def test_the_examples_run(page, tmp_path, redis_url):
             )
             examples += bool(lines)
     assert examples >= 2
+
+
+@pytest.mark.skipif(not shutil.which("grpcurl"), reason="grpcurl is not on the PATH")
+def test_the_example_for_grpcurl(untrained):
+    (line,) = re.findall("^grpcurl .*", (ROOT / "docs/guide.md").read_text(), re.M)
+    command = shlex.split(line.replace("localhost:50051", untrained.address))
+    assert b"recommendation" in subprocess.run(command, check=True, capture_output=True).stdout
 
 
 def test_every_link_between_pages_leads_somewhere():

@@ -112,6 +112,14 @@ def test_an_import_or_a_backfill_is_fitted(rig, users, time):
     assert (rig.counted(), rig.fits) == (300 + 3 * users, 2)
 
 
+def test_impressions_neither_cause_a_fit_nor_hold_one_off(rig):
+    for _ in range(6):
+        rig.send(100, event_type="impression")
+        assert (rig.counted(), rig.fits) == (300, 1)
+    rig.send(40, START - 1e7)
+    assert (rig.counted(), rig.fits) == (420, 2)
+
+
 def test_tags_that_arrive_after_the_events_are_fitted_and_a_small_change_is_not(rig):
     def tag(items, *tags, **fields):
         rig.store.items.upsert([{"item_id": str(n), "tags": tags} | fields for n in items])
