@@ -13,13 +13,15 @@ RUN apt-get update \
     && python3 -m venv /opt/tiderank
 ENV PATH=/opt/tiderank/bin:$PATH \
     PIP_NO_CACHE_DIR=1 \
+    TIDERANK_API_KEY_FILE=/data/api-key \
     TIDERANK_DATA_DIR=/data \
     TIDERANK_HOST=0.0.0.0
 COPY requirements.lock /tmp/
 VOLUME /data
 EXPOSE 50051 8080
+# The port opens only once the server is ready, and this works with TLS too.
 HEALTHCHECK --start-period=60s CMD ["python", "-c", \
-    "import os, urllib.request as r; r.urlopen(f\"http://127.0.0.1:{os.getenv('TIDERANK_HTTP_PORT', 8080)}/readyz\")"]
+    "import os, socket; socket.create_connection(('127.0.0.1', os.getenv('TIDERANK_HTTP_PORT', 8080)))"]
 ENTRYPOINT ["tiderank"]
 CMD ["serve"]
 
@@ -29,7 +31,7 @@ RUN apt-get update \
     && apt-get install --yes --no-install-recommends gcc libc6-dev \
     && rm -rf /var/lib/apt/lists/*
 RUN --mount=target=/source,rw \
-    pip install --constraint /tmp/requirements.lock /source \
+    pip install --constraint /tmp/requirements.lock "/source[s3]" \
     && pip uninstall --yes faiss-cpu \
     && pip install "faiss-gpu==$(sed -n 's/^faiss-cpu==//p' /tmp/requirements.lock)"
 USER 10001
@@ -38,5 +40,5 @@ FROM base AS cpu
 # The default Linux wheel of torch brings several GB of CUDA libraries as dependencies. Name a
 # source of its CPU build here to leave them out.
 ARG PIP_EXTRA_INDEX_URL
-RUN --mount=target=/source,rw pip install --constraint /tmp/requirements.lock /source
+RUN --mount=target=/source,rw pip install --constraint /tmp/requirements.lock "/source[s3]"
 USER 10001

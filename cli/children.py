@@ -12,103 +12,134 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from ..ranking.treatments import Treatments
+from ..store import durability
 from ..store.connection import (
+    Connection,
     IncompatibleStoreError,
     StoreError,
     StoreLoadingError,
     StoreReplacedError,
+    reason,
 )
 from ..store.files import UnreadableFileError
+from ..store.models import LeaseHeldError
 from ..store.store import Store
 from . import private_redis
 from .output import UserError, start_logging
-from .settings import Settings
+from .settings import KEY_SETTINGS, Settings
 
+if TYPE_CHECKING:
+    from ..server.worker import Doors
+
+_DAY_SECONDS = 86_400
+_WORKER_TIMEOUT_SECONDS, _TIMEOUT_SECONDS = 2, 30  # For one reply from Redis.
 _REDIS_WAIT_SECONDS = 5
 _BUILDER_POLL_SECONDS = 0.5
 _BACKGROUND_NICENESS = 10
 
 log = logging.getLogger("tiderank")
 
-Ready = Callable[[], None]
+
+@dataclass(frozen=True)
+class Role:
+    settings: Settings
+    store: Store
+    ready: Callable[[], None]
+    stop: threading.Event
+    redacted: Callable[[str], str]
+
+    def worker(self) -> None:
+        from ..server.upkeep import Upkeep
+        from ..server.worker import serve
+
+        settings = self.settings
+        Upkeep(
+            self.store,
+            self.stop,
+            impression_seconds=settings.impression_days * _DAY_SECONDS,
+            retention_seconds=settings.retention_days * _DAY_SECONDS,
+            rewrite_seconds=0 if settings.redis_url else settings.erasure_seconds / 2,
+        ).start()
+        serve(self.store, self._doors(), settings.search_device, self.ready, self.stop)
+
+    def exporter(self) -> None:
+        """Serves the metrics of a machine that has no worker to do it."""
+        from ..server.scrape import counters
+        from ..server.worker import http_server
+
+        with http_server([], counters(), self._doors()):
+            self.ready()
+            self.stop.wait()
+
+    def trainer(self) -> None:
+        os.nice(_BACKGROUND_NICENESS)
+        from ..training.lease import Lease
+
+        with Lease(
+            self.store.models,
+            self._name,
+            lambda e: self.redacted(f"{type(e).__name__}: {reason(e)}"),
+        ) as lease:
+            if lease.acquire(self.stop):
+                from ..training.trainer import Trainer
+
+                Trainer(
+                    self.store, self.settings, lease, self.stop, self.settings.erasure_seconds / 2
+                ).run()
+
+    def builder(self) -> None:
+        os.nice(_BACKGROUND_NICENESS)
+        from ..index.builder import Builder
+        from ..index.checks import gpu_for_building
+        from ..index.search import fill_on_cpu
+
+        store, (gpu, problem) = self.store, gpu_for_building(self.settings.device)
+        store.models.note(index_gpu_problem=problem)
+        builder = Builder(
+            self.settings.index_seconds,
+            lambda count: [store.types.past(own).history for own in store.histories.sample(count)],
+            store.models.publish_index,
+            gpu.fill if gpu else fill_on_cpu,
+        )
+        model, complaints = None, 0
+        while not self.stop.wait(_BUILDER_POLL_SECONDS):
+            store.items.version(0)  # Raises if Redis has lost its data.
+            head = store.models.head()
+            if head.trainer not in ("", self._name):  # On a standby machine.
+                continue
+            with contextlib.suppress(UnreadableFileError):  # The worker reports it.
+                model = store.models.caught_up(model)
+                if model:
+                    builder.keep_up_with(model, is_wanted=head.unreadable_indexes > complaints)
+                    complaints = head.unreadable_indexes
+
+    @property
+    def _name(self) -> str:
+        """The folder's lock makes it unique, and a restart gets its own lease back at once."""
+        return f"{socket.gethostname()}:{self.settings.data_dir}"
+
+    def _doors(self) -> "Doors":
+        from ..server.access import Keys, Scope, Tls
+        from ..server.worker import Doors
+
+        settings = self.settings
+        keys = Keys(dict(zip(Scope, map(settings.keys_in, KEY_SETTINGS), strict=True)))
+        tls = settings.tls_cert and settings.tls_key and Tls(settings.tls_cert, settings.tls_key)
+        return Doors(
+            settings.host, settings.address(settings.grpc_port), settings.http_port, keys, tls
+        )
 
 
-def worker(settings: Settings, store: Store, ready: Ready, stop: threading.Event) -> None:
-    from ..server.worker import serve
-
-    grpc_address = settings.address(settings.grpc_port)
-    serve(
-        store,
-        settings.search_device,
-        settings.impression_days * 86_400,
-        settings.host,
-        grpc_address,
-        settings.http_port,
-        ready,
-        stop,
-    )
-
-
-def exporter(settings: Settings, store: Store, ready: Ready, stop: threading.Event) -> None:
-    """Serves the metrics of a machine that has no worker to do it."""
-    from prometheus_client import CollectorRegistry, multiprocess, start_http_server
-
-    registry = CollectorRegistry()
-    multiprocess.MultiProcessCollector(registry)
-    start_http_server(settings.http_port, settings.host, registry)
-    ready()
-    stop.wait()
-
-
-def trainer(settings: Settings, store: Store, ready: Ready, stop: threading.Event) -> None:
-    os.nice(_BACKGROUND_NICENESS)
-    from ..training.lease import Lease
-
-    # The folder's lock makes this name unique, and a restart gets its own lease back at once.
-    with Lease(store.models, f"{socket.gethostname()}:{settings.data_dir}") as lease:
-        if lease.acquire(stop):
-            from ..training.trainer import Trainer
-
-            Trainer(store, settings, lease, stop).run()
-
-
-def builder(settings: Settings, store: Store, ready: Ready, stop: threading.Event) -> None:
-    os.nice(_BACKGROUND_NICENESS)
-    from ..index.builder import Builder
-    from ..index.checks import gpu_for_building
-    from ..index.search import fill_on_cpu
-
-    gpu, problem = gpu_for_building(settings.device)
-    store.models.report_index_gpu(problem)
-    index_builder = Builder(
-        settings.index_seconds,
-        lambda count: [
-            store.types.past(records).history for records in store.histories.sample(count)
-        ],
-        store.models.publish_index,
-        gpu.fill if gpu else fill_on_cpu,
-    )
-    model = None
-    while not stop.wait(_BUILDER_POLL_SECONDS):
-        store.items.version(0)  # Raises if Redis has lost its data.
-        head = store.models.head()
-        with contextlib.suppress(UnreadableFileError):  # The worker reports it.
-            while newer := store.models.advance(model, head):
-                model = newer
-        if model:
-            index_builder.keep_up_with(model)
-
-
-def open_store(settings: Settings, stop: threading.Event) -> Store:
+def open_store(settings: Settings, timeout_seconds: float, stop: threading.Event) -> Store:
     give_up = time.monotonic() + _REDIS_WAIT_SECONDS
     while not stop.is_set():
         try:
-            url = settings.redis_url or private_redis.URL
-            return Store(
-                url, settings.key_prefix, settings.models_url, Treatments(settings.event_weights)
-            )
+            connection = _connect(settings, timeout_seconds)
+            return Store(connection, settings.models_url, Treatments(settings.event_weights))
         except StoreLoadingError:
             give_up = time.monotonic() + _REDIS_WAIT_SECONDS
         except (IncompatibleStoreError, ValueError, ImportError) as error:
@@ -120,6 +151,19 @@ def open_store(settings: Settings, stop: threading.Event) -> Store:
     sys.exit()
 
 
+def _connect(settings: Settings, timeout_seconds: float) -> Connection:
+    try:
+        connection = Connection(
+            settings.redis_url or private_redis.URL, settings.key_prefix, timeout_seconds
+        )
+    except (ValueError, TypeError):  # Their text may quote a part of the password.
+        raise UserError(
+            "redis_url cannot be read. Percent-encode any / ? # or @ in its password."
+        ) from None
+    durability.check(connection, settings.allow_volatile_redis)
+    return connection
+
+
 def exit_with_parent() -> None:
     while os.read(sys.stdin.fileno(), 1):
         pass
@@ -127,8 +171,8 @@ def exit_with_parent() -> None:
 
 
 def main(role: str, report_to: int, log_level: int) -> None:
-    start_logging(role, log_level)
     settings = Settings.model_validate_json(sys.stdin.readline())
+    redacted = start_logging(role, log_level, settings.secrets()).redacted
     threading.Thread(target=exit_with_parent, daemon=True).start()
     stop = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=stop.set).start())
@@ -138,12 +182,17 @@ def main(role: str, report_to: int, log_level: int) -> None:
         with contextlib.suppress(OSError):
             os.write(report_to, f"{problem}\n".encode())
 
-    run = {"worker": worker, "exporter": exporter, "trainer": trainer, "builder": builder}[role]
     try:
-        run(settings, open_store(settings, stop), report, stop)
-    except (UserError, StoreError, StoreReplacedError) as error:
-        log.error("%s", error)
-        report(str(error))
+        store = open_store(
+            settings, _WORKER_TIMEOUT_SECONDS if role == "worker" else _TIMEOUT_SECONDS, stop
+        )
+        getattr(Role(settings, store, report, stop, redacted), role)()
+    except (UserError, StoreError, StoreReplacedError, LeaseHeldError) as error:
+        log.error("%s", reason(error))
+        report(redacted(reason(error)))
+        sys.exit(1)
+    except Exception:
+        log.exception("The %s failed.", role)
         sys.exit(1)
 
 

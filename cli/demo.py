@@ -28,10 +28,21 @@ def run_demo(settings: Settings, events: Path | None, items: Path | None) -> Non
         next(iter(read_events(events)), None)  # A file that cannot be read fails before the start.
     with TemporaryDirectory(prefix="tiderank-demo-") as scratch:
         # Whatever is configured for a real server, made-up events must never reach its data.
-        private = {"data_dir": Path(scratch), "redis_url": "", "models_url": "", "role": "all"}
+        private = {
+            "data_dir": Path(scratch),
+            "redis_url": "",
+            "models_url": "",
+            "role": "all",
+            "tls_cert": None,
+            "tls_key": None,
+            "read_key": "",
+            "write_key": "",
+            "retention_days": 0,
+        }
         with Supervisor(settings.model_copy(update=private), logging.WARNING) as supervisor:
             settings = supervisor.settings
-            with Client(settings.address(settings.grpc_port)) as client:
+            key = "".join(settings.keys_in("api_key")[:1])
+            with Client(settings.address(settings.grpc_port), api_key=key) as client:
                 if events:
                     _tour_files(client, events, items)
                 else:
@@ -123,7 +134,11 @@ def _print_calls(settings: Settings, client: Client) -> None:
         "events": {"events": [{"user_id": "you", "item_id": item_id} for item_id in listed]},
         "recommend": {"user_id": "you", "k": _SHOWN},
     }
-    print("\nTry it from another terminal:")
+    print(
+        "\nTry it from another terminal"
+        + ", adding -H 'authorization: Bearer KEY'" * bool(settings.api_key)
+        + ":"
+    )
     for path, body in calls.items():
         print(f"  curl {http}/v1/{path} -d {shlex.quote(json.dumps(body))}")
     print(f"  curl {http}/v1/status")

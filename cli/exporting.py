@@ -2,7 +2,9 @@
 
 import gzip
 import json
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,25 +18,33 @@ _TIMES = ("time", "available_from", "available_until")
 
 
 def export(entries: Iterable[Event] | Iterable[Item], path: Path) -> int:
-    """The file appears whole or not at all, readable only by its owner. Returns its rows."""
+    """Returns how many rows it wrote."""
     if format_suffix(path) not in JSON_LINES:
         raise UserError(
             f"{path} must end in .jsonl or .jsonl.gz. CSV could not keep every id and tag as it is."
         )
+    count, opener = 0, gzip.open if is_gzipped(path) else open
+    with new_file(path) as partial, opener(partial, "wt", encoding="utf-8") as file:
+        for entry in entries:
+            file.write(json.dumps(_fields(entry), ensure_ascii=False) + "\n")
+            count += 1
+    return count
+
+
+@contextmanager
+def new_file(path: Path) -> Iterator[Path]:
+    """Gives a place to write. The file appears whole or not at all, and only for its owner."""
     if path.exists():
         raise UserError(f"{path} exists already. Remove it, or choose another name.")
-    count, opener = 0, gzip.open if is_gzipped(path) else open
     try:
         with TemporaryDirectory(dir=path.parent, prefix=".tiderank-") as folder:
             (partial := Path(folder, path.name)).touch(0o600)
-            with opener(partial, "wt", encoding="utf-8") as file:
-                for entry in entries:
-                    file.write(json.dumps(_fields(entry), ensure_ascii=False) + "\n")
-                    count += 1
+            yield partial
+            with partial.open("rb") as file:
+                os.fsync(file.fileno())
             partial.rename(path)
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror}") from error
-    return count
 
 
 def _fields(entry: Event | Item) -> dict[str, Any]:

@@ -39,15 +39,18 @@ def with_settings(names: Iterable[str]) -> Callable[[Command], Command]:
 def _flag(name: str) -> Any:
     field = Settings.model_fields[name]
     choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+    is_switch = field.annotation is bool
     option = typer.Option(
+        *[f"--{name.replace('_', '-')}"] * is_switch,
         envvar=f"TIDERANK_{name.upper()}",
         show_envvar=False,
         help=" ".join((field.description or "").replace("`", "").split()),
-        show_default=field.default not in (None, "", {}) and str(field.default),
-        metavar="|".join(choices) or name.rpartition("_")[2].upper(),
+        show_default=field.default not in (None, "", {}) and not is_switch and str(field.default),
+        metavar=None if is_switch else "|".join(choices) or name.rpartition("_")[2].upper(),
         rich_help_panel="Training" if name in TrainingSettings.model_fields else None,
     )
-    return Annotated[str | None, option]  # Settings does the parsing, as for every other source.
+    # Settings does the parsing, as for every other source.
+    return Annotated[bool | None, option] if is_switch else Annotated[str | None, option]
 
 
 def _keyword(name: str, annotation: Any) -> inspect.Parameter:

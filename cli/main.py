@@ -10,10 +10,11 @@ from typing import Annotated, Literal
 
 import typer
 
-from ..client import Client, TiderankError
+from ..client import TiderankError
 from ..client.columns import FileError
 from ..client.files import Dialect, read_events, read_items
-from . import feeds, file_options
+from . import feeds, file_options, operating
+from .connecting import CLIENT_SETTINGS, connect
 from .evaluating import evaluate
 from .exporting import export
 from .flags import with_settings
@@ -29,11 +30,10 @@ app = typer.Typer(
 )
 
 _AS_JSON = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
-_PATIENCE_SECONDS = 2  # Someone at a terminal should hear soon that no server is there.
 
 
 @app.command()
-@with_settings(["host", "grpc_port", "http_port"])
+@with_settings(["host", "grpc_port", "http_port", "api_key", "api_key_file"])
 def demo(
     settings: Settings,
     events: Annotated[Path | None, typer.Option(help="Use these events, not the shop's.")] = None,
@@ -46,7 +46,7 @@ def demo(
 
 
 @app.command()
-@with_settings(name for name in Settings.model_fields if name != "server")
+@with_settings(name for name in Settings.model_fields if name not in ("server", "tls", "tls_ca"))
 def serve(settings: Settings) -> None:
     """Run the server, the trainer, the index builder and, by default, a private Redis."""
     from .supervisor import Supervisor
@@ -57,7 +57,7 @@ def serve(settings: Settings) -> None:
 
 
 @app.command("import")
-@with_settings(["server"])
+@with_settings(CLIENT_SETTINGS)
 def import_(
     settings: Settings,
     kind: Annotated[Literal["events", "items"], typer.Argument(help="What the file holds.")],
@@ -88,7 +88,7 @@ def import_(
     )
     if hide_missing and kind == "events":
         raise UserError("--hide-missing is for items.")
-    with Client(settings.server) as client:
+    with connect(settings, is_long_job=True) as client:
         if kind == "events":
             send = check_only if dry_run else client.record_events
             rejected = import_entries(kind, read_events(file, dialect), send, dry_run)
@@ -103,20 +103,20 @@ def import_(
 
 
 @app.command("export")
-@with_settings(["server"])
+@with_settings(CLIENT_SETTINGS)
 def export_(
     settings: Settings,
     kind: Annotated[Literal["events", "items"], typer.Argument(help="What to write.")],
     file: Annotated[Path, typer.Argument(help="A new file, ending in .jsonl or .jsonl.gz.")],
 ) -> None:
     """Write what a running server stores, in a form that imports to the same state."""
-    with Client(settings.server, retry_seconds=_PATIENCE_SECONDS) as client:
+    with connect(settings) as client:
         count = export(client.list_events() if kind == "events" else client.list_items(), file)
     print(f"{kind}: {count:,} written")
 
 
 @app.command()
-@with_settings(["server"])
+@with_settings(CLIENT_SETTINGS)
 def recommend(
     settings: Settings,
     user: Annotated[str, typer.Argument(help="The user's id.")],
@@ -124,7 +124,7 @@ def recommend(
     as_json: _AS_JSON = False,
 ) -> None:
     """Print a user's list."""
-    with Client(settings.server, retry_seconds=_PATIENCE_SECONDS) as client:
+    with connect(settings) as client:
         reply = client.recommend(user, k)
     if as_json:
         print(json.dumps(asdict(reply)))
@@ -135,10 +135,10 @@ def recommend(
 
 
 @app.command()
-@with_settings(["server"])
+@with_settings(CLIENT_SETTINGS)
 def status(settings: Settings, as_json: _AS_JSON = False) -> None:
     """Print what is stored, and how far training has come."""
-    with Client(settings.server, retry_seconds=_PATIENCE_SECONDS) as client:
+    with connect(settings) as client:
         fields = asdict(client.status())
     if as_json:
         print(json.dumps(fields))
@@ -167,7 +167,9 @@ def doctor(settings: Settings) -> None:
     raise typer.Exit(0 if examine(settings) else 1)
 
 
-app.command()(evaluate)
+for command in (evaluate, operating.backup, operating.restore, operating.delete_events):
+    app.command()(command)
+app.add_typer(operating.models, name="models")
 
 
 def main() -> None:

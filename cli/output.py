@@ -34,6 +34,24 @@ def progress_bar() -> Progress:
     return Progress(*columns, console=messages, transient=True, disable=not messages.is_terminal)
 
 
-def start_logging(process: str, level: int) -> None:
-    logging.basicConfig(format=f"%(asctime)s {process} %(levelname)s %(message)s")
+class Redactor(logging.Formatter):
+    """Libraries quote what they were given, so secrets are struck from all that a process says."""
+
+    def __init__(self, process: str, secrets: Iterable[str]) -> None:
+        super().__init__(f"%(asctime)s {process} %(levelname)s %(message)s")
+        self._secrets = sorted(secrets, key=len, reverse=True)
+
+    def redacted(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "[secret]")
+        return text
+
+    def format(self, record: logging.LogRecord) -> str:
+        return self.redacted(super().format(record))
+
+
+def start_logging(process: str, level: int, secrets: Iterable[str]) -> Redactor:
+    (handler := logging.StreamHandler()).setFormatter(redactor := Redactor(process, secrets))
+    logging.basicConfig(handlers=[handler])
     logging.getLogger("tiderank").setLevel(level)
+    return redactor

@@ -15,6 +15,7 @@ _OPTIONS = {
     "unixsocketperm": "700",
     "appendonly": "yes",
     "appendfsync": "always",
+    "aof-use-rdb-preamble": "no",  # That form would keep the bytes of trimmed stream entries.
     "save": "",
     "logfile": "redis.log",
     "loglevel": "warning",

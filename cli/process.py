@@ -7,8 +7,8 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-_LONGEST_PAUSE_SECONDS = 30
-_STEADY_AFTER_SECONDS = 60
+_LONGEST_PAUSE_SECONDS = 8
+_STEADY_AFTER_SECONDS = 10
 _GRACE_SECONDS = 20
 
 log = logging.getLogger(__name__)

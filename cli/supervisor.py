@@ -13,7 +13,7 @@ from typing import Self
 
 from . import private_redis
 from .output import UserError, start_logging
-from .preflight import free_ports, lock_folder
+from .preflight import check_access, free_ports, lock_folder, with_key_from_file
 from .process import Child
 from .settings import Settings
 
@@ -39,7 +39,7 @@ class Supervisor:
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:
-        start_logging("supervisor", self._log_level)
+        start_logging("supervisor", self._log_level, self.settings.secrets())
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if (
                 number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN
@@ -56,7 +56,9 @@ class Supervisor:
 
     def banner(self) -> str:
         settings = self.settings
-        http = f"http://{settings.address(settings.http_port)}"
+        http = (
+            f"{'https' if settings.tls_cert else 'http'}://{settings.address(settings.http_port)}"
+        )
         if settings.role == "trainer":
             return f"Tiderank is training: metrics at {http}/metrics"
         return (
@@ -69,11 +71,12 @@ class Supervisor:
             time.sleep(1)
 
     def _start(self, cleanup: ExitStack) -> None:
-        self.settings = settings = _resolved(self.settings)
+        settings = _resolved(self.settings)
         redis_command = None if settings.redis_url else private_redis.redis_command()
         lock = lock_folder(settings.data_dir)
         cleanup.callback(os.close, lock)
         os.umask(0o077)
+        self.settings = settings = with_key_from_file(settings)
         shutil.rmtree(settings.data_dir / _METRICS_FOLDER, ignore_errors=True)
         (settings.data_dir / _METRICS_FOLDER).mkdir()
         reports, report_to = os.pipe()
@@ -134,10 +137,18 @@ class Supervisor:
 
 def _resolved(settings: Settings) -> Settings:
     """With real ports, and with paths that hold in the children's working folder."""
+    check_access(settings)
     names = ["http_port"] if settings.role == "trainer" else ["grpc_port", "http_port"]
     ports = free_ports(settings.host, {name: getattr(settings, name) for name in names})
     data_dir = settings.data_dir.expanduser().absolute()
     models_url = settings.models_url or str(data_dir / "models")
     if "://" not in models_url:
         models_url = str(Path(models_url).expanduser().absolute())
-    return settings.model_copy(update=ports | {"data_dir": data_dir, "models_url": models_url})
+    pem = {
+        name: path.expanduser().absolute()
+        for name in ("tls_cert", "tls_key")
+        if (path := getattr(settings, name))
+    }
+    return settings.model_copy(
+        update=ports | pem | {"data_dir": data_dir, "models_url": models_url}
+    )

@@ -4,6 +4,7 @@ import random
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
+from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack
 
 import grpc
@@ -18,15 +19,27 @@ from .messages import (
     ListOptions,
     Rules,
     Span,
+    Time,
     listed,
     request_fields,
+    seconds_and_nanos,
 )
-from .replies import Explanation, Recommendations, Rejection, Status, Written, from_proto
+from .replies import (
+    Alias,
+    Explanation,
+    Models,
+    Recommendations,
+    Rejection,
+    Status,
+    Written,
+    from_proto,
+)
 
 BATCH = 1000
 _BATCH_BYTES = 3 * 1024 * 1024  # Safely under the server's limit on a request.
 _ITEMS_PER_BATCH_CALL = 10_000
 _WORTH_RETRYING = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED)
+_OVERLOADED = "Concurrent RPC limit"  # gRPC's words. Its code also stands for lasting faults.
 _NO_TRAINER_SECONDS = 30  # Long enough for one to start.
 
 Entry = TypeVar("Entry", pb.Event, pb.Item, pb.RecommendRequest)
@@ -44,9 +57,21 @@ class Client:
     """Safe to share between threads. Every call is idempotent, so a failed one is retried."""
 
     def __init__(
-        self, server: str = "127.0.0.1:50051", *, timeout: float = 30, retry_seconds: float = 10
+        self,
+        server: str = "127.0.0.1:50051",
+        *,
+        api_key: str = "",
+        tls: bool | str | Path = False,
+        timeout: float = 30,
+        retry_seconds: float = 10,
     ) -> None:
-        """`timeout` bounds one attempt; no attempt starts later than `retry_seconds`."""
+        """`tls` is True to trust the usual authorities, or the PEM file of your own.
+
+        `timeout` bounds one attempt; no attempt starts later than `retry_seconds`.
+        """
+        if not (api_key.isascii() and api_key.isprintable()):
+            raise ValueError("an API key is printable ASCII")
+        self._metadata = [("authorization", f"Bearer {api_key}")] if api_key else []
         options = {
             "grpc.enable_http_proxy": 0,
             "grpc.max_receive_message_length": -1,
@@ -54,7 +79,11 @@ class Client:
             "grpc.max_reconnect_backoff_ms": 1000,
         }
         self._server = server
-        self._channel = grpc.insecure_channel(server, list(options.items()))
+        if tls:
+            trusted = grpc.ssl_channel_credentials(None if tls is True else Path(tls).read_bytes())
+            self._channel = grpc.secure_channel(server, trusted, list(options.items()))
+        else:
+            self._channel = grpc.insecure_channel(server, list(options.items()))
         self._stub = RecommenderStub(self._channel)
         self._timeout = timeout
         self._retry_seconds = retry_seconds
@@ -98,7 +127,7 @@ class Client:
             ) as failure:  # gRPC reads this on a thread of its own, and would hide it.
                 failures.append(failure)
 
-        replies = self._stub.StreamEvents(requests())
+        replies = self._stub.StreamEvents(requests(), metadata=self._metadata)
         try:
             yield from (from_proto(Written, reply) for reply in replies)
         except grpc.RpcError as error:
@@ -112,6 +141,13 @@ class Client:
         """Every stored event, user by user."""
         for reply in self._pages(self._stub.ListEvents, pb.ListEventsRequest()):
             yield from map(Event.from_proto, reply.events)
+
+    def delete_events(self, start: Time, end: Time, *, dry_run: bool = False) -> int:
+        """Delete every user's events from `start` until just before `end`, and count them."""
+        request = pb.DeleteEventsRequest(
+            start=seconds_and_nanos(start), end=seconds_and_nanos(end), dry_run=dry_run
+        )
+        return sum(reply.deleted for reply in self._pages(self._stub.DeleteEvents, request))
 
     def list_items(self) -> Iterator[Item]:
         for reply in self._pages(self._stub.ListItems, pb.ListItemsRequest()):
@@ -136,6 +172,10 @@ class Client:
 
     def delete_user(self, user_id: str) -> None:
         self._call(self._stub.DeleteUser, pb.DeleteUserRequest(user_id=user_id))
+
+    def list_aliases(self) -> Iterator[Alias]:
+        for reply in self._pages(self._stub.ListAliases, pb.ListAliasesRequest()):
+            yield from from_proto(list[Alias], reply.aliases)
 
     def recommend(
         self,
@@ -220,6 +260,21 @@ class Client:
         """With the `mark` of an earlier status, only writes before that count as pending."""
         return from_proto(Status, self._call(self._stub.GetStatus, pb.GetStatusRequest(mark=mark)))
 
+    def list_models(self) -> Models:
+        return from_proto(Models, self._call(self._stub.ListModels, pb.ListModelsRequest()))
+
+    def roll_back_model(self, version: int = 0) -> int:
+        """To that checkpoint, or by default the one before the current. Returns its version."""
+        return self._call(
+            self._stub.RollBackModel, pb.RollBackModelRequest(version=version)
+        ).version
+
+    def resume_training(self) -> None:
+        self._call(self._stub.ResumeTraining, pb.ResumeTrainingRequest())
+
+    def refit_model(self) -> None:
+        self._call(self._stub.RefitModel, pb.RefitModelRequest())
+
     def wait_until_learned(
         self, timeout: float | None = None, on_status: Callable[[Status], None] | None = None
     ) -> Status:
@@ -234,6 +289,8 @@ class Client:
             if status.training_state == "failed":
                 message = f"Training has failed: {status.training_error}"
                 raise TiderankError("FAILED_PRECONDITION", message)
+            if status.training_state == "held" and self.list_models().held:
+                raise TiderankError("FAILED_PRECONDITION", "Training is held after a rollback.")
             if status.training_state != "stopped":
                 trainer_seen = now
             elif now - trainer_seen > _NO_TRAINER_SECONDS:
@@ -268,10 +325,10 @@ class Client:
         give_up, pause = time.monotonic() + self._retry_seconds, 0.05
         while True:
             try:
-                return method(request, timeout=self._timeout)
+                return method(request, timeout=self._timeout, metadata=self._metadata)
             except grpc.RpcError as error:
                 code, message = error.code(), error.details() or ""
-                if code not in _WORTH_RETRYING:
+                if code not in _WORTH_RETRYING and _OVERLOADED not in message:
                     raise TiderankError(code.name, message) from None
                 if time.monotonic() >= give_up:
                     message = f"No answer from {self._server}. Is Tiderank running? ({message})"

@@ -128,6 +128,7 @@ class ListOptions(Rules, total=False):
     explore_share: float
     page_token: str
     include_attributes: bool
+    allow_degraded: bool
 
 
 def request_fields(**fields: Any) -> dict[str, Any]:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, TypeVar, get_args, get_origin
 
+from google.protobuf.timestamp_pb2 import Timestamp
+
 Reply = TypeVar("Reply")
 
 
@@ -36,6 +38,7 @@ class Recommendations:
     model_version: int
     recommendation_id: str
     next_page_token: str
+    degraded: bool
 
     @property
     def item_ids(self) -> list[str]:
@@ -91,11 +94,33 @@ class Status:
     live_scored: int
 
 
+@dataclass(frozen=True)
+class Alias:
+    visitor_id: str
+    user_id: str
+
+
+@dataclass(frozen=True)
+class Model:
+    version: int
+    time: float
+    events: int
+
+
+@dataclass(frozen=True)
+class Models:
+    models: list[Model]
+    current: int
+    held: bool
+
+
 def from_proto(kind: type[Reply], value: Any) -> Reply:
     """A message as one of these classes, which have its fields' names."""
     made: Any = value
     if is_dataclass(kind):
         made = kind(**{f.name: from_proto(f.type, getattr(value, f.name)) for f in fields(kind)})  # pyright: ignore[reportArgumentType]
+    elif isinstance(value, Timestamp):
+        made = value.ToMicroseconds() / 1e6
     elif isinstance(value, Mapping):
         made = {key: from_proto(get_args(kind)[1], value[key]) for key in sorted(value)}
     elif get_origin(kind) is list:

@@ -1,10 +1,11 @@
 """Which kind of index to build, and when to build it anew."""
 
+import logging
 import time
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from prometheus_client import Gauge, Histogram
+from prometheus_client import Counter, Gauge, Histogram
 
 from ..ranking.arrays import Floats, Tensors
 from ..ranking.events import History
@@ -29,6 +30,9 @@ RECALL = Gauge(
     "Share of the exact top 10 that is found through the index, for sampled users.",
     multiprocess_mode="mostrecent",
 )
+REFUSED = Counter("tiderank_index_refused_total", "Indexes that failed their check of recall.")
+
+log = logging.getLogger(__name__)
 
 
 def recall(model: Model, index: Index, histories: Sequence[History]) -> float:
@@ -79,14 +83,30 @@ class Builder:
         self._sample_histories = sample_histories
         self._publish = publish
         self._index: Index | None = None
-        self._probed_version = 0
+        self._probed_version = self._refused_version = 0
 
-    def keep_up_with(self, model: Model) -> None:
-        if self._is_due(model):
-            with REBUILD_SECONDS.time():
-                index = build(model, self._sample_histories(_TUNING_USERS), self._fill)
+    def keep_up_with(self, model: Model, is_wanted: bool = False) -> None:
+        """An index that fails its check is dropped, and the next model gets another try."""
+        if model.version == self._refused_version or not (is_wanted or self._is_due(model)):
+            return
+        with REBUILD_SECONDS.time():
+            index = self._built(model)
+            RECALL.set(found := recall(model, index, self._sample_histories(_TUNING_USERS)))
+            if found >= MIN_RECALL:
                 self._publish(index.version, index.to_tensors())
-            self._index = index
+                self._index = index
+                return
+        REFUSED.inc()
+        log.error("Not published: an index that finds %.0f%% of the exact top 10.", 100 * found)
+        self._refused_version = model.version
+
+    def _built(self, model: Model) -> Index:
+        histories = self._sample_histories(_TUNING_USERS)
+        try:
+            return build(model, histories, self._fill)
+        except RuntimeError as error:  # Such as a GPU that is out of memory.
+            log.error("Building a flat index instead: %s", error)
+            return Index.flat(model)
 
     def _is_due(self, model: Model) -> bool:
         index = self._index

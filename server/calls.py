@@ -13,13 +13,15 @@ from google.protobuf.message_factory import GetMessageClass
 from grpc import StatusCode
 
 from ..protos.v1 import recommender_pb2 as pb
-from ..store.connection import StoreError, StoreReplacedError
+from ..store.connection import StoreError, StoreReplacedError, reason
 from ..store.store import Store
 from ..store.users import MergeRefusedError
 from . import metrics
+from .access import Keys, PermissionDeniedError, Scope, UnauthenticatedError
 from .events import EventCalls
 from .items import ItemCalls
 from .lists import ListCalls
+from .operations import OperatorCalls
 from .replica import Replica
 from .status import status
 from .validation import InvalidError, NotFoundError
@@ -28,6 +30,8 @@ SERVICE = pb.DESCRIPTOR.services_by_name["Recommender"]
 _CODES = {
     InvalidError: StatusCode.INVALID_ARGUMENT,
     NotFoundError: StatusCode.NOT_FOUND,
+    UnauthenticatedError: StatusCode.UNAUTHENTICATED,
+    PermissionDeniedError: StatusCode.PERMISSION_DENIED,
     MergeRefusedError: StatusCode.FAILED_PRECONDITION,
 }
 
@@ -46,6 +50,7 @@ class Call:
 
     name: str
     http_path: str
+    scope: Scope
     handler: Callable[[Any], Message]
     http_method: str = "POST"
 
@@ -57,52 +62,69 @@ class Call:
     def request_type(self) -> type[Message]:
         return GetMessageClass(self.method.input_type)
 
+    def admit(self, keys: Keys, authorization: str) -> None:
+        """Comes before the request is parsed, so that a stranger costs next to nothing."""
+        try:
+            keys.check(authorization, self.scope)
+        except (UnauthenticatedError, PermissionDeniedError) as error:
+            raise self.refused(explained(error)) from None
+
+    def refused(self, error: CallError) -> CallError:
+        metrics.CALLS.labels(self.name, error.code.name).inc()
+        return error
+
     def run(self, parse: Callable[[], Message]) -> Message:
         """Parse the request and handle it. Whatever goes wrong comes out as a CallError."""
-        started, code = time.perf_counter(), StatusCode.OK
+        started = time.perf_counter()
         try:
-            return self.handler(parse())
+            reply = self.handler(parse())
         except Exception as error:
-            failure = self._explained(error)
-            code = failure.code
-            raise failure from error
+            raise self.refused(explained(error)) from error
         finally:
-            metrics.CALLS.labels(self.name, code.name).inc()
             metrics.CALL_SECONDS.labels(self.name).observe(time.perf_counter() - started)
+        metrics.CALLS.labels(self.name, StatusCode.OK.name).inc()
+        return reply
 
-    def _explained(self, error: Exception) -> CallError:
-        if code := _CODES.get(type(error)):
-            return CallError(code, str(error))
-        if isinstance(error, StoreError | StoreReplacedError):
-            return CallError(StatusCode.UNAVAILABLE, f"Redis failed; try again. {error}"[:500])
-        log.exception("%s failed", self.name)
-        return CallError(StatusCode.INTERNAL, "The server failed; its log says why.")
+
+def explained(error: Exception) -> CallError:
+    if code := _CODES.get(type(error)):
+        return CallError(code, str(error))
+    if isinstance(error, StoreError) and "maxmemory" in str(error):
+        return CallError(
+            StatusCode.RESOURCE_EXHAUSTED, "Redis is full. Raise its maxmemory, or delete events."
+        )
+    if isinstance(error, StoreError | StoreReplacedError):
+        return CallError(StatusCode.UNAVAILABLE, f"Redis failed; try again. {reason(error)}")
+    log.error("A call failed.", exc_info=error)
+    return CallError(StatusCode.INTERNAL, "The server failed; its log says why.")
 
 
 def calls(store: Store, replica: Replica) -> list[Call]:
-    events, items, lists = (
-        EventCalls(store, replica),
-        ItemCalls(store, replica),
-        ListCalls(store, replica),
-    )
+    events, items = EventCalls(store, replica), ItemCalls(store, replica)
+    lists, operator = ListCalls(store, replica), OperatorCalls(store)
+    read, write, admin = Scope
     return [
-        Call("RecordEvents", "/v1/events", events.record_events),
-        Call("StreamEvents", "/v1/events/stream", events.record_events),
-        Call("ListEvents", "/v1/events/list", events.list_events),
-        Call("UpsertItems", "/v1/items", items.upsert_items),
-        Call("GetItem", "/v1/items/get", items.get_item),
-        Call("DeleteItem", "/v1/items/delete", items.delete_item),
-        Call("ListItems", "/v1/items/list", items.list_items),
-        Call("GetHistory", "/v1/users/history", events.get_history),
-        Call("MergeUser", "/v1/users/merge", events.merge_user),
-        Call("DeleteUser", "/v1/users/delete", events.delete_user),
-        Call("Recommend", "/v1/recommend", lists.recommend),
-        Call("BatchRecommend", "/v1/recommend/batch", lists.batch_recommend),
-        Call("SimilarItems", "/v1/similar", lists.similar_items),
-        Call("Trending", "/v1/trending", lists.trending),
-        Call("RankItems", "/v1/rank", lists.rank_items),
-        Call("Explain", "/v1/explain", lists.explain),
-        Call(
-            "GetStatus", "/v1/status", lambda request: status(store, replica, request.mark), "GET"
-        ),
+        Call("RecordEvents", "/v1/events", write, events.record_events),
+        Call("StreamEvents", "/v1/events/stream", write, events.record_events),
+        Call("ListEvents", "/v1/events/list", admin, events.list_events),
+        Call("DeleteEvents", "/v1/events/delete", admin, operator.delete_events),
+        Call("UpsertItems", "/v1/items", write, items.upsert_items),
+        Call("GetItem", "/v1/items/get", read, items.get_item),
+        Call("DeleteItem", "/v1/items/delete", write, items.delete_item),
+        Call("ListItems", "/v1/items/list", read, items.list_items),
+        Call("GetHistory", "/v1/users/history", read, events.get_history),
+        Call("MergeUser", "/v1/users/merge", write, events.merge_user),
+        Call("DeleteUser", "/v1/users/delete", write, events.delete_user),
+        Call("ListAliases", "/v1/users/aliases", admin, events.list_aliases),
+        Call("Recommend", "/v1/recommend", read, lists.recommend),
+        Call("BatchRecommend", "/v1/recommend/batch", read, lists.batch_recommend),
+        Call("SimilarItems", "/v1/similar", read, lists.similar_items),
+        Call("Trending", "/v1/trending", read, lists.trending),
+        Call("RankItems", "/v1/rank", read, lists.rank_items),
+        Call("Explain", "/v1/explain", read, lists.explain),
+        Call("GetStatus", "/v1/status", read, lambda r: status(store, replica, r.mark), "GET"),
+        Call("ListModels", "/v1/models/list", read, operator.list_models),
+        Call("RollBackModel", "/v1/models/rollback", admin, operator.roll_back_model),
+        Call("ResumeTraining", "/v1/models/resume", admin, operator.resume_training),
+        Call("RefitModel", "/v1/models/refit", admin, operator.refit_model),
     ]

@@ -23,6 +23,7 @@ class EventCalls:
         self._replica = replica
 
     def record_events(self, request: pb.RecordEventsRequest) -> pb.RecordEventsResponse:
+        self._replica.check_store()
         now = time.time()
         typed, rejected = validation.sift(
             "events", request.events, lambda e: (e, self._type_of(e, now))
@@ -76,6 +77,17 @@ class EventCalls:
         validation.check_id("user_id", request.user_id)
         self._store.users.delete(request.user_id)
         return pb.DeleteUserResponse()
+
+    def list_aliases(self, request: pb.ListAliasesRequest) -> pb.ListAliasesResponse:
+        place = Place(*tokens.read("events", request.page_token).tolist())
+        aliases, following = self._store.histories.walk("aliases", place)
+        return pb.ListAliasesResponse(
+            aliases=[
+                {"visitor_id": visitor.decode(), "user_id": user}
+                for visitor, user in aliases.items()
+            ],
+            next_page_token=tokens.write("events", following or ()),
+        )
 
     def _type_of(self, event: pb.Event, now: float) -> int:
         validation.check_event(event, now)

@@ -1,30 +1,40 @@
 """The gRPC front end, with health and reflection."""
 
+import contextlib
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import grpc
 from google.protobuf.message import DecodeError, Message
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
+from .access import Keys, Tls
 from .calls import SERVICE, Call, CallError
 from .validation import MAX_REQUEST_BYTES, InvalidError
 
 MAX_STREAMS = 16  # Each holds a thread while it is open, so they have threads of their own.
+MAX_CALLS = 128  # At work or waiting for a thread. gRPC itself refuses any more.
+DRAIN_SECONDS = 5
 _THREADS = 16 + MAX_STREAMS
-_DRAIN_SECONDS = 5
 
 
 class GrpcFront:
-    def __init__(self, calls: list[Call], address: str) -> None:
+    def __init__(self, calls: list[Call], address: str, keys: Keys, tls: Tls | None) -> None:
         options = {
             "grpc.so_reuseport": 0,  # Or a second server would silently share the port.
             "grpc.max_receive_message_length": MAX_REQUEST_BYTES,
+            # Or a client that keeps a stream open and vanishes would hold its thread for hours.
+            "grpc.keepalive_time_ms": 60_000,
         }
-        self._server = grpc.server(ThreadPoolExecutor(_THREADS), options=list(options.items()))
-        handlers = {call.name: _handler(call) for call in calls}
+        self._server = grpc.server(
+            ThreadPoolExecutor(_THREADS),
+            options=list(options.items()),
+            maximum_concurrent_rpcs=MAX_CALLS,
+        )
+        handlers = {call.name: _handler(call, keys) for call in calls}
         self._server.add_generic_rpc_handlers(
             [grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)]
         )
@@ -33,39 +43,62 @@ class GrpcFront:
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         names = [SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME]
         reflection.enable_server_reflection(names, self._server)
-        self._server.add_insecure_port(address)
+        if tls:
+            pair = tls.key.read_bytes(), tls.certificate.read_bytes()
+            self._server.add_secure_port(address, grpc.ssl_server_credentials([pair]))
+        else:
+            self._server.add_insecure_port(address)
         self._server.start()
 
-    def stop(self) -> None:
+    def drain(self) -> threading.Event:
+        """Refuse new calls, and give those at work some time."""
         self._health.enter_graceful_shutdown()
-        self._server.stop(_DRAIN_SECONDS).wait()
+        return self._server.stop(DRAIN_SECONDS)
+
+    def close(self) -> None:
+        self.drain().wait()
 
 
-def _handler(call: Call) -> grpc.RpcMethodHandler:
+def _handler(call: Call, keys: Keys) -> grpc.RpcMethodHandler:
     def parse(wire: bytes) -> Message:
         try:
             return call.request_type.FromString(wire)
         except DecodeError as error:
             raise InvalidError(f"request cannot be read: {error}") from error
 
-    def handle(wire: bytes, context: grpc.ServicerContext) -> bytes:
-        try:
+    def admit(context: grpc.ServicerContext) -> None:
+        metadata: Any = context.invocation_metadata()
+        with _aborting(context):
+            call.admit(keys, dict(metadata).get("authorization", ""))
+
+    def answer(wire: bytes, context: grpc.ServicerContext) -> bytes:
+        with _aborting(context):
             return call.run(lambda: parse(wire)).SerializeToString()
-        except CallError as error:
-            context.abort(error.code, str(error))
-            raise
+
+    def handle(wire: bytes, context: grpc.ServicerContext) -> bytes:
+        admit(context)
+        return answer(wire, context)
 
     open_streams = threading.Semaphore(MAX_STREAMS)
 
     def handle_each(wires: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[bytes]:
+        admit(context)
         if not open_streams.acquire(blocking=False):
             context.abort(
                 grpc.StatusCode.RESOURCE_EXHAUSTED, f"{MAX_STREAMS} streams are open already"
             )
         if not context.add_callback(open_streams.release):
             open_streams.release()
-        return (handle(wire, context) for wire in wires)
+        return (answer(wire, context) for wire in wires)
 
     if call.method.client_streaming:
         return grpc.stream_stream_rpc_method_handler(handle_each)
     return grpc.unary_unary_rpc_method_handler(handle)
+
+
+@contextlib.contextmanager
+def _aborting(context: grpc.ServicerContext) -> Iterator[None]:
+    try:
+        yield
+    except CallError as error:
+        context.abort(error.code, str(error))

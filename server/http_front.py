@@ -1,7 +1,6 @@
 """The HTTP front end: the same calls as JSON, the console, probes and metrics."""
 
-import ipaddress
-from collections.abc import Callable
+import asyncio
 from urllib.parse import urlsplit
 
 from google.protobuf.message import Message
@@ -16,8 +15,8 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from ..store.connection import StoreError, StoreReplacedError
-from . import console, json_codec, openapi
+from . import access, console, json_codec, openapi
+from .access import Keys, is_loopback
 from .calls import Call, CallError
 from .http_stream import stream_events
 from .validation import MAX_REQUEST_BYTES, InvalidError
@@ -25,26 +24,55 @@ from .validation import MAX_REQUEST_BYTES, InvalidError
 _HTTP_STATUS = {
     StatusCode.INVALID_ARGUMENT: 400,
     StatusCode.FAILED_PRECONDITION: 400,
+    StatusCode.UNAUTHENTICATED: 401,
     StatusCode.PERMISSION_DENIED: 403,
     StatusCode.NOT_FOUND: 404,
     StatusCode.UNIMPLEMENTED: 405,
+    StatusCode.RESOURCE_EXHAUSTED: 429,
     StatusCode.INTERNAL: 500,
     StatusCode.UNAVAILABLE: 503,
 }
+MAX_CALLS = 128  # At work, waiting for a thread or still arriving.
+_BODY_SECONDS = 30
 
 
-def http_app(
-    calls: list[Call], registry: CollectorRegistry, check_ready: Callable[[], None], host: str
-) -> ASGIApp:
-    def ready(_: Request) -> Response:
+def http_app(calls: list[Call], registry: CollectorRegistry, host: str, keys: Keys) -> ASGIApp:
+    at_work = 0
+
+    def route(call: Call) -> Route:
+        async def endpoint(request: Request) -> Response:
+            nonlocal at_work
+            at_work += 1
+            try:
+                call.admit(keys, request.headers.get("authorization", ""))
+                if at_work > MAX_CALLS:
+                    raise call.refused(
+                        CallError(
+                            StatusCode.RESOURCE_EXHAUSTED, "The server is overloaded; try again."
+                        )
+                    )
+                if call.method.client_streaming:
+                    return JSONResponse(
+                        json_codec.to_json(await stream_events(call, request.stream()))
+                    )
+                return await run_in_threadpool(_answer, call, request, await _body(request))
+            except CallError as error:
+                return _error(error.code, str(error))
+            finally:
+                at_work -= 1
+
+        return Route(call.http_path, endpoint, methods=[call.http_method])
+
+    def scrape(request: Request) -> Response:
         try:
-            check_ready()
-        except (StoreError, StoreReplacedError) as error:
-            return _error(StatusCode.UNAVAILABLE, f"Redis failed. {error}")
-        return PlainTextResponse("ready\n")
-
-    def scrape(_: Request) -> Response:
+            keys.check(request.headers.get("authorization", ""), access.Scope.READ)
+        except access.UnauthenticatedError as error:
+            return _error(StatusCode.UNAUTHENTICATED, str(error))
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+
+    async def probe(_: Request) -> Response:
+        """It needs no thread and no Redis, so a replica stays ready through overload and outage."""
+        return PlainTextResponse("ready\n")
 
     def no_such_call(_: Request, error: Exception) -> Response:
         wrong_method = isinstance(error, HTTPException) and error.status_code == 405
@@ -52,11 +80,11 @@ def http_app(
         return _error(code, "Use " + ", ".join(f"{c.http_method} {c.http_path}" for c in calls))
 
     routes = [
-        *(_stream_route(call) if call.method.client_streaming else _route(call) for call in calls),
+        *map(route, calls),
         *console.routes(),
         Route("/openapi.json", lambda _: JSONResponse(openapi.document(calls))),
-        Route("/healthz", lambda _: PlainTextResponse("alive\n")),
-        Route("/readyz", ready),
+        Route("/healthz", probe),
+        Route("/readyz", probe),
         Route("/metrics", scrape),
     ]
     handlers = {HTTPException: no_such_call, ClientDisconnect: lambda *_: Response(status_code=400)}
@@ -64,54 +92,39 @@ def http_app(
     return _without_foreign_pages(app, is_loopback(host))
 
 
-def is_loopback(host: str) -> bool:
+async def _body(request: Request) -> bytes:
+    """Stops just past the limit."""
+    body = bytearray()
     try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+        async with asyncio.timeout(_BODY_SECONDS):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > MAX_REQUEST_BYTES:
+                    break
+    except TimeoutError:
+        raise CallError(
+            StatusCode.INVALID_ARGUMENT, f"body took over {_BODY_SECONDS} s to arrive"
+        ) from None
+    return bytes(body)
 
 
-def _route(call: Call) -> Route:
-    def answer(request: Request, body: bytes) -> Response:
-        unreadable: dict[int, str] = {}
+def _answer(call: Call, request: Request, body: bytes) -> Response:
+    unreadable: dict[int, str] = {}
 
-        def parse() -> Message:
-            message = call.request_type()
-            if len(body) > MAX_REQUEST_BYTES:
-                raise InvalidError(f"body is over {MAX_REQUEST_BYTES:,} bytes; send less at a time")
-            if call.http_method == "GET":
-                json_codec.fill(message, dict(request.query_params))
-            else:
-                unreadable.update(json_codec.parse_request(body, message))
-            return message
+    def parse() -> Message:
+        message = call.request_type()
+        if len(body) > MAX_REQUEST_BYTES:
+            raise InvalidError(f"body is over {MAX_REQUEST_BYTES:,} bytes; send less at a time")
+        if call.http_method == "GET":
+            json_codec.fill(message, dict(request.query_params))
+        else:
+            unreadable.update(json_codec.parse_request(body, message))
+        return message
 
-        try:
-            reply = json_codec.to_json(call.run(parse))
-        except CallError as error:
-            return _error(error.code, str(error))
-        for rejection in reply.get("rejected", ()):
-            rejection["reason"] = unreadable.get(rejection["index"], rejection["reason"])
-        return JSONResponse(reply)
-
-    async def endpoint(request: Request) -> Response:
-        body = bytearray()
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > MAX_REQUEST_BYTES:
-                break
-        return await run_in_threadpool(answer, request, bytes(body))
-
-    return Route(call.http_path, endpoint, methods=[call.http_method])
-
-
-def _stream_route(call: Call) -> Route:
-    async def endpoint(request: Request) -> Response:
-        try:
-            return JSONResponse(json_codec.to_json(await stream_events(call, request.stream())))
-        except CallError as error:
-            return _error(error.code, str(error))
-
-    return Route(call.http_path, endpoint, methods=[call.http_method])
+    reply = json_codec.to_json(call.run(parse))
+    for rejection in reply.get("rejected", ()):
+        rejection["reason"] = unreadable.get(rejection["index"], rejection["reason"])
+    return JSONResponse(reply)
 
 
 def _without_foreign_pages(app: ASGIApp, on_loopback: bool) -> ASGIApp:

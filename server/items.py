@@ -44,6 +44,7 @@ class ItemCalls:
         )
 
     def _write(self, changes: list[ItemChange]) -> None:
+        self._replica.check_store()
         self._replica.catch_up()  # Finds out before the write if Redis has lost its data.
         self._store.items.upsert(changes)
 

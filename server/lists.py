@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import partial, wraps
+from itertools import chain
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from ..ranking.catalogue import Boost, Filter
 from ..ranking.model import Model
 from ..ranking.past import Past
 from ..ranking.recommend import Ranking, Scorer, among
+from ..store.connection import StoreError
 from ..store.store import Store
 from . import metrics, rules, tokens, validation
 from .replica import Replica
@@ -26,6 +29,21 @@ _DEFAULT_HALF_LIFE_SECONDS = 16 * 3600
 
 Visit = pb.RecommendRequest | pb.RankItemsRequest | pb.ExplainRequest
 Query = Callable[[Model], Floats]
+Request = TypeVar("Request", bound=rules.ListRequest)
+Handler = Callable[["ListCalls", Request], pb.RecommendResponse]
+
+
+def _degradable(handler: Handler[Request]) -> Handler[Request]:
+    @wraps(handler)
+    def handle(calls: "ListCalls", request: Request) -> pb.RecommendResponse:
+        try:
+            return handler(calls, request)
+        except StoreError:
+            if not request.allow_degraded:
+                raise
+            return calls.degraded(request)
+
+    return handle
 
 
 class ListCalls:
@@ -35,6 +53,7 @@ class ListCalls:
         self._catalogue = replica.catalogue
         self._rng = np.random.default_rng()
 
+    @_degradable
     def recommend(self, request: pb.RecommendRequest) -> pb.RecommendResponse:
         return self._recommend(request, _checked(request), next(self._visits([request])))
 
@@ -44,9 +63,15 @@ class ListCalls:
             raise InvalidError(f"requests[{rejected[0].index}].{rejected[0].reason}")
         if sum(page.arrangement.k for page in pages) > MAX_BATCH_ITEMS:
             raise InvalidError(f"requests ask for over {MAX_BATCH_ITEMS:,} items in all")
-        lists = map(self._recommend, batch.requests, pages, self._visits(batch.requests))
+        try:
+            lists = list(map(self._recommend, batch.requests, pages, self._visits(batch.requests)))
+        except StoreError:
+            if not all(request.allow_degraded for request in batch.requests):
+                raise
+            lists = list(map(self.degraded, batch.requests))
         return pb.BatchRecommendResponse(lists=lists)
 
+    @_degradable
     def similar_items(self, request: pb.SimilarItemsRequest) -> pb.RecommendResponse:
         validation.check_ids("item_ids", request.item_ids, MAX_BATCH)
         if request.item_id or not request.item_ids:
@@ -58,20 +83,23 @@ class ListCalls:
         is_known = bool(scorer.model and (basket < scorer.model.size).any())
         return self._page("similar", request, page, scorer, eligible, follows_taste=is_known)
 
+    @_degradable
     def trending(self, request: pb.TrendingRequest) -> pb.RecommendResponse:
         half_life = validation.seconds_or(request, "half_life", _DEFAULT_HALF_LIFE_SECONDS)
         page = rules.page(request)
         eligible = self._eligible(page.rules, next(self._pasts([request.user_id])))
-        scorer = self._scorer(
-            partial(queries.trend, half_life_seconds=half_life), page.rules.boosts
-        )
-        # Items without events borrow counts, which suits a taste but would be no trend.
-        untouched = np.ones_like(eligible)
-        if scorer.model:
-            untouched[: scorer.model.size] = ~scorer.model.has_events[: len(eligible)]
-        if scorer.boosts is not None:
-            untouched &= scorer.boosts[: len(eligible)] <= 0
-        return self._page("trending", request, page, scorer, eligible, False, last=untouched)
+        return self._trending(request, page, eligible, half_life)
+
+    def degraded(self, request: rules.ListRequest) -> pb.RecommendResponse:
+        """From this replica's memory alone. What the request itself names is still left out."""
+        named = (getattr(request, field, []) for field in ("recent_item_ids", "item_ids"))
+        barred = {"named": self._catalogue.known(chain([getattr(request, "item_id", "")], *named))}
+        page = rules.page(request)
+        eligible = self._catalogue.eligible(page.rules.filter, barred, time.time())
+        reply = self._trending(request, page, eligible, _DEFAULT_HALF_LIFE_SECONDS)
+        reply.degraded = True
+        metrics.DEGRADED.inc()
+        return reply
 
     def rank_items(self, request: pb.RankItemsRequest) -> pb.RecommendResponse:
         rules.check_visitor(request)
@@ -134,6 +162,20 @@ class ListCalls:
         return self._page(
             "recommend", request, page, scorer, eligible, bool(len(past.history.items))
         )
+
+    def _trending(
+        self, request: rules.ListRequest, page: Page, eligible: Mask, half_life: float
+    ) -> pb.RecommendResponse:
+        scorer = self._scorer(
+            partial(queries.trend, half_life_seconds=half_life), page.rules.boosts
+        )
+        # Items without events borrow counts, which suits a taste but would be no trend.
+        untouched = np.ones_like(eligible)
+        if scorer.model:
+            untouched[: scorer.model.size] = ~scorer.model.has_events[: len(eligible)]
+        if scorer.boosts is not None:
+            untouched &= scorer.boosts[: len(eligible)] <= 0
+        return self._page("trending", request, page, scorer, eligible, False, last=untouched)
 
     def _pasts(self, user_ids: Sequence[str]) -> Iterator[Past]:
         for start in range(0, len(user_ids), _HISTORIES_AT_ONCE):

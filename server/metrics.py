@@ -19,6 +19,7 @@ CALL_SECONDS = Histogram(
 REFRESH_FAILURES = Counter(
     "tiderank_refresh_failures_total", "Failed attempts to load a published model or index."
 )
+DEGRADED = Counter("tiderank_degraded_lists_total", "Trending lists served while Redis was down.")
 _EVENTS = Counter("tiderank_events_total", "Events received, by outcome.", ["outcome"])
 _LISTS = Counter("tiderank_lists_total", "Lists served, by kind.", ["list"])
 _OUTCOMES = Counter(

@@ -56,7 +56,11 @@ def document(calls: list[Call]) -> Json:
             "description": comments[SERVICE.name],
         },
         "paths": {c.http_path: {c.http_method.lower(): _operation(c, comments)} for c in calls},
-        "components": {"schemas": schemas | {"Error": _ERROR}},
+        "security": [{}, {"key": []}],
+        "components": {
+            "schemas": schemas | {"Error": _ERROR},
+            "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
+        },
     }
 
 
@@ -65,6 +69,7 @@ def _operation(call: Call, comments: dict[str, str]) -> Json:
     operation: Json = {
         "operationId": call.name,
         "summary": comments[f"{SERVICE.name}.{call.name}"],
+        "description": f"Needs the {call.scope.name.lower()} scope, if the server has keys.",
         "responses": {
             "200": {"description": "The reply."} | _content(reply.name),
             "default": {"description": "The call failed."} | _content("Error"),

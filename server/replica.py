@@ -1,23 +1,27 @@
 """A worker's copy of the catalogue, the model and the index, and how it stays current."""
 
+import contextlib
 import logging
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 
 from ..index.checks import gpu_for_searching
 from ..index.search import Index
 from ..ranking.catalogue import Catalogue
 from ..ranking.model import Model, UnsoundModelError
 from ..ranking.recommend import Search
-from ..store.connection import StoreError
+from ..store.connection import StoreError, StoreTimeoutError
 from ..store.files import UnreadableFileError
 from ..store.histories import Owned
 from ..store.items import ItemChange
+from ..store.models import Head
 from ..store.store import Store
 from . import metrics
 
 _POLL_SECONDS = 0.1
-_RETRY_SECONDS = 1.0
+_RETRY_SECONDS = 0.5
+_ASK_AGAIN_SECONDS = 30.0
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +39,13 @@ class Replica:
         self._store = store
         self._catching_up = threading.Lock()
         self._last_complaint = ""
+        self._is_store_silent = False
+        self._unreadable_at = -_ASK_AGAIN_SECONDS
+
+    def check_store(self) -> None:
+        """While Redis does not answer the follower, no call waits for it."""
+        if self._is_store_silent:
+            raise StoreTimeoutError("Redis does not answer")
 
     def catch_up(self, version: int | None = None) -> None:
         """Bring the catalogue up to that version, or by default to the stored one."""
@@ -51,9 +62,17 @@ class Replica:
 
     def histories(self, user_ids: Sequence[str]) -> list[Owned]:
         """These users' records, with the catalogue at least as new as they are."""
+        self.check_store()
         had = self.catalogue_version
         found, stamp = self._store.histories.read(user_ids)
         self.catch_up(self._store.items.version(had, stamp))
+        # On a cluster, the stamp may have been read before the histories.
+        if any(
+            records["item"].max() not in self.catalogue.items
+            for _, records in found
+            if len(records)
+        ):
+            self.catch_up()
         return found
 
     def item_numbers(self, item_ids: Sequence[str]) -> list[int]:
@@ -75,11 +94,10 @@ class Replica:
         try:
             self.catch_up()
             head = self._store.models.head()
-            while newer := self._store.models.advance(self.model, head):
-                self.model = newer
-            if head.index != (self.index.version if self.index else 0):
-                self._serve(Index.from_tensors(self._store.models.files.read("index", head.index)))
+            self._is_store_silent = False
+            self._load(head)
         except (StoreError, UnreadableFileError, UnsoundModelError) as error:
+            self._is_store_silent = isinstance(error, StoreTimeoutError)
             metrics.REFRESH_FAILURES.inc()
             if str(error) != self._last_complaint:
                 log.warning("Serving on with what is loaded: %s", error)
@@ -87,6 +105,26 @@ class Replica:
             return False
         self._last_complaint = ""
         return True
+
+    def _load(self, head: Head) -> None:
+        models = self._store.models
+        with self._asking_again(lambda: models.note(unreadable_snapshot=head.snapshot)):
+            while newer := models.advance(self.model, head):
+                self.model = newer
+        if head.index != (self.index.version if self.index else 0):
+            with self._asking_again(lambda: models.count("unreadable_indexes")):
+                self._serve(Index.from_tensors(models.files.read("index", head.index)))
+
+    @contextlib.contextmanager
+    def _asking_again(self, ask: Callable[[], None]) -> Iterator[None]:
+        """An idle trainer would never replace a damaged file by itself."""
+        try:
+            yield
+        except UnreadableFileError:
+            if time.monotonic() > self._unreadable_at + _ASK_AGAIN_SECONDS:
+                self._unreadable_at = time.monotonic()
+                ask()
+            raise
 
     def _serve(self, index: Index) -> None:
         self.index = self.search = index

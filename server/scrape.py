@@ -8,6 +8,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
+from ..store import durability
 from ..store.connection import StoreError, StoreReplacedError
 from ..store.store import Store
 from .replica import Replica
@@ -29,12 +30,22 @@ class _Freshness(Collector):
             yield _gauge("index_age_seconds", "Age of the served index.", now - index.built_at)
         try:
             current = status(self._store, self._replica)
+            used, fullness = durability.memory(self._store.connection)
+            yield _gauge("redis_bytes", "Memory that Redis uses.", used)
+            yield _gauge(
+                "redis_fullness_ratio", "Share of maxmemory in use; 0 without one.", fullness
+            )
         except (StoreError, StoreReplacedError):
             current = None
         yield _gauge("redis_up", "1 if Redis answers.", current is not None)
         if current:
             running = current.training_state not in ("stopped", "failed")
             yield _gauge("trainer_up", "1 if a trainer is at work or idle.", running)
+            yield _gauge(
+                "trainer_held",
+                "1 after a rollback, until it is ended.",
+                current.training_state == "held",
+            )
             yield _gauge("trainer_lag_events", "Events not yet learned.", current.pending_events)
             failed = GaugeMetricFamily(
                 "tiderank_gpu_check_failed",
@@ -53,9 +64,13 @@ class _Freshness(Collector):
             yield ndcg
 
 
+def counters() -> CollectorRegistry:
+    MultiProcessCollector(collectors := CollectorRegistry())
+    return collectors
+
+
 def registry(store: Store, replica: Replica) -> CollectorRegistry:
-    collectors = CollectorRegistry()
-    MultiProcessCollector(collectors)
+    collectors = counters()
     collectors.register(_Freshness(store, replica))
     return collectors
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..protos.v1 import recommender_pb2 as pb
 from ..ranking.arrays import Ints
+from ..store import durability
 from ..store.connection import PARTITIONS
 from ..store.store import Store
 from .replica import Replica
@@ -18,6 +19,7 @@ _MARK = re.compile(r"[0-9]{1,18}" + r"\.[0-9]{1,18}" * PARTITIONS)
 
 
 def status(store: Store, replica: Replica, mark: str = "") -> pb.GetStatusResponse:
+    replica.check_store()
     model, index = replica.model, replica.index
     totals, head = store.histories.totals(), store.models.head()
     replica.catch_up()
@@ -42,7 +44,7 @@ def status(store: Store, replica: Replica, mark: str = "") -> pb.GetStatusRespon
         event_types={
             type_names[n]: _event_type(store, type_names[n], c) for n, c in totals.by_type.items()
         },
-        durability=store.connection.durability(),
+        durability=durability.describe(store.connection),
         live_ndcg=head.live_ndcg,
         trending_ndcg=head.trending_ndcg,
         live_scored=head.live_scored,

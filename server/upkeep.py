@@ -2,20 +2,67 @@
 
 import logging
 import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
 
+from ..store import durability
 from ..store.connection import StoreError
-from ..store.users import Users
+from ..store.histories import Place
+from ..store.store import Store
 
 _PERIOD_SECONDS = 10
+_RETENTION_PERIOD_SECONDS = 3600
+_BREATH_SECONDS = 0.02  # Between two shares of a long job, for the requests' sake.
+_FIRST_DATED_SECONDS = 1e-6
 
 log = logging.getLogger(__name__)
 
 
-def keep_up(users: Users, impression_seconds: float, stop: threading.Event) -> None:
-    while not stop.wait(min(_PERIOD_SECONDS, impression_seconds)):
-        try:
-            users.finish_merges()
-            while users.expire_impressions(impression_seconds) and not stop.wait(0.05):
-                pass
-        except StoreError as error:
-            log.warning("Merges and impressions were left for later: %s", error)
+@dataclass(frozen=True)
+class Upkeep:
+    store: Store
+    stop: threading.Event
+    impression_seconds: float
+    retention_seconds: float  # 0 keeps events for ever.
+    rewrite_seconds: float  # 0 if Redis's files are not ours to rewrite.
+
+    def start(self) -> None:
+        jobs: list[tuple[Callable[[], None], float]] = [
+            (self.store.users.finish_merges, _PERIOD_SECONDS),
+            (self._expire_impressions, min(_PERIOD_SECONDS, self.impression_seconds)),
+            (self._apply_retention, min(_RETENTION_PERIOD_SECONDS, self.retention_seconds / 4)),
+            (self._rewrite_files, self.rewrite_seconds),
+        ]
+        for job in jobs:
+            if job[1]:
+                threading.Thread(target=self._repeat, args=job, daemon=True).start()
+
+    def _repeat(self, job: Callable[[], None], period_seconds: float) -> None:
+        while not self.stop.is_set():
+            try:
+                job()
+            except StoreError as error:
+                log.warning("Upkeep was left for later: %s", error)
+                self.stop.wait(min(period_seconds, _PERIOD_SECONDS))
+            else:
+                self.stop.wait(period_seconds)
+
+    def _expire_impressions(self) -> None:
+        while self.store.users.expire_impressions(self.impression_seconds):
+            if self.stop.wait(_BREATH_SECONDS):
+                return
+
+    def _apply_retention(self) -> None:
+        place, end = Place(), time.time() - self.retention_seconds
+        while place and not self.stop.wait(_BREATH_SECONDS):
+            _, place = self.store.users.delete_between(place, _FIRST_DATED_SECONDS, end)
+
+    def _rewrite_files(self) -> None:
+        """After a deletion, and again once the trainer has trimmed the streams."""
+        head = self.store.models.head()
+        if (mark := head.erasures + head.erasures_purged) > head.erasures_rewritten:
+            if durability.rewrite_files(self.store.connection):
+                self.store.models.note(erasures_rewritten=mark)
+            else:
+                log.error("Redis could not rewrite its files, which still hold deleted events.")

@@ -81,7 +81,7 @@ def item_change(item: pb.Item) -> ItemChange:
         change["missing"] = item.missing
     for field in WINDOW_FIELDS:
         if item.HasField(field):
-            change[field] = _moment(field, getattr(item, field))
+            change[field] = moment(field, getattr(item, field))
     return change
 
 
@@ -130,7 +130,7 @@ def _numbers(item: pb.Item) -> dict[str, float | None]:
     return {**dict.fromkeys(item.clear_numbers), **item.numbers}
 
 
-def _moment(field: str, time: Timestamp) -> float:
+def moment(field: str, time: Timestamp) -> float:
     if not (0 <= time.seconds < _YEAR_10000 and 0 <= time.nanos < 10**9):
         raise InvalidError(f"{field} must be from 1970 to the year 9999")
     return min(time.ToMicroseconds() / 1e6, _YEAR_10000 - 1)

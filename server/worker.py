@@ -1,55 +1,76 @@
 """A server worker: both front ends on one replica."""
 
-import logging
+import contextlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import uvicorn
+from prometheus_client import CollectorRegistry
 
 from ..store.store import Store
 from . import scrape
-from .calls import calls
-from .grpc_front import GrpcFront
-from .http_front import http_app, is_loopback
+from .access import Keys, Tls
+from .calls import Call, calls
+from .grpc_front import DRAIN_SECONDS, GrpcFront
+from .http_front import http_app
 from .replica import Replica
-from .upkeep import keep_up
 
-log = logging.getLogger(__name__)
+
+@dataclass(frozen=True)
+class Doors:
+    """Where a process listens, and whom it lets in."""
+
+    host: str
+    grpc_address: str
+    http_port: int
+    keys: Keys
+    tls: Tls | None
 
 
 def serve(
     store: Store,
+    doors: Doors,
     search_device: str,
-    impression_seconds: float,
-    host: str,
-    grpc_address: str,
-    http_port: int,
     on_ready: Callable[[], None],
     stop: threading.Event,
 ) -> None:
-    if not is_loopback(host):
-        log.warning("Whoever can reach %s can read and write: there is no authentication.", host)
     replica = Replica(store, search_device)
     replica.refresh()  # Before the ports open, so that a restart never serves an empty model.
     table = calls(store, replica)
-    app = http_app(table, scrape.registry(store, replica), replica.catch_up, host)
-    config = uvicorn.Config(
-        app, host, http_port, lifespan="off", log_level="error", timeout_graceful_shutdown=5
-    )
-    http = uvicorn.Server(config)
-    http_thread = threading.Thread(target=http.run, daemon=True)
-    grpc_front = GrpcFront(table, grpc_address)
-    try:
-        http_thread.start()
-        while not http.started:
-            http_thread.join(0.01)
-            if not http_thread.is_alive():
-                raise OSError(f"cannot listen on port {http_port}")
-        upkeep = store.users, impression_seconds, stop
-        threading.Thread(target=keep_up, args=upkeep, daemon=True).start()
+    with (
+        contextlib.closing(
+            GrpcFront(table, doors.grpc_address, doors.keys, doors.tls)
+        ) as grpc_front,
+        http_server(table, scrape.registry(store, replica), doors),
+    ):
         on_ready()
         replica.follow(stop)
+        grpc_front.drain()  # Both fronts drain at once.
+
+
+@contextlib.contextmanager
+def http_server(table: list[Call], registry: CollectorRegistry, doors: Doors) -> Iterator[None]:
+    certificate, key = doors.tls or (None, None)
+    config = uvicorn.Config(
+        http_app(table, registry, doors.host, doors.keys),
+        doors.host,
+        doors.http_port,
+        lifespan="off",
+        log_level="error",
+        timeout_graceful_shutdown=DRAIN_SECONDS,
+        ssl_certfile=certificate,
+        ssl_keyfile=key,
+    )
+    server = uvicorn.Server(config)
+    thread = threading.Thread(target=server.run, daemon=True)
+    thread.start()
+    try:
+        while not server.started:
+            thread.join(0.01)
+            if not thread.is_alive():
+                raise OSError(f"cannot listen on port {doors.http_port}")
+        yield
     finally:
-        http.should_exit = True
-        grpc_front.stop()
-        http_thread.join()
+        server.should_exit = True
+        thread.join()

@@ -23,7 +23,7 @@ class EventTypes:
         # Numbered first, so that a client which invents types without end cannot crowd these out.
         for name in (*DEFAULT_WEIGHTS, *treatments.chosen):
             self.number(name)
-        self.impression = self._numbers[IMPRESSION]
+        self.impression = self._up_to(0).numbers[IMPRESSION]
 
     def number(self, name: str) -> int | None:
         """None if the type is new and there is no room for another."""
@@ -40,7 +40,7 @@ class EventTypes:
 
     def past(self, records: np.ndarray) -> Past:
         items, kinds = records["item"].astype(np.int64), records["type"].astype(np.int64)
-        return Past(items, kinds, records["time_us"] / 1e6, self._up_to(kinds.max(initial=0)))
+        return Past(items, kinds, records["time_us"] / 1e6, self._up_to(int(kinds.max(initial=0))))
 
     def events(self, streamed: np.ndarray) -> Events:
         """The positive ones."""

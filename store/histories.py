@@ -10,7 +10,7 @@ import secrets
 import struct
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -130,11 +130,18 @@ class Histories:
 
     def page(self, place: Place) -> tuple[list[Owned], Place | None]:
         """Some users' whole histories, and where to go on. A walk may meet a user twice."""
-        users_key = self._connection.key(place.partition, "users")
-        cursor, users = self._connection.redis.hscan(users_key, place.cursor, count=_USERS_PER_PAGE)
-        found, _ = self.read([user_id.decode() for user_id in users.values()])
+        users, following = self.walk("users", place)
+        return self.read(list(users.values()))[0], following
+
+    def walk(
+        self, name: Literal["users", "aliases"], place: Place
+    ) -> tuple[dict[bytes, str], Place | None]:
+        """A share of one of the partitions' hashes."""
+        key = self._connection.key(place.partition, name)
+        cursor, entries = self._connection.redis.hscan(key, place.cursor, count=_USERS_PER_PAGE)
         following = Place(place.partition, cursor) if cursor else Place(place.partition + 1)
-        return found, following if following.partition < PARTITIONS else None
+        decoded = {field: value.decode() for field, value in entries.items()}
+        return decoded, following if following.partition < PARTITIONS else None
 
     def totals(self) -> Totals:
         pipeline = self._connection.pipeline()
@@ -220,8 +227,8 @@ def _packed(event: NewEvent) -> bytes:
         match, identity = b"i", hashlib.blake2b(event.event_id.encode(), digest_size=8).digest()
     elif event.own_time:
         match, identity = b"t", b""
-    else:  # Always new, but a merge or an export must be able to tell it from its twins.
-        match, identity = b"-", secrets.token_bytes(8)
+    else:  # Always new, but a resent script, a merge or an export must tell it from its twins.
+        match, identity = b"i", secrets.token_bytes(8)
     return _EVENT.pack(match, identity, event.item, event.type, event.time_us)
 
 

@@ -20,6 +20,7 @@ local function add_counts(type_counts)
 end
 
 -- Drops the records for which `is_dropped(type, time)` holds, and a history that is left empty.
+-- Its first write is a deletion, which a full Redis allows.
 local function drop(key, is_dropped)
   local history = redis.call('GET', key)
   if not history then
@@ -34,13 +35,15 @@ local function drop(key, is_dropped)
       kept[#kept + 1] = history:sub(at, at + RECORD - 1)
     end
   end
-  if #kept == 1 then
+  if next(type_counts) then
     redis.call('DEL', key)
-    redis.call('HDEL', USERS, kept[1])
-  elseif next(type_counts) then
-    redis.call('SET', key, table.concat(kept))
+    if #kept == 1 then
+      redis.call('HDEL', USERS, kept[1])
+    else
+      redis.call('SET', key, table.concat(kept))
+    end
+    add_counts(type_counts)
   end
-  add_counts(type_counts)
 end
 
 local function erase(key, user_id)

@@ -1,6 +1,9 @@
 """Publishing and following models: the files, and the head in Redis that names the current ones."""
 
+import json
+import time
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from ..ranking.arrays import Tensors
 from ..ranking.model import Delta, Model
@@ -8,10 +11,24 @@ from .connection import Connection
 from .files import ModelFiles
 
 LEASE_SECONDS = 15
+_KEPT_WITHIN_SECONDS = (3600, 6 * 3600, 86_400)  # The oldest checkpoint in each is kept.
 
 
 class LeaseHeldError(Exception):
-    """Another trainer is at work on this store."""
+    """Another trainer is at work on this store, or has been."""
+
+
+class Term(NamedTuple):
+    """One trainer's time in office. Once there is a later one, it can change nothing."""
+
+    number: int
+    holder: str
+
+
+class Checkpoint(NamedTuple):
+    version: int
+    written_at: float
+    events: int
 
 
 @dataclass(frozen=True)
@@ -22,6 +39,18 @@ class Head:
     snapshot: int = 0
     checkpoint: int = 0
     index: int = 0
+    skipped: int = 0  # A version that a deposed trainer might yet write.
+    unreadable_snapshot: int = 0  # A worker could not follow it, so the trainer writes another.
+    unreadable_indexes: int = 0  # How often a worker could not read the index.
+
+    held_at: int = 0  # The checkpoint that the operator has rolled back to.
+    refits_ordered: int = 0
+    refits_done: int = 0
+    erasures: int = 0  # Rises with each deletion of events.
+    erasures_purged: int = 0  # From the streams and the trainer's memory.
+    erasures_rewritten: int = 0  # The sum of those two when Redis last rewrote its files.
+
+    trainer: str = ""  # The holder of the lease.
     training_state: str = "stopped"
     training_error: str = ""
     training_device: str = ""
@@ -37,22 +66,29 @@ class Models:
         # Rows are item numbers, which mean nothing to another store.
         self.files = ModelFiles(f"{url.rstrip('/')}/{connection.identity}")
         self._connection = connection
-        self._as_trainer = connection.script("as_trainer.lua")
-        self._lease_key = connection.key("model", "lease")
-        self._head_key = connection.key("model", "head")
+        self._script = connection.script("head.lua")
+        self._keys = [connection.key("model", name) for name in ("head", "lease", "checkpoints")]
 
     def head(self) -> Head:
-        pipeline = self._connection.pipeline()
-        stored, leased = pipeline.hgetall(self._head_key).exists(self._lease_key).execute()
+        stored, holder = (
+            self._connection.pipeline().hgetall(self._keys[0]).get(self._keys[1]).execute()
+        )
         values = {
             name: type(default)(stored[name.encode()].decode())
             for name, default in vars(Head()).items()
             if name.encode() in stored
         }
         head = Head(**values)
-        if leased or head.training_state == "failed":
-            return head
-        return replace(head, training_state="stopped")
+        if holder:
+            return replace(head, trainer=holder.decode())
+        return head if head.training_state == "failed" else replace(head, training_state="stopped")
+
+    def checkpoints(self) -> list[Checkpoint]:
+        """Oldest first."""
+        stored = self._connection.redis.hgetall(self._keys[2])
+        return sorted(
+            Checkpoint(int(version), *json.loads(facts)) for version, facts in stored.items()
+        )
 
     def advance(self, model: Model | None, head: Head) -> Model | None:
         """The model one file nearer to the head, or None if it is there already."""
@@ -63,38 +99,68 @@ class Models:
             return Model(Delta.from_tensors(self.files.read("delta", version + 1)), model)
         return None
 
-    def update_head(self, trainer: str, **fields: float | str) -> None:
-        """Renew the trainer's lease, and set these fields of the head."""
-        arguments = [trainer, LEASE_SECONDS * 1000, *(x for pair in fields.items() for x in pair)]
-        if not self._as_trainer([self._lease_key, self._head_key], arguments):
+    def caught_up(self, model: Model | None) -> Model | None:
+        head = self.head()
+        while newer := self.advance(model, head):
+            model = newer
+        return model
+
+    def note(self, **fields: float | str) -> None:
+        """Set fields of the head that are not the trainer's own."""
+        self._step("set", *_flat(fields))
+
+    def count(self, field: str) -> None:
+        self._step("raise", field)
+
+    def acquire(self, holder: str) -> Term:
+        if not (number := self._step("acquire", holder, LEASE_SECONDS * 1000)):
             raise LeaseHeldError("another trainer holds the lease")
+        return Term(number, holder)
 
-    def release(self, trainer: str) -> None:
-        self._as_trainer([self._lease_key, self._head_key], [trainer, 1])  # Lapses in 1 ms.
+    def update_head(self, term: Term, **fields: float | str) -> None:
+        """Renew the trainer's lease, and set these fields of the head."""
+        self._in_office("as_trainer", term, *_flat(fields))
 
-    def publish_delta(self, trainer: str, delta: Delta) -> int:
+    def release(self, term: Term) -> None:
+        self._step("as_trainer", *term, 1)  # Lapses in 1 ms.
+
+    def publish_delta(self, term: Term, delta: Delta) -> int:
         size = self.files.write("delta", delta.version, delta.to_tensors())
-        self.update_head(trainer, version=delta.version)
+        self.update_head(term, version=delta.version)
         return size
 
-    def publish_snapshot(self, trainer: str, snapshot: Delta) -> int:
+    def publish_snapshot(self, term: Term, snapshot: Delta) -> int:
         previous = self.head().snapshot  # Its files stay, for followers that are reading them.
         size = self.files.write("snapshot", snapshot.version, snapshot.to_tensors())
-        self.update_head(trainer, version=snapshot.version, snapshot=snapshot.version)
+        self.update_head(term, version=snapshot.version, snapshot=snapshot.version)
         self.files.remove_before("snapshot", previous)
         self.files.remove_before("delta", previous)
         return size
 
-    def publish_checkpoint(self, trainer: str, version: int, checkpoint: Tensors) -> None:
+    def publish_checkpoint(self, term: Term, version: int, checkpoint: Tensors) -> None:
+        now, earlier = time.time(), self.checkpoints()
+        kept = {self.head().held_at, *(entry.version for entry in earlier[-1:])}
+        for seconds in _KEPT_WITHIN_SECONDS:
+            kept.add(next((e.version for e in earlier if e.written_at > now - seconds), 0))
         self.files.write("checkpoint", version, checkpoint)
-        self.update_head(trainer, checkpoint=version)
-        self.files.remove_before("checkpoint", version)
+        facts = json.dumps([now, int(checkpoint["positions"].sum())])
+        dropped = [entry.version for entry in earlier if entry.version not in kept]
+        self._in_office("add_checkpoint", term, version, facts, *dropped)
+        self.files.remove_before("checkpoint", version, but=kept)
 
     def publish_index(self, version: int, index: Tensors) -> None:
         previous = self.head().index
         self.files.write("index", version, index)
-        self._connection.redis.hset(self._head_key, "index", version)
+        self._step("set_if_higher", "index", version)
         self.files.remove_before("index", min(previous, version))
 
-    def report_index_gpu(self, problem: str) -> None:
-        self._connection.redis.hset(self._head_key, "index_gpu_problem", problem)
+    def _in_office(self, step: str, term: Term, *arguments: float | str) -> None:
+        if not self._step(step, *term, LEASE_SECONDS * 1000, *arguments):
+            raise LeaseHeldError("another trainer has taken over")
+
+    def _step(self, *arguments: float | str) -> Any:
+        return self._script(self._keys, arguments)
+
+
+def _flat(fields: dict[str, float | str]) -> list[float | str]:
+    return [entry for pair in fields.items() for entry in pair]

@@ -11,13 +11,11 @@ from .users import Users
 
 
 class Store:
-    def __init__(
-        self, redis_url: str, key_prefix: str, models_url: str, treatments: Treatments
-    ) -> None:
-        self.connection = Connection(redis_url, key_prefix)
-        self.items = Items(self.connection)
-        self.types = EventTypes(self.connection, treatments)
-        self.histories = Histories(self.connection, self.types.impression)
-        self.users = Users(self.connection, self.histories, self.types.impression)
-        self.streams = Streams(self.connection)
-        self.models = Models(self.connection, models_url)
+    def __init__(self, connection: Connection, models_url: str, treatments: Treatments) -> None:
+        self.connection = connection
+        self.items = Items(connection)
+        self.types = EventTypes(connection, treatments)
+        self.histories = Histories(connection, self.types.impression)
+        self.streams = Streams(connection)
+        self.models = Models(connection, models_url)
+        self.users = Users(connection, self.histories, self.models, self.types.impression)

@@ -46,6 +46,20 @@ function steps.delete()
   return visitors
 end
 
+-- Returns how many events lie in the range.
+function steps.delete_between(start_us, end_us, dry_run)
+  local count, first, last = 0, tonumber(start_us), tonumber(end_us)
+  drop(HISTORY, function(_, time)
+    local is_within = first <= time and time < last
+    count = count + (is_within and 1 or 0)
+    return is_within and not dry_run
+  end)
+  if redis.call('EXISTS', HISTORY) == 0 then
+    redis.call('ZREM', IMPRESSED, id)
+  end
+  return count
+end
+
 -- Drops the impressions from before a time, and notes when to look again.
 function steps.expire(impression, before_us)
   local oldest = nil

@@ -8,7 +8,8 @@ import time
 from typing import Any
 
 from .connection import PARTITIONS, Connection, partition_of
-from .histories import Histories
+from .histories import Histories, Place
+from .models import Models
 
 _EXPIRED_AT_ONCE = 100
 _SLACK = 1.1  # Waiting a little longer drops a busy user's impressions in few, large steps.
@@ -19,9 +20,12 @@ class MergeRefusedError(Exception):
 
 
 class Users:
-    def __init__(self, connection: Connection, histories: Histories, impression: int) -> None:
+    def __init__(
+        self, connection: Connection, histories: Histories, models: Models, impression: int
+    ) -> None:
         self._connection = connection
         self._histories = histories
+        self._models = models
         self._impression = impression
         self._steps = connection.script("history.lua", "user_steps.lua")
 
@@ -52,6 +56,28 @@ class Users:
         for visitor in self._step("delete", user_id):  # Again, for merges that came in between.
             self._step("retire", visitor.decode(), user_id, "forget")
         self._step("retire", any_id, user_id, "forget")
+        self._models.count("erasures")
+
+    def delete_between(
+        self, place: Place, start: float, end: float, dry_run: bool = False
+    ) -> tuple[int, Place | None]:
+        """Delete some users' events from `start` until before `end`, and say where to go on."""
+        (users, following), pipeline = (
+            self._histories.walk("users", place),
+            self._connection.pipeline(),
+        )
+        for user_id in users.values():
+            self._step(
+                "delete_between",
+                user_id,
+                round(start * 1e6),
+                round(end * 1e6),
+                *["dry"] * dry_run,
+                on=pipeline,
+            )
+        if (count := sum(pipeline.execute())) and not dry_run:
+            self._models.count("erasures")
+        return count, following
 
     def finish_merges(self) -> None:
         """Those whose caller died half-way."""

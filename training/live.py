@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from ..ranking.arrays import Ints
 from ..ranking.events import UNDATED, History
 from ..ranking.metrics import gains
 from ..ranking.model import Model
@@ -17,6 +18,7 @@ K = 10
 ROLLING_EVENTS = 5000
 _MOST_PER_ROUND = 64
 _SCORES_PER_ROUND = 1_000_000  # With a large catalogue, fewer events are sampled.
+_RECENT_EVENTS = 2000
 _LONGEST_HISTORY = 10_000
 
 
@@ -31,11 +33,21 @@ class Case(NamedTuple):
     target: int
 
 
-def sample_cases(memory: Memory, start: int, rng: np.random.Generator) -> list[Case]:
-    """Some of the events from `start` on, each with the history before it."""
+def unlearned_cases(memory: Memory, start: int, rng: np.random.Generator) -> list[Case]:
+    """Some of the dated events from `start` on."""
     dated = start + np.flatnonzero(memory.times[start : memory.size].cpu().numpy() != UNDATED)
     count = np.clip(_SCORES_PER_ROUND // max(memory.item_count, 1), 1, _MOST_PER_ROUND)
-    chosen = torch.tensor(rng.permutation(dated)[:count], device=memory.device)
+    return _cases(memory, rng.permutation(dated)[:count])
+
+
+def recent_cases(memory: Memory, rng: np.random.Generator) -> list[Case]:
+    recent = np.arange(max(memory.size - _RECENT_EVENTS, 0), memory.size)
+    return _cases(memory, rng.permutation(recent)[:_MOST_PER_ROUND])
+
+
+def _cases(memory: Memory, positions: Ints) -> list[Case]:
+    """These events, each with the history before it."""
+    chosen = torch.tensor(positions, device=memory.device)
     rows, _, earlier = memory.histories(
         memory.users[chosen], memory.depths[chosen], _LONGEST_HISTORY
     )

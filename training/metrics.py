@@ -10,3 +10,6 @@ EVENTS_PER_SECOND = Gauge(
     multiprocess_mode="mostrecent",
 )
 FITS = Counter("tiderank_trainer_fits_total", "Fits from the stored histories.")
+REFUSED_MODELS = Counter(
+    "tiderank_trainer_refused_models_total", "Models that failed their checks, and were not served."
+)

@@ -1,23 +1,36 @@
 """Checks and writes what the trainer publishes, on a thread of its own so that training goes on."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
 
 from ..ranking.arrays import Tensors
-from ..ranking.model import Model
+from ..ranking.model import Model, UnsoundModelError
+from ..store.files import UnreadableFileError
+from ..store.models import Term
 from ..store.store import Store
+from . import guard
 from .live import Case, LiveQuality
 from .publisher import Draft
 
 _SNAPSHOT_AFTER_BYTES = 64 * 2**20  # Of deltas, all of which a starting server must read.
 
 
-class Outbox:
-    """Holds one model at a time. A failure is raised by the next call from the trainer."""
+class Parcel(NamedTuple):
+    draft: Draft
+    is_snapshot: bool
+    recent: Sequence[Case]  # On these it must do about as well as the model in service.
+    unlearned: Sequence[Case]  # The model in service has not met these.
+    checkpoint: Callable[[], Tensors] | None
 
-    def __init__(self, store: Store, trainer: str) -> None:
+
+class Outbox:
+    """Holds one parcel at a time. A failure is raised by the next call from the trainer."""
+
+    def __init__(self, store: Store, term: Term) -> None:
         self._store = store
-        self._trainer = trainer
+        self._term = term
         self._thread = ThreadPoolExecutor(1, "outbox")
         self._sending: Future[None] | None = None
         self._served: Model | None = None
@@ -30,45 +43,38 @@ class Outbox:
         return self._sending is None
 
     def wait(self) -> None:
-        if self._sending:
-            self._sending.result()
-            self._sending = None
+        sending, self._sending = self._sending, None
+        if sending:
+            sending.result()
 
     def has_too_many_deltas(self) -> bool:
         return self._delta_bytes > max(_SNAPSHOT_AFTER_BYTES, self._snapshot_bytes)
 
-    def send(
-        self,
-        draft: Draft,
-        is_snapshot: bool,
-        unlearned: Sequence[Case] = (),
-        checkpoint: Callable[[], Tensors] | None = None,
-    ) -> None:
-        """`unlearned` are events that the model now in service has not met."""
+    def send(self, parcel: Parcel) -> None:
         self.wait()
-        self._sending = self._thread.submit(self._send, draft, is_snapshot, unlearned, checkpoint)
+        self._sending = self._thread.submit(self._send, parcel)
 
-    def _send(
-        self,
-        draft: Draft,
-        is_snapshot: bool,
-        unlearned: Sequence[Case],
-        checkpoint: Callable[[], Tensors] | None,
-    ) -> None:
-        models, delta = self._store.models, draft()
-        if self._served and unlearned:
-            scored, ndcg, trending = self._live.score(self._served, unlearned)
+    def _send(self, parcel: Parcel) -> None:
+        models, delta = self._store.models, parcel.draft()
+        served, self._served = self._served, None  # A delta changes its rows, even if refused.
+        if served is None and parcel.recent:
+            with contextlib.suppress(UnreadableFileError, UnsoundModelError):
+                served = models.caught_up(None)
+        if served and parcel.unlearned:
+            scored, ndcg, trending = self._live.score(served, parcel.unlearned)
             models.update_head(
-                self._trainer, live_scored=scored, live_ndcg=ndcg, trending_ndcg=trending
+                self._term, live_scored=scored, live_ndcg=ndcg, trending_ndcg=trending
             )
-        self._served = Model(delta, None if is_snapshot else self._served)  # Raises if unsound.
-        if is_snapshot:
-            self._snapshot_bytes, self._delta_bytes = (
-                models.publish_snapshot(self._trainer, delta),
-                0,
-            )
+
+        trial = guard.Trial(served, parcel.recent)
+        model = Model(delta, None if parcel.is_snapshot else served)  # Raises unless finite.
+        trial.check(model)
+
+        if parcel.is_snapshot:
+            self._snapshot_bytes, self._delta_bytes = models.publish_snapshot(self._term, delta), 0
         else:
-            self._delta_bytes += models.publish_delta(self._trainer, delta)
-        if checkpoint:
-            models.publish_checkpoint(self._trainer, delta.version, checkpoint())
+            self._delta_bytes += models.publish_delta(self._term, delta)
+        self._served = model
+        if parcel.checkpoint:
+            models.publish_checkpoint(self._term, delta.version, parcel.checkpoint())
             self._store.streams.trim(delta.positions)

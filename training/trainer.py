@@ -1,26 +1,25 @@
-"""The background trainer: streams in, deltas, snapshots and checkpoints out."""
+"""The background trainer: what to do next, given the streams, the operator and what has failed."""
 
+import contextlib
 import logging
 import threading
 import time
-from collections.abc import Callable
-from dataclasses import astuple, replace
 
-import numpy as np
+import torch
 
 from ..ranking.arrays import Ints, Tensors
-from ..ranking.events import Events
-from ..store.connection import PARTITIONS
+from ..ranking.model import UnsoundModelError
 from ..store.files import UnreadableFileError
+from ..store.models import Head
 from ..store.store import Store
 from ..store.streams import StreamGapError
 from . import metrics
+from .backend import CPU
 from .checks import choose_backend
-from .learner import EVENTS_PER_ROUND, IncompatibleCheckpointError, Learner, StepReport
+from .learner import IncompatibleCheckpointError, Learner, StepReport
 from .lease import Lease
-from .live import sample_cases
+from .lineage import Lineage
 from .outbox import Outbox
-from .publisher import Publisher
 from .refits import Refits
 from .settings import TrainingSettings
 
@@ -38,132 +37,211 @@ class _StoppedError(Exception):
 
 
 class Trainer:
+    """`purge_seconds` is the least time between two reloads that make it forget deleted events."""
+
     def __init__(
-        self, store: Store, settings: TrainingSettings, lease: Lease, stop: threading.Event
+        self,
+        store: Store,
+        settings: TrainingSettings,
+        lease: Lease,
+        stop: threading.Event,
+        purge_seconds: float = 0,
     ) -> None:
         self._store = store
         self._settings = settings
         self._lease = lease
         self._stop = stop
+        self._purge_seconds = purge_seconds
         self._backend, problems = choose_backend(settings)
-        self._outbox = Outbox(store, lease.holder)
-        self._rng = np.random.default_rng(settings.seed)
-        self._is_behind = False
-        self._published_at = self._loss_read_at = -np.inf
-        self._report_backend(problems)
-        self._begin_anew()
+        self._report_backend("; ".join(f"{path} kernels: {p}" for path, p in problems.items() if p))
+        self._outbox = Outbox(store, lease.term)
+        self._lineage = self._new_lineage()
+        self._held_at = 0
+        self._has_resumed = self._is_behind = False
+        self._purged_at = self._loss_read_at = -torch.inf
 
     def run(self) -> None:
-        try:
-            self.resume()
+        with contextlib.suppress(_StoppedError):
             while not self._stop.is_set():
                 started = time.monotonic()
                 pause = _ROUND_SECONDS if self.step() else _POLL_SECONDS
                 if not self._is_behind:
                     self._stop.wait(started + pause - time.monotonic())
-            if self._unsaved:
-                self._publish(with_checkpoint=True)
-        except _StoppedError:
-            pass
+            if not self._lineage.is_saved:
+                self._lineage.publish(with_checkpoint=True)
         self._outbox.wait()
 
     def step(self) -> bool:
         """Do the next piece of work. False if there was none, and all has been published."""
-        heads = self._store.streams.heads()
-        backlog = int((heads - self._positions).sum())
-        items_changed = self._store.items.version(self._catalogue_version) > self._catalogue_version
-        if backlog > self._positions.sum() or self._refits.is_due():
-            self._refit()
-        elif backlog or items_changed:
-            self._learn_from_streams(heads)
-        self._is_behind = bool((heads > self._positions).any())
-        if self._outbox.is_empty():
-            self._publish_if_due()
-        if backlog or items_changed or not self._outbox.is_empty():
-            return True
-        self._lease.report("idle")
-        metrics.EVENTS_PER_SECOND.set(0)
-        return False
-
-    def resume(self) -> None:
-        """Take up the last checkpoint. Without one, the next step fits from the histories."""
-        version = self._store.models.head().checkpoint
-        if not version:
-            return
         try:
-            checkpoint = self._store.models.files.read("checkpoint", version)
-            self._learner.load_state(checkpoint)
-        except (UnreadableFileError, IncompatibleCheckpointError) as error:
-            log.warning("Fitting anew from the histories: %s", error)
-            self._begin_anew()
-            return
-        self._positions = checkpoint["positions"]
-        self._refits = Refits(*checkpoint["refits"].tolist())
-        self._describe_items()
-        self._learner.remember(self._positive(self._store.histories.scan(self._positions)))
-        self._publish(whole=True)
-        log.info("Resumed from checkpoint %d on %s.", version, self._backend)
+            return self._work()
+        except UnsoundModelError as error:
+            self._recover_from(error)
+        except torch.OutOfMemoryError:
+            if self._backend == CPU:
+                raise
+            log.error("The GPU is out of memory, so training goes on on the CPU.")
+            self._backend, self._has_resumed = CPU, False
+            self._report_backend("the GPU ran out of memory")
+        return True
 
-    def _report_backend(self, problems: dict[str, str]) -> None:
-        failures = [f"{path} kernels: {problem}" for path, problem in problems.items() if problem]
-        self._store.models.update_head(
-            self._lease.holder,
-            training_device=str(self._backend),
-            training_gpu_problem="; ".join(failures),
+    def _work(self) -> bool:
+        is_free = self._outbox.is_empty()  # Before the head is read, which is then up to date.
+        head, heads, lineage = self._store.models.head(), self._store.streams.heads(), self._lineage
+        backlog = int((heads - lineage.positions).sum())
+        items_changed = (
+            self._store.items.version(lineage.catalogue_version) > lineage.catalogue_version
         )
+        self._is_behind = False
+        if not self._has_resumed or head.held_at not in (0, self._held_at):
+            self._resume(head)
+        elif is_free and lineage.positions.any() and head.unreadable_snapshot == head.snapshot:
+            lineage.publish(whole=True, compared=False)
+        elif self._held_at and not head.held_at:
+            self._release(head, heads)
+        elif (
+            head.erasures > head.erasures_purged
+            and time.monotonic() > self._purged_at + self._purge_seconds
+        ):
+            self._purge(head, heads)
+        elif self._held_at:
+            self._lease.report("held")
+            return not is_free
+        elif (
+            head.refits_ordered > head.refits_done
+            or backlog > lineage.positions.sum()
+            or lineage.refits.is_due()
+        ):
+            self._refit(head)
+        elif backlog or items_changed:
+            self._learn(head, heads)
+        elif is_free and not self._publish_if_due():
+            self._lease.report("idle")
+            metrics.EVENTS_PER_SECOND.set(0)
+            return False
+        return True
 
-    def _begin_anew(self) -> None:
-        self._learner = Learner(self._settings, self._backend, self._count_step)
-        self._start_lineage()
-        self._refits = Refits()
-        self._positions: Ints = np.zeros(PARTITIONS, np.int64)
-        self._catalogue_version = 0
-        self._unpublished_from: int | None = None  # A position in the memory.
-        self._unsaved, self._saved_at = False, time.monotonic()
-
-    def _start_lineage(self) -> None:
-        self._outbox.wait()
-        self._publisher = Publisher(self._learner, self._store.models.head().version)
-
-    def _learn_from_streams(self, heads: Ints) -> None:
+    def _learn(self, head: Head, heads: Ints) -> None:
         self._lease.report("learning")
+        started = time.monotonic()
         try:
-            streamed, positions = self._store.streams.read(self._positions, heads, EVENTS_PER_ROUND)
+            count = self._lineage.learn_from_streams(heads)
         except StreamGapError:
             log.warning("The streams have moved on without the trainer, so it fits anew.")
-            self._refit()
+            self._refit(head)
             return
-        started, events = time.monotonic(), self._positive(streamed)
-        self._describe_items()  # After the read, so that it covers every item of these events.
-        self._refits.note(events, self._learner.memory.clock)
-        if self._refits.is_due():
-            # Nothing more is published, so whoever waits for this import waits for the fit.
-            self._unpublished_from, self._unsaved = None, False
-            return
-        if self._unpublished_from is None:
-            self._unpublished_from = self._learner.memory.size
-        self._learner.learn(events)
-        self._positions, self._unsaved = positions, True
-        metrics.EVENTS_PER_SECOND.set(len(streamed) / (time.monotonic() - started))
+        metrics.EVENTS_PER_SECOND.set(count / (time.monotonic() - started))
+        self._is_behind = bool((heads > self._lineage.positions).any())
+        if self._outbox.is_empty():
+            self._publish_if_due()
 
-    def _refit(self) -> None:
+    def _publish_if_due(self) -> bool:
+        lineage, now = self._lineage, time.monotonic()
+        if not lineage.is_saved and now - lineage.saved_at > self._settings.checkpoint_seconds:
+            # A snapshot carries the small moves that no delta had room for.
+            lineage.publish(whole=True, with_checkpoint=True)
+        elif lineage.unpublished_from is not None and (
+            not self._is_behind or now - lineage.published_at > _ROUND_SECONDS
+        ):
+            lineage.publish()
+        return not self._outbox.is_empty()
+
+    def _refit(self, head: Head) -> None:
         self._lease.report("fitting")
         self._wait_for_lull()
-        heads = self._store.streams.heads()
-        started, nothing_learned = time.monotonic(), not self._store.models.head().checkpoint
-        self._begin_anew()
-        self._describe_items()
-        self._learner.remember(self._positive(self._store.histories.scan(heads)))
-        if nothing_learned:
-            self._publish(whole=True)  # Untrained, it ranks by trend, which is a fair start.
-        self._learner.fit()
-        self._positions, self._refits = heads, Refits(fitted=self._learner.memory.size)
-        self._start_lineage()
-        self._publish(whole=True, with_checkpoint=True)
+        started, self._lineage = time.monotonic(), self._new_lineage()
+        self._lineage.fit(self._store.streams.heads(), with_preview=not head.checkpoint)
+        self._lineage.publish(whole=True, with_checkpoint=True, compared=bool(head.checkpoint))
         self._outbox.wait()
-        seconds = time.monotonic() - started
+        self._store.models.update_head(
+            self._lease.term, refits_done=head.refits_ordered, erasures_purged=head.erasures
+        )
         metrics.FITS.inc()
-        log.info("Fitted %d events in %.1f s on %s.", heads.sum(), seconds, self._backend)
+        events, seconds = self._lineage.learner.memory.size, time.monotonic() - started
+        log.info("Fitted %d events in %.1f s on %s.", events, seconds, self._backend)
+
+    def _resume(self, head: Head) -> None:
+        """Take up a checkpoint. Without one, the next step fits from the histories."""
+        self._lease.report("starting")
+        if version := self._restore(head.held_at or head.checkpoint, or_older=not head.held_at):
+            self._lineage.publish(whole=True, compared=False)
+            self._outbox.wait()
+            self._store.models.update_head(self._lease.term, checkpoint=version)
+            log.info("Resumed from checkpoint %d on %s.", version, self._backend)
+        elif head.held_at:
+            raise UnreadableFileError(
+                f"model {head.held_at} cannot be loaded; choose another, or resume"
+            )
+        self._has_resumed, self._held_at = True, head.held_at
+
+    def _release(self, head: Head, heads: Ints) -> None:
+        """The streams may hold what the operator has deleted since, so the histories are read."""
+        self._held_at, remembered = 0, self._lineage.learner.memory.size
+        if head.refits_ordered > head.refits_done:
+            self._refit(head)
+            return
+        self._reload(head, heads)
+        self._lineage.refits.mistaught += max(self._lineage.learner.memory.size - remembered, 0)
+
+    def _purge(self, head: Head, heads: Ints) -> None:
+        """Forget deleted events, by reading the memory anew and trimming the streams."""
+        self._purged_at, lineage = time.monotonic(), self._lineage
+        backlog = int((heads - lineage.positions).sum())
+        if self._held_at:
+            self._resume(head)
+            self._store.streams.trim(heads)
+            self._store.models.update_head(self._lease.term, erasures_purged=head.erasures)
+        elif (
+            head.refits_ordered > head.refits_done
+            or backlog > lineage.positions.sum() / 5
+            or lineage.refits.is_due()
+        ):
+            self._refit(head)
+        else:
+            self._reload(head, heads)
+
+    def _reload(self, head: Head, heads: Ints) -> None:
+        self._lease.report("learning")
+        self._outbox.wait()
+        self._continue_from(self._lineage.checkpoint()(), heads)
+        self._lineage.publish(whole=True, with_checkpoint=True, compared=False)
+        self._outbox.wait()
+        self._store.models.update_head(self._lease.term, erasures_purged=head.erasures)
+
+    def _recover_from(self, error: UnsoundModelError) -> None:
+        """Go back to a checkpoint, and pass over the events since, which might do it again."""
+        metrics.REFUSED_MODELS.inc()
+        log.error("Not published: %s.", error)
+        head, positions = self._store.models.head(), self._lineage.positions
+        if not self._restore(head.checkpoint, or_older=True, positions=positions):
+            raise error
+        self._lineage.refits = Refits(fitted=self._lineage.learner.memory.size)
+        self._lineage.publish(whole=True, with_checkpoint=True, compared=False)
+        self._outbox.wait()
+        self._store.models.update_head(self._lease.term, refits_done=head.refits_ordered)
+
+    def _restore(self, version: int, or_older: bool, positions: Ints | None = None) -> int:
+        """Returns the version of the checkpoint that could be read, or 0."""
+        kept = [entry.version for entry in reversed(self._store.models.checkpoints())]
+        for candidate in (v for v in kept if v == version or (or_older and v < version)):
+            try:
+                self._continue_from(
+                    self._store.models.files.read("checkpoint", candidate), positions
+                )
+                return candidate
+            except (UnreadableFileError, IncompatibleCheckpointError) as error:
+                log.warning("Passing over a checkpoint: %s.", error)
+        self._lineage = self._new_lineage()
+        return 0
+
+    def _continue_from(self, checkpoint: Tensors, positions: Ints | None) -> None:
+        self._lineage = self._new_lineage()
+        self._lineage.restore(checkpoint, positions)
+
+    def _new_lineage(self) -> Lineage:
+        return Lineage(
+            self._store, Learner(self._settings, self._backend, self._count_step), self._outbox
+        )
 
     def _wait_for_lull(self) -> None:
         """Let an import finish, so that it is fitted once and whole."""
@@ -178,45 +256,10 @@ class Trainer:
                 return
         raise _StoppedError
 
-    def _describe_items(self) -> None:
-        changes = list(self._store.items.changes(self._catalogue_version))
-        if changes:
-            self._refits.mistaught += self._learner.describe([item for _, item in changes])
-            self._catalogue_version = changes[-1][0]
-
-    def _positive(self, streamed: np.ndarray) -> Events:
-        events = self._store.types.events(streamed)
-        # A sender whose clock runs fast must not age everybody else's trend.
-        return replace(events, times=np.minimum(events.times, time.time()))
-
-    def _publish_if_due(self) -> None:
-        now = time.monotonic()
-        if self._unsaved and now - self._saved_at > self._settings.checkpoint_seconds:
-            # A snapshot carries the small moves that no delta had room for.
-            self._publish(whole=True, with_checkpoint=True)
-        elif self._unpublished_from is not None and (
-            not self._is_behind or now - self._published_at > _ROUND_SECONDS
-        ):
-            self._publish()
-
-    def _publish(self, whole: bool = False, with_checkpoint: bool = False) -> None:
-        publisher, start = self._publisher, self._unpublished_from
-        whole = whole or not publisher.has_snapshot or self._outbox.has_too_many_deltas()
-        self._outbox.send(
-            (publisher.snapshot if whole else publisher.delta)(
-                self._positions, self._catalogue_version
-            ),
-            is_snapshot=whole,
-            unlearned=() if start is None else sample_cases(self._learner.memory, start, self._rng),
-            checkpoint=self._checkpoint() if with_checkpoint else None,
+    def _report_backend(self, problem: str) -> None:
+        self._store.models.update_head(
+            self._lease.term, training_device=str(self._backend), training_gpu_problem=problem
         )
-        self._unpublished_from, self._published_at = None, time.monotonic()
-
-    def _checkpoint(self) -> Callable[[], Tensors]:
-        self._unsaved, self._saved_at = False, time.monotonic()
-        refits = np.array(astuple(self._refits))
-        fetch, progress = self._learner.state(), {"positions": self._positions, "refits": refits}
-        return lambda: fetch() | progress
 
     def _count_step(self, report: StepReport) -> None:
         metrics.EXAMPLES.inc(report.examples)

@@ -97,6 +97,26 @@ class ListEventsResponse(_message.Message):
     next_page_token: str
     def __init__(self, events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
 
+class DeleteEventsRequest(_message.Message):
+    __slots__ = ("start", "end", "dry_run", "page_token")
+    START_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
+    DRY_RUN_FIELD_NUMBER: _ClassVar[int]
+    PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    start: _timestamp_pb2.Timestamp
+    end: _timestamp_pb2.Timestamp
+    dry_run: bool
+    page_token: str
+    def __init__(self, start: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., end: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., dry_run: _Optional[bool] = ..., page_token: _Optional[str] = ...) -> None: ...
+
+class DeleteEventsResponse(_message.Message):
+    __slots__ = ("deleted", "next_page_token")
+    DELETED_FIELD_NUMBER: _ClassVar[int]
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    deleted: int
+    next_page_token: str
+    def __init__(self, deleted: _Optional[int] = ..., next_page_token: _Optional[str] = ...) -> None: ...
+
 class UpsertItemsRequest(_message.Message):
     __slots__ = ("items",)
     ITEMS_FIELD_NUMBER: _ClassVar[int]
@@ -183,6 +203,20 @@ class DeleteUserResponse(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
+class ListAliasesRequest(_message.Message):
+    __slots__ = ("page_token",)
+    PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    page_token: str
+    def __init__(self, page_token: _Optional[str] = ...) -> None: ...
+
+class ListAliasesResponse(_message.Message):
+    __slots__ = ("aliases", "next_page_token")
+    ALIASES_FIELD_NUMBER: _ClassVar[int]
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    aliases: _containers.RepeatedCompositeFieldContainer[MergeUserRequest]
+    next_page_token: str
+    def __init__(self, aliases: _Optional[_Iterable[_Union[MergeUserRequest, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
+
 class Range(_message.Message):
     __slots__ = ("name", "min", "max")
     NAME_FIELD_NUMBER: _ClassVar[int]
@@ -236,7 +270,7 @@ class Diversity(_message.Message):
     def __init__(self, max_per_tag: _Optional[int] = ..., tag_prefix: _Optional[str] = ...) -> None: ...
 
 class RecommendRequest(_message.Message):
-    __slots__ = ("user_id", "recent_item_ids", "k", "filter", "include_seen", "seen", "boosts", "diversity", "explore_share", "page_token", "include_attributes")
+    __slots__ = ("user_id", "recent_item_ids", "k", "filter", "include_seen", "seen", "boosts", "diversity", "explore_share", "page_token", "include_attributes", "allow_degraded")
     USER_ID_FIELD_NUMBER: _ClassVar[int]
     RECENT_ITEM_IDS_FIELD_NUMBER: _ClassVar[int]
     K_FIELD_NUMBER: _ClassVar[int]
@@ -248,6 +282,7 @@ class RecommendRequest(_message.Message):
     EXPLORE_SHARE_FIELD_NUMBER: _ClassVar[int]
     PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
     INCLUDE_ATTRIBUTES_FIELD_NUMBER: _ClassVar[int]
+    ALLOW_DEGRADED_FIELD_NUMBER: _ClassVar[int]
     user_id: str
     recent_item_ids: _containers.RepeatedScalarFieldContainer[str]
     k: int
@@ -259,10 +294,11 @@ class RecommendRequest(_message.Message):
     explore_share: float
     page_token: str
     include_attributes: bool
-    def __init__(self, user_id: _Optional[str] = ..., recent_item_ids: _Optional[_Iterable[str]] = ..., k: _Optional[int] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., include_seen: _Optional[bool] = ..., seen: _Optional[_Iterable[_Union[Seen, _Mapping]]] = ..., boosts: _Optional[_Iterable[_Union[Boost, _Mapping]]] = ..., diversity: _Optional[_Union[Diversity, _Mapping]] = ..., explore_share: _Optional[float] = ..., page_token: _Optional[str] = ..., include_attributes: _Optional[bool] = ...) -> None: ...
+    allow_degraded: bool
+    def __init__(self, user_id: _Optional[str] = ..., recent_item_ids: _Optional[_Iterable[str]] = ..., k: _Optional[int] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., include_seen: _Optional[bool] = ..., seen: _Optional[_Iterable[_Union[Seen, _Mapping]]] = ..., boosts: _Optional[_Iterable[_Union[Boost, _Mapping]]] = ..., diversity: _Optional[_Union[Diversity, _Mapping]] = ..., explore_share: _Optional[float] = ..., page_token: _Optional[str] = ..., include_attributes: _Optional[bool] = ..., allow_degraded: _Optional[bool] = ...) -> None: ...
 
 class SimilarItemsRequest(_message.Message):
-    __slots__ = ("item_id", "item_ids", "user_id", "k", "filter", "include_seen", "seen", "boosts", "diversity", "explore_share", "page_token", "include_attributes")
+    __slots__ = ("item_id", "item_ids", "user_id", "k", "filter", "include_seen", "seen", "boosts", "diversity", "explore_share", "page_token", "include_attributes", "allow_degraded")
     ITEM_ID_FIELD_NUMBER: _ClassVar[int]
     ITEM_IDS_FIELD_NUMBER: _ClassVar[int]
     USER_ID_FIELD_NUMBER: _ClassVar[int]
@@ -275,6 +311,7 @@ class SimilarItemsRequest(_message.Message):
     EXPLORE_SHARE_FIELD_NUMBER: _ClassVar[int]
     PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
     INCLUDE_ATTRIBUTES_FIELD_NUMBER: _ClassVar[int]
+    ALLOW_DEGRADED_FIELD_NUMBER: _ClassVar[int]
     item_id: str
     item_ids: _containers.RepeatedScalarFieldContainer[str]
     user_id: str
@@ -287,10 +324,11 @@ class SimilarItemsRequest(_message.Message):
     explore_share: float
     page_token: str
     include_attributes: bool
-    def __init__(self, item_id: _Optional[str] = ..., item_ids: _Optional[_Iterable[str]] = ..., user_id: _Optional[str] = ..., k: _Optional[int] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., include_seen: _Optional[bool] = ..., seen: _Optional[_Iterable[_Union[Seen, _Mapping]]] = ..., boosts: _Optional[_Iterable[_Union[Boost, _Mapping]]] = ..., diversity: _Optional[_Union[Diversity, _Mapping]] = ..., explore_share: _Optional[float] = ..., page_token: _Optional[str] = ..., include_attributes: _Optional[bool] = ...) -> None: ...
+    allow_degraded: bool
+    def __init__(self, item_id: _Optional[str] = ..., item_ids: _Optional[_Iterable[str]] = ..., user_id: _Optional[str] = ..., k: _Optional[int] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., include_seen: _Optional[bool] = ..., seen: _Optional[_Iterable[_Union[Seen, _Mapping]]] = ..., boosts: _Optional[_Iterable[_Union[Boost, _Mapping]]] = ..., diversity: _Optional[_Union[Diversity, _Mapping]] = ..., explore_share: _Optional[float] = ..., page_token: _Optional[str] = ..., include_attributes: _Optional[bool] = ..., allow_degraded: _Optional[bool] = ...) -> None: ...
 
 class TrendingRequest(_message.Message):
-    __slots__ = ("user_id", "half_life", "k", "filter", "include_seen", "seen", "boosts", "diversity", "explore_share", "page_token", "include_attributes")
+    __slots__ = ("user_id", "half_life", "k", "filter", "include_seen", "seen", "boosts", "diversity", "explore_share", "page_token", "include_attributes", "allow_degraded")
     USER_ID_FIELD_NUMBER: _ClassVar[int]
     HALF_LIFE_FIELD_NUMBER: _ClassVar[int]
     K_FIELD_NUMBER: _ClassVar[int]
@@ -302,6 +340,7 @@ class TrendingRequest(_message.Message):
     EXPLORE_SHARE_FIELD_NUMBER: _ClassVar[int]
     PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
     INCLUDE_ATTRIBUTES_FIELD_NUMBER: _ClassVar[int]
+    ALLOW_DEGRADED_FIELD_NUMBER: _ClassVar[int]
     user_id: str
     half_life: _duration_pb2.Duration
     k: int
@@ -313,7 +352,8 @@ class TrendingRequest(_message.Message):
     explore_share: float
     page_token: str
     include_attributes: bool
-    def __init__(self, user_id: _Optional[str] = ..., half_life: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., k: _Optional[int] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., include_seen: _Optional[bool] = ..., seen: _Optional[_Iterable[_Union[Seen, _Mapping]]] = ..., boosts: _Optional[_Iterable[_Union[Boost, _Mapping]]] = ..., diversity: _Optional[_Union[Diversity, _Mapping]] = ..., explore_share: _Optional[float] = ..., page_token: _Optional[str] = ..., include_attributes: _Optional[bool] = ...) -> None: ...
+    allow_degraded: bool
+    def __init__(self, user_id: _Optional[str] = ..., half_life: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., k: _Optional[int] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., include_seen: _Optional[bool] = ..., seen: _Optional[_Iterable[_Union[Seen, _Mapping]]] = ..., boosts: _Optional[_Iterable[_Union[Boost, _Mapping]]] = ..., diversity: _Optional[_Union[Diversity, _Mapping]] = ..., explore_share: _Optional[float] = ..., page_token: _Optional[str] = ..., include_attributes: _Optional[bool] = ..., allow_degraded: _Optional[bool] = ...) -> None: ...
 
 class RankItemsRequest(_message.Message):
     __slots__ = ("user_id", "recent_item_ids", "item_ids", "boosts", "diversity", "include_attributes")
@@ -355,16 +395,18 @@ class ScoredItem(_message.Message):
     def __init__(self, item_id: _Optional[str] = ..., score: _Optional[float] = ..., title: _Optional[str] = ..., reason: _Optional[str] = ..., tags: _Optional[_Iterable[str]] = ..., numbers: _Optional[_Mapping[str, float]] = ...) -> None: ...
 
 class RecommendResponse(_message.Message):
-    __slots__ = ("items", "model_version", "recommendation_id", "next_page_token")
+    __slots__ = ("items", "model_version", "recommendation_id", "next_page_token", "degraded")
     ITEMS_FIELD_NUMBER: _ClassVar[int]
     MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
     RECOMMENDATION_ID_FIELD_NUMBER: _ClassVar[int]
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    DEGRADED_FIELD_NUMBER: _ClassVar[int]
     items: _containers.RepeatedCompositeFieldContainer[ScoredItem]
     model_version: int
     recommendation_id: str
     next_page_token: str
-    def __init__(self, items: _Optional[_Iterable[_Union[ScoredItem, _Mapping]]] = ..., model_version: _Optional[int] = ..., recommendation_id: _Optional[str] = ..., next_page_token: _Optional[str] = ...) -> None: ...
+    degraded: bool
+    def __init__(self, items: _Optional[_Iterable[_Union[ScoredItem, _Mapping]]] = ..., model_version: _Optional[int] = ..., recommendation_id: _Optional[str] = ..., next_page_token: _Optional[str] = ..., degraded: _Optional[bool] = ...) -> None: ...
 
 class BatchRecommendRequest(_message.Message):
     __slots__ = ("requests",)
@@ -497,3 +539,55 @@ class GetStatusResponse(_message.Message):
     training_device: str
     gpu_problems: _containers.ScalarMap[str, str]
     def __init__(self, events: _Optional[int] = ..., users: _Optional[int] = ..., items: _Optional[int] = ..., pending_events: _Optional[int] = ..., training_state: _Optional[str] = ..., model_version: _Optional[int] = ..., index_version: _Optional[int] = ..., pending_items: _Optional[int] = ..., event_types: _Optional[_Mapping[str, EventType]] = ..., durability: _Optional[str] = ..., training_error: _Optional[str] = ..., mark: _Optional[str] = ..., live_ndcg: _Optional[float] = ..., trending_ndcg: _Optional[float] = ..., live_scored: _Optional[int] = ..., training_device: _Optional[str] = ..., gpu_problems: _Optional[_Mapping[str, str]] = ...) -> None: ...
+
+class Model(_message.Message):
+    __slots__ = ("version", "time", "events")
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    TIME_FIELD_NUMBER: _ClassVar[int]
+    EVENTS_FIELD_NUMBER: _ClassVar[int]
+    version: int
+    time: _timestamp_pb2.Timestamp
+    events: int
+    def __init__(self, version: _Optional[int] = ..., time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., events: _Optional[int] = ...) -> None: ...
+
+class ListModelsRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class ListModelsResponse(_message.Message):
+    __slots__ = ("models", "current", "held")
+    MODELS_FIELD_NUMBER: _ClassVar[int]
+    CURRENT_FIELD_NUMBER: _ClassVar[int]
+    HELD_FIELD_NUMBER: _ClassVar[int]
+    models: _containers.RepeatedCompositeFieldContainer[Model]
+    current: int
+    held: bool
+    def __init__(self, models: _Optional[_Iterable[_Union[Model, _Mapping]]] = ..., current: _Optional[int] = ..., held: _Optional[bool] = ...) -> None: ...
+
+class RollBackModelRequest(_message.Message):
+    __slots__ = ("version",)
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    version: int
+    def __init__(self, version: _Optional[int] = ...) -> None: ...
+
+class RollBackModelResponse(_message.Message):
+    __slots__ = ("version",)
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    version: int
+    def __init__(self, version: _Optional[int] = ...) -> None: ...
+
+class ResumeTrainingRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class ResumeTrainingResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class RefitModelRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class RefitModelResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...

@@ -51,6 +51,11 @@ class RecommenderStub:
                 request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListEventsRequest.SerializeToString,
                 response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListEventsResponse.FromString,
                 _registered_method=True)
+        self.DeleteEvents = channel.unary_unary(
+                '/tiderank.v1.Recommender/DeleteEvents',
+                request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.DeleteEventsRequest.SerializeToString,
+                response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.DeleteEventsResponse.FromString,
+                _registered_method=True)
         self.UpsertItems = channel.unary_unary(
                 '/tiderank.v1.Recommender/UpsertItems',
                 request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.UpsertItemsRequest.SerializeToString,
@@ -85,6 +90,11 @@ class RecommenderStub:
                 '/tiderank.v1.Recommender/DeleteUser',
                 request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.DeleteUserRequest.SerializeToString,
                 response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.DeleteUserResponse.FromString,
+                _registered_method=True)
+        self.ListAliases = channel.unary_unary(
+                '/tiderank.v1.Recommender/ListAliases',
+                request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListAliasesRequest.SerializeToString,
+                response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListAliasesResponse.FromString,
                 _registered_method=True)
         self.Recommend = channel.unary_unary(
                 '/tiderank.v1.Recommender/Recommend',
@@ -121,6 +131,26 @@ class RecommenderStub:
                 request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.GetStatusRequest.SerializeToString,
                 response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.GetStatusResponse.FromString,
                 _registered_method=True)
+        self.ListModels = channel.unary_unary(
+                '/tiderank.v1.Recommender/ListModels',
+                request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListModelsRequest.SerializeToString,
+                response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListModelsResponse.FromString,
+                _registered_method=True)
+        self.RollBackModel = channel.unary_unary(
+                '/tiderank.v1.Recommender/RollBackModel',
+                request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RollBackModelRequest.SerializeToString,
+                response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RollBackModelResponse.FromString,
+                _registered_method=True)
+        self.ResumeTraining = channel.unary_unary(
+                '/tiderank.v1.Recommender/ResumeTraining',
+                request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ResumeTrainingRequest.SerializeToString,
+                response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ResumeTrainingResponse.FromString,
+                _registered_method=True)
+        self.RefitModel = channel.unary_unary(
+                '/tiderank.v1.Recommender/RefitModel',
+                request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RefitModelRequest.SerializeToString,
+                response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RefitModelResponse.FromString,
+                _registered_method=True)
 
 
 class RecommenderServicer:
@@ -144,6 +174,13 @@ class RecommenderServicer:
 
     def ListEvents(self, request, context):
         """Pages through every stored event, user by user.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteEvents(self, request, context):
+        """Deletes the events in a range of time, for one page of the users.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -198,6 +235,13 @@ class RecommenderServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListAliases(self, request, context):
+        """Pages through the visitors that have been merged.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Recommend(self, request, context):
         """Returns the best min(k, eligible) items for a user or an anonymous visitor.
         """
@@ -247,6 +291,34 @@ class RecommenderServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListModels(self, request, context):
+        """Lists the checkpoints that can be rolled back to.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RollBackModel(self, request, context):
+        """Orders the trainer to serve an earlier model, and to learn nothing until it is resumed.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ResumeTraining(self, request, context):
+        """Lets the trainer go on from the model that is held.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RefitModel(self, request, context):
+        """Orders a fit from the stored histories, which also ends a hold.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_RecommenderServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -264,6 +336,11 @@ def add_RecommenderServicer_to_server(servicer, server):
                     servicer.ListEvents,
                     request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListEventsRequest.FromString,
                     response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListEventsResponse.SerializeToString,
+            ),
+            'DeleteEvents': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteEvents,
+                    request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.DeleteEventsRequest.FromString,
+                    response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.DeleteEventsResponse.SerializeToString,
             ),
             'UpsertItems': grpc.unary_unary_rpc_method_handler(
                     servicer.UpsertItems,
@@ -300,6 +377,11 @@ def add_RecommenderServicer_to_server(servicer, server):
                     request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.DeleteUserRequest.FromString,
                     response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.DeleteUserResponse.SerializeToString,
             ),
+            'ListAliases': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListAliases,
+                    request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListAliasesRequest.FromString,
+                    response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListAliasesResponse.SerializeToString,
+            ),
             'Recommend': grpc.unary_unary_rpc_method_handler(
                     servicer.Recommend,
                     request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RecommendRequest.FromString,
@@ -334,6 +416,26 @@ def add_RecommenderServicer_to_server(servicer, server):
                     servicer.GetStatus,
                     request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.GetStatusRequest.FromString,
                     response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.GetStatusResponse.SerializeToString,
+            ),
+            'ListModels': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListModels,
+                    request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListModelsRequest.FromString,
+                    response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListModelsResponse.SerializeToString,
+            ),
+            'RollBackModel': grpc.unary_unary_rpc_method_handler(
+                    servicer.RollBackModel,
+                    request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RollBackModelRequest.FromString,
+                    response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RollBackModelResponse.SerializeToString,
+            ),
+            'ResumeTraining': grpc.unary_unary_rpc_method_handler(
+                    servicer.ResumeTraining,
+                    request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ResumeTrainingRequest.FromString,
+                    response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ResumeTrainingResponse.SerializeToString,
+            ),
+            'RefitModel': grpc.unary_unary_rpc_method_handler(
+                    servicer.RefitModel,
+                    request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RefitModelRequest.FromString,
+                    response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RefitModelResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -419,6 +521,33 @@ class Recommender:
             '/tiderank.v1.Recommender/ListEvents',
             tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListEventsRequest.SerializeToString,
             tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListEventsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteEvents(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tiderank.v1.Recommender/DeleteEvents',
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.DeleteEventsRequest.SerializeToString,
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.DeleteEventsResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -619,6 +748,33 @@ class Recommender:
             _registered_method=True)
 
     @staticmethod
+    def ListAliases(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tiderank.v1.Recommender/ListAliases',
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListAliasesRequest.SerializeToString,
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListAliasesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def Recommend(request,
             target,
             options=(),
@@ -797,6 +953,114 @@ class Recommender:
             '/tiderank.v1.Recommender/GetStatus',
             tiderank_dot_protos_dot_v1_dot_recommender__pb2.GetStatusRequest.SerializeToString,
             tiderank_dot_protos_dot_v1_dot_recommender__pb2.GetStatusResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListModels(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tiderank.v1.Recommender/ListModels',
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListModelsRequest.SerializeToString,
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListModelsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RollBackModel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tiderank.v1.Recommender/RollBackModel',
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.RollBackModelRequest.SerializeToString,
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.RollBackModelResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ResumeTraining(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tiderank.v1.Recommender/ResumeTraining',
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.ResumeTrainingRequest.SerializeToString,
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.ResumeTrainingResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RefitModel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tiderank.v1.Recommender/RefitModel',
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.RefitModelRequest.SerializeToString,
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.RefitModelResponse.FromString,
             options,
             channel_credentials,
             insecure,

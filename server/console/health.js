@@ -1,7 +1,7 @@
 // The summary and the charts, from the status and from /metrics.
 
 import { Chart } from "./charts.js";
-import { byId, call, whole } from "./page.js";
+import { byId, call, request, whole } from "./page.js";
 
 const PERIOD_MS = 2000;
 
@@ -50,10 +50,10 @@ function summarise(status) {
 
 async function refresh() {
   try {
-    draw(await (await fetch("metrics")).text());
+    draw(await (await request("metrics")).text());
     summarise(await call("status"));
   } catch (error) {
-    byId("trouble").textContent = `The server does not answer: ${error.message}`;
+    byId("trouble").textContent = error.code ? error.message : `The server does not answer: ${error.message}`;
   }
   setTimeout(refresh, PERIOD_MS);
 }

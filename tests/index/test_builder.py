@@ -1,5 +1,6 @@
 import numpy as np
 from planted import history, random_snapshot
+from prometheus_client import REGISTRY
 
 from tiderank.index import builder as building
 from tiderank.index.builder import Builder, build, recall
@@ -50,3 +51,16 @@ def test_a_catalogue_without_clusters_stays_flat(monkeypatch):
     monkeypatch.setattr(building, "FLAT_UP_TO", 1000)
     model = Model(random_snapshot(5000, dimensions=128))
     assert build(model, [history(n, n + 1, n + 2) for n in range(100)]).clusters == 1
+
+
+def test_an_index_that_misses_the_best_is_not_published_and_the_next_is(monkeypatch):
+    built, before = [], REGISTRY.get_sample_value("tiderank_index_refused_total")
+    builder = Builder(0, lambda _: HISTORIES, lambda version, _: built.append(version))
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            building, "build", lambda *_: Index.flat(Model(random_snapshot(5000, seed=1)))
+        )
+        for _ in range(2):
+            builder.keep_up_with(Model(random_snapshot(5000)))
+    builder.keep_up_with(Model(random_snapshot(5000, version=2)))
+    assert (built, REGISTRY.get_sample_value("tiderank_index_refused_total")) == ([2], before + 1)

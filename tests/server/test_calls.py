@@ -305,5 +305,5 @@ def test_the_openapi_document_has_every_call_at_a_path_that_answers(untrained):
         schema = operation["responses"]["200" if status == 200 else "default"]["content"][
             "application/json"
         ]["schema"]
-        assert status in (200, 400)
+        assert status in (200, 400, 404)
         assert set(reply) == set(schemas[schema["$ref"].rpartition("/")[2]]["properties"])

@@ -22,7 +22,12 @@ def test_ids_may_be_integers_and_times_epoch_seconds(untrained, name):
         "tags": [],
         "numbers": {},
     }
-    assert reply == {"items": [item], "model_version": "0", "next_page_token": ""}
+    assert reply == {
+        "items": [item],
+        "model_version": "0",
+        "next_page_token": "",
+        "degraded": False,
+    }
 
 
 @pytest.mark.parametrize(
@@ -105,7 +110,7 @@ def test_an_empty_list_of_tags_clears_them_and_a_missing_one_does_not(untrained,
 def test_status_and_probes(untrained):
     status, reply = untrained.http("/v1/status")
     assert (status, reply["training_state"], reply["index_version"]) == (200, "stopped", "0")
-    assert reply["durability"].startswith("no append-only file")
+    assert reply["durability"] == "appendfsync no"
     assert [untrained.http(path)[0] for path in ("/healthz", "/readyz")] == [200, 200]
     assert untrained.http("/v1/nothing")[1]["code"] == "NOT_FOUND"
     assert untrained.http("/v1/recommend")[0] == 405

@@ -108,6 +108,16 @@ def test_a_sample_holds_whole_histories(store):
     assert [len(records) for records in store.histories.sample(5)] == [3] * 5
 
 
+def test_memory_follows_the_events_stored(store):
+    def bytes_after(count):
+        store.histories.record(NewEvent(f"user-{n % 100}", n, 0, n, "id") for n in range(count))
+        store.streams.trim(store.streams.heads())
+        redis = store.connection.redis
+        return sum(redis.memory_usage(key, 0) for key in redis.keys(store.connection.key("*", "*")))
+
+    assert [bytes_after(count) < 100 * count for count in (2000, 20_000)] == [True, True]
+
+
 def test_a_newer_format_is_refused(new_store, name):
     connection = new_store(name).connection
     connection.redis.hset(connection.state_key, "format", 99)

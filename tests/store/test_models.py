@@ -1,26 +1,23 @@
+import time
+
+import numpy as np
 import pytest
+from harness import eventually
 from planted import random_snapshot
 
 from tiderank.store.files import UnreadableFileError
 from tiderank.store.models import LeaseHeldError
 
 
-def follow(models, model=None):
-    head = models.head()
-    while newer := models.advance(model, head):
-        model = newer
-    return model
-
-
 def test_a_follower_reaches_the_head_from_anywhere_and_old_files_go(store, tmp_path):
-    models = store.models
-    assert follow(models) is None
-    models.publish_snapshot("trainer", random_snapshot(5, version=1))
-    early = follow(models)
+    models, term = store.models, store.models.acquire("trainer")
+    assert models.caught_up(None) is None
+    models.publish_snapshot(term, random_snapshot(5, version=1))
+    early = models.caught_up(None)
     for version in range(2, 9):
         publish = models.publish_snapshot if version % 3 == 1 else models.publish_delta
-        publish("trainer", latest := random_snapshot(5 + version, seed=version, version=version))
-    for model in (follow(models), follow(models, early)):
+        publish(term, latest := random_snapshot(5 + version, seed=version, version=version))
+    for model in (models.caught_up(None), models.caught_up(early)):
         assert model.version == 8
         assert (model.vectors == latest.vectors).all()
     assert sorted(int(path.stem[-3:]) for path in tmp_path.rglob("*.safetensors")) == [
@@ -36,16 +33,37 @@ def test_a_follower_reaches_the_head_from_anywhere_and_old_files_go(store, tmp_p
     "damage", [lambda b: b[:-9], lambda b: b"", lambda b: b[:2000] + b"oops" + b[2004:]]
 )
 def test_a_damaged_file_is_refused(store, tmp_path, damage):
-    store.models.publish_snapshot("trainer", random_snapshot(50))
+    store.models.publish_snapshot(store.models.acquire("trainer"), random_snapshot(50))
     (path,) = tmp_path.rglob("*.safetensors")
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(UnreadableFileError):
-        follow(store.models)
+        store.models.caught_up(None)
 
 
-def test_only_the_holder_of_the_lease_moves_the_head(store):
-    assert store.models.head().training_state == "stopped"
-    store.models.update_head("first", training_state="idle")
+def test_a_deposed_trainer_can_change_nothing_even_once_its_successor_is_gone(store):
+    models = store.models
+    assert models.head().training_state == "stopped"
+    models.publish_snapshot(first := models.acquire("first"), random_snapshot(5))
     with pytest.raises(LeaseHeldError):
-        store.models.publish_snapshot("second", random_snapshot(5))
-    assert (store.models.head().version, store.models.head().training_state) == (0, "idle")
+        models.acquire("second")
+    models.release(first)
+    eventually(lambda: not models.head().trainer, "the lease has lapsed")
+    second = models.acquire("second")
+    models.publish_snapshot(second, latest := random_snapshot(6, version=models.head().skipped + 1))
+    models.release(second)
+    time.sleep(0.01)
+    for publish in (models.publish_snapshot, models.publish_delta):
+        with pytest.raises(LeaseHeldError):
+            publish(first, random_snapshot(5, seed=1, version=2))
+    assert (models.caught_up(None).vectors == latest.vectors).all()
+
+
+def test_a_few_checkpoints_are_kept_and_reach_back_hours(store, tmp_path, monkeypatch):
+    term, period = store.models.acquire("trainer"), 600
+    for version in range(1, 300):
+        monkeypatch.setattr(time, "time", lambda now=version * period: now)
+        store.models.publish_checkpoint(term, version, {"positions": np.array([version])})
+        kept = [entry.version for entry in store.models.checkpoints()]
+        assert sorted(int(path.stem[-3:]) for path in tmp_path.rglob("checkpoint-*")) == kept
+        assert len(kept) <= 5 and kept[-2:] == [version - 1, version][version == 1 :]
+        assert version < 30 or version - kept[0] > 3600 / period

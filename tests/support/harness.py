@@ -145,12 +145,13 @@ class Server:
 
 
 @contextlib.contextmanager
-def redis_server(folder, port=None):
-    """An outside Redis, without persistence. Yields its URL."""
+def redis_server(folder, *options, port=None):
+    """An outside Redis that leaves syncing to the system. Yields its URL."""
     from tiderank.cli.private_redis import redis_program
 
     port = port or free_port()
     command = [redis_program(), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+    command += ["--appendonly", "yes", "--appendfsync", "no", *map(str, options)]
     process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
 
     def listens():

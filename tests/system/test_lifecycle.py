@@ -28,12 +28,13 @@ def test_a_dead_redis_or_worker_is_replaced(tmp_path):
 def test_a_redis_that_comes_back_empty_does_not_mix_up_item_numbers(tmp_path):
     port = free_port()
     server = Server(tmp_path, "--role", "server", "--redis-url", f"redis://127.0.0.1:{port}")
-    with redis_server(tmp_path, port):
+    (tmp_path / "new").mkdir()
+    with redis_server(tmp_path, port=port):
         server.start().client.upsert_items([Item("old")])
         assert server.client.recommend("u").item_ids == ["old"]
     try:
-        assert server.http("/readyz")[0] == server.http("/v1/status")[0] == 503
-        with redis_server(tmp_path, port):
+        assert (server.http("/readyz")[0], server.http("/v1/status")[0]) == (200, 503)
+        with redis_server(tmp_path / "new", port=port):
             server.client.upsert_items([Item("new")])
             server.client.record_events([Event("u", "old")])
             assert server.client.recommend("u").item_ids == ["new"]

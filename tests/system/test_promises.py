@@ -183,18 +183,18 @@ def test_4_serving_goes_on_when_training_fails_and_status_says_so(tmp_path):
 
 def test_5_a_damaged_model_is_not_served(tmp_path, new_store, redis_url, name):
     models = new_store(name).models
-    models.publish_snapshot("test", random_snapshot(5))
+    models.publish_snapshot(term := models.acquire("test"), random_snapshot(5))
     flags = "--redis-url", redis_url, "--key-prefix", name, "--models-url", tmp_path / "models"
     with Server(tmp_path / "server", "--role", "server", *flags) as server:
         server.client.upsert_items(Item(str(n)) for n in range(5))
         before = server.client.recommend("u")
         diverged = random_snapshot(5, version=2)
         diverged.vectors[0] = float("nan")
-        models.publish_delta("test", diverged)
+        models.publish_delta(term, diverged)
         eventually(lambda: server.metric("tiderank_refresh_failures_total"), "it is refused")
         after = server.client.recommend("u")
         assert (after.items, after.model_version) == (before.items, before.model_version)
-        models.publish_snapshot("test", random_snapshot(5, version=3))
+        models.publish_snapshot(term, random_snapshot(5, version=3))
         eventually(lambda: server.client.recommend("u").model_version == 3, "it recovers")
 
 

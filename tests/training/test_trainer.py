@@ -3,11 +3,14 @@ import time
 
 import numpy as np
 import pytest
-from planted import SHELF, START, visits
+import torch
+from planted import SHELF, START, history, share_on, visits
 from prometheus_client import REGISTRY
 
 from tiderank.ranking.events import UNDATED
 from tiderank.store.histories import NewEvent
+from tiderank.training.backend import Backend
+from tiderank.training.learner import Learner
 from tiderank.training.lease import Lease
 from tiderank.training.settings import TrainingSettings
 from tiderank.training.trainer import Trainer
@@ -25,10 +28,9 @@ class Rig:
 
     def restart(self, **settings):
         settings = TrainingSettings(**{"dimensions": 8, "max_passes": 1} | settings)
-        self.trainer = Trainer(
-            self.store, settings, Lease(self.store.models, "me"), threading.Event()
-        )
-        self.trainer.resume()
+        (lease := Lease(self.store.models, "me")).term = self.store.models.acquire("me")
+        self.trainer = Trainer(self.store, settings, lease, threading.Event())
+        self.trainer.step()
 
     def send(self, users, time=None, event_type="view"):
         events = visits([(0,), (1,)], users, first_user=self._users, start=START + self._users * 3)
@@ -42,9 +44,7 @@ class Rig:
     def catch_up(self):
         while self.trainer.step():
             time.sleep(0.001)
-        model, head = None, self.store.models.head()
-        while newer := self.store.models.advance(model, head):
-            model = newer
+        model = self.store.models.caught_up(None)
         assert (model.positions == self.store.streams.heads()).all()
         return model
 
@@ -67,6 +67,18 @@ def rig(store):
     rig.send(100)
     assert (rig.counted(), rig.fits) == (300, 1)
     return rig
+
+
+def test_what_is_served_during_the_first_fit_claims_no_event_as_learned(store, monkeypatch):
+    def look(learner):
+        rig.trainer._outbox.wait()
+        served.append(store.models.caught_up(None))
+
+    rig, served = Rig(store), []
+    monkeypatch.setattr(Learner, "fit", look)
+    rig.send(100)
+    rig.catch_up()
+    assert served[0].has_events.any() and not served[0].positions.any()
 
 
 def test_it_rests_when_nothing_arrives(rig):
@@ -154,9 +166,61 @@ def test_live_quality_is_measured_before_learning(rig):
     assert after.live_ndcg == pytest.approx(before.live_ndcg * 30 / 80)
 
 
+def test_a_damaged_checkpoint_gives_way_to_an_older_one(rig, tmp_path):
+    rig.restart(checkpoint_seconds=1e-9)
+    rig.send(10)
+    rig.catch_up()
+    max(tmp_path.rglob("checkpoint-*")).unlink()
+    rig.restart()
+    assert rig.store.models.head().checkpoint == rig.store.models.checkpoints()[0].version
+    assert rig.counted() == 330
+
+
+@pytest.mark.parametrize("fault", ["not finite", "upside down"])
+@pytest.mark.parametrize("moment", ["learn", "fit"])
+def test_a_bad_model_is_never_published_and_the_trainer_recovers(store, monkeypatch, fault, moment):
+    rig = Rig(store)
+    rig.restart(dimensions=16, max_passes=20)
+    rig.send(400)
+    rig.catch_up()
+    healthy = getattr(Learner, moment)
+
+    def then_spoil(learner, *arguments):
+        healthy(learner, *arguments)
+        with torch.no_grad():
+            for weights in (learner.network.tower.mix, *learner.network.tower.output.parameters()):
+                weights.mul_(torch.nan if fault == "not finite" else -1)
+        monkeypatch.undo()
+
+    monkeypatch.setattr(Learner, moment, then_spoil)
+    refused = REGISTRY.get_sample_value("tiderank_trainer_refused_models_total")
+    rig.send(10)
+    if moment == "fit":
+        store.models.count("refits_ordered")
+    while rig.trainer.step():
+        model = store.models.caught_up(None)
+        assert share_on(0, np.argsort(-model.table @ model.query(history(0, 1)))[:10]) == 1
+    assert REGISTRY.get_sample_value("tiderank_trainer_refused_models_total") == refused + 1
+    rig.send(10)
+    assert (rig.counted(), rig.fits) == (1260, 1)
+
+
+def test_a_gpu_that_runs_out_of_memory_hands_over_to_the_cpu(rig, monkeypatch):
+    def out_of_memory(*_):
+        monkeypatch.undo()
+        raise torch.OutOfMemoryError
+
+    rig.trainer._backend = Backend(torch.device("cuda"))
+    monkeypatch.setattr(Learner, "step", out_of_memory)
+    rig.send(10)
+    assert (rig.counted(), rig.fits) == (330, 1)
+    head = rig.store.models.head()
+    assert (head.training_device, head.training_gpu_problem) == ("cpu", "the GPU ran out of memory")
+
+
 def test_a_failure_shows_in_the_head_after_the_lease_is_gone(store):
     with pytest.raises(MemoryError), Lease(store.models, "me") as lease:
         lease.acquire(threading.Event())
         raise MemoryError("no room")
     head = store.models.head()
-    assert (head.training_state, head.training_error) == ("failed", "MemoryError: no room")
+    assert (head.training_state, head.training_error) == ("failed", "MemoryError('no room')")

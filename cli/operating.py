@@ -1,0 +1,124 @@
+"""The operator's commands: `models`, `delete-events`, `backup` and `restore`."""
+
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..client import cells
+from . import backups
+from .connecting import CLIENT_SETTINGS, connect
+from .flags import with_settings
+from .output import UserError
+from .settings import Settings
+
+models = typer.Typer(help="See the kept models, and step in.", no_args_is_help=True)
+
+
+@models.command("list")
+@with_settings(CLIENT_SETTINGS)
+def list_(settings: Settings) -> None:
+    """Show the checkpoints that can be rolled back to, newest first."""
+    with connect(settings) as client:
+        kept = client.list_models()
+    print(f"{'version':>9}  {'written (UTC)':<19}  {'events':>13}")
+    for model in kept.models:
+        written = f"{datetime.fromtimestamp(model.time, UTC):%F %T}"
+        mark = ("  held" if kept.held else "  current") * (model.version == kept.current)
+        print(f"{model.version:>9}  {written}  {model.events:>13,}{mark}")
+
+
+@models.command()
+@with_settings(CLIENT_SETTINGS)
+def rollback(
+    settings: Settings,
+    version: Annotated[
+        int, typer.Argument(min=0, max=2**62, help="By default, the one before the current.")
+    ] = 0,
+) -> None:
+    """Serve an earlier model, and hold training until `resume` or `refit`."""
+    with connect(settings) as client:
+        version = client.roll_back_model(version)
+        while True:
+            kept, status = client.list_models(), client.status()
+            if (kept.current, status.training_state) == (version, "held"):
+                print(f"Model {version} is served, and training is held.")
+                return
+            if status.training_state in ("stopped", "failed") or not kept.held:
+                raise UserError(
+                    f"The rollback waits for a trainer, which is {status.training_state}. "
+                    f"{status.training_error}"
+                )
+            time.sleep(0.2)
+
+
+@models.command()
+@with_settings(CLIENT_SETTINGS)
+def resume(settings: Settings) -> None:
+    """Go on learning from the model that is held."""
+    with connect(settings) as client:
+        client.resume_training()
+    print("Training goes on.")
+
+
+@models.command()
+@with_settings(CLIENT_SETTINGS)
+def refit(settings: Settings) -> None:
+    """Fit a new model from the stored histories. The old one serves meanwhile."""
+    with connect(settings) as client:
+        client.refit_model()
+    print("A fit is ordered. `tiderank status` shows how it goes.")
+
+
+@with_settings(CLIENT_SETTINGS)
+def delete_events(
+    settings: Settings,
+    start: Annotated[
+        str,
+        typer.Option(
+            "--from", help="A time in UTC, such as '2024-01-31 18:00'. 0 takes in undated events."
+        ),
+    ],
+    end: Annotated[str, typer.Option("--until", help="The first time that is kept.")],
+    confirmed: Annotated[
+        bool, typer.Option("--yes", help="Delete them. Without it, they are only counted.")
+    ] = False,
+) -> None:
+    """Delete every user's events in a range of time, after a bot flood or a wrong import."""
+    try:
+        times = [
+            cells.seconds(flag, text, lambda: None)
+            for flag, text in (("--from", start), ("--until", end))
+        ]
+    except ValueError as error:
+        raise UserError(str(error)) from None
+    if times[0] is None or times[1] is None:
+        raise UserError("--from and --until each need a time.")
+    with connect(settings, is_long_job=True) as client:
+        count = client.delete_events(times[0], times[1], dry_run=not confirmed)
+    if confirmed:
+        print(f"{count:,} events deleted. To unlearn them, run `tiderank models refit`.")
+    else:
+        print(f"{count:,} events are in that range. Add --yes to delete them.")
+
+
+@with_settings(CLIENT_SETTINGS)
+def backup(settings: Settings, file: Annotated[Path, typer.Argument(help="A new file.")]) -> None:
+    """Write a running server's items, events and merged visitors to one file."""
+    with connect(settings, is_long_job=True) as client:
+        print(f"Backed up {backups.summary(backups.write(client, file))}.")
+
+
+@with_settings(CLIENT_SETTINGS)
+def restore(
+    settings: Settings,
+    file: Annotated[Path, typer.Argument(help="A file that `backup` wrote.")],
+    merge: Annotated[
+        bool, typer.Option("--merge", help="Add to a server that is not empty.")
+    ] = False,
+) -> None:
+    """Send a backup to a running server, which then fits a model from it."""
+    with connect(settings, is_long_job=True) as client:
+        print(f"Restored {backups.summary(backups.restore(client, file, merge))}.")
