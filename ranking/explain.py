@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Floats, Ints, largest
+from .arrays import Floats, Ints, Mask, largest
 from .events import History
 from .model import Model
 from .recommend import Scorer
@@ -14,23 +14,35 @@ from .trend import TREND_TERMS
 _INFLUENCES = 5
 
 
-class Parts(NamedTuple):
-    taste: Floats
-    trend: Floats
+class Explanation(NamedTuple):
+    score: float
+    taste: float
+    trend: float
+    boost: float
+    reason: str
 
 
-def parts(scorer: Scorer, items: Ints) -> Parts:
-    if scorer.model is None:
-        return Parts(*np.zeros((2, len(items)), np.float32))
-    return _parts(scorer.model.rows(items), scorer.query)
+def explanation(scorer: Scorer, item: int) -> Explanation:
+    one = np.array([item])
+    taste, trend = _parts(scorer.model.rows(one), scorer.query) if scorer.model else ([0], [0])
+    boost = 0 if scorer.boosts is None else scorer.boosts[item]
+    return Explanation(scorer.scores(one)[0], taste[0], trend[0], boost, *reasons(scorer, one))
 
 
-def reasons(scorer: Scorer, items: Ints, follows_taste: bool) -> list[str]:
+def rank(scorer: Scorer, eligible: Mask, item: int) -> int:
+    """From 1. As in a list, a tie goes to the older item."""
+    rivals = np.union1d(np.flatnonzero(eligible), [item])
+    scores = scorer.scores(rivals)
+    own = scores[rivals == item]
+    return 1 + int(np.sum((scores > own) | ((scores == own) & (rivals < item))))
+
+
+def reasons(scorer: Scorer, items: Ints) -> list[str]:
     """ "new", or else the part that lifts each item further above the average one."""
     if scorer.model is None:
         return ["new"] * len(items)
     taste, trend = _parts(scorer.model.rows(items) - scorer.model.average_row, scorer.query)
-    lifted_by = np.where(follows_taste & (taste >= trend), "taste", "trending")
+    lifted_by = np.where(scorer.follows_taste & (taste >= trend), "taste", "trending")
     return np.where(scorer.model.is_new(items), "new", lifted_by).tolist()
 
 
@@ -48,6 +60,6 @@ def influences(model: Model, history: History, item: int) -> list[tuple[int, flo
     return [(int(past[n]), float(falls[n])) for n in largest(falls, _INFLUENCES) if falls[n] > 0]
 
 
-def _parts(rows: Floats, query: Floats) -> Parts:
+def _parts(rows: Floats, query: Floats) -> tuple[Floats, Floats]:
     terms = rows * query
-    return Parts(terms[:, :-TREND_TERMS].sum(axis=1), terms[:, -TREND_TERMS:].sum(axis=1))
+    return terms[:, :-TREND_TERMS].sum(axis=1), terms[:, -TREND_TERMS:].sum(axis=1)

@@ -35,6 +35,7 @@ class Scorer:
     index: Search | None
     query: Floats
     boosts: Floats | None = None  # By item.
+    follows_taste: bool = False  # Whether the query comes from some items, and not from none.
 
     def scores(self, items: Ints) -> Floats:
         scores = (

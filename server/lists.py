@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, wraps
 from itertools import chain
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -79,9 +79,8 @@ class ListCalls:
         page, past = rules.page(request), next(self._pasts([request.user_id]))
         basket = np.unique(self._catalogue.known([request.item_id, *request.item_ids]))
         eligible = self._eligible(page.rules, past, basket=basket)
-        scorer = self._scorer(partial(queries.likeness, items=basket), page.rules.boosts)
-        is_known = bool(scorer.model and (basket < scorer.model.size).any())
-        return self._page("similar", request, page, scorer, eligible, follows_taste=is_known)
+        scorer = self._scorer(partial(queries.likeness, items=basket), page.rules.boosts, basket)
+        return self._page("similar", request, page, scorer, eligible)
 
     @_degradable
     def trending(self, request: pb.TrendingRequest) -> pb.RecommendResponse:
@@ -104,63 +103,48 @@ class ListCalls:
     def rank_items(self, request: pb.RankItemsRequest) -> pb.RecommendResponse:
         rules.check_visitor(request)
         validation.check_ids("item_ids", request.item_ids, MAX_BATCH)
-        boosts, wanted = (
-            rules.boosts(request),
-            Arrangement(len(request.item_ids), rules.diversity(request)),
-        )
-        past = next(self._visits([request]))
+        wanted = Arrangement(len(request.item_ids), rules.diversity(request))
+        boosts, past = rules.boosts(request), next(self._visits([request]))
         unknown = [i for i in dict.fromkeys(request.item_ids) if i not in self._catalogue.numbers]
-        known = [*set(request.item_ids).difference(unknown)]
-        eligible = self._catalogue.eligible(Filter(only_item_ids=known), {}, time.time()) & bool(
-            known
-        )
+        known = [*{*request.item_ids} - {*unknown}]
+        given = Filter(only_item_ids=known or [""])  # An empty list would set no condition.
+        eligible = self._catalogue.eligible(given, {}, time.time())
         disliked = np.zeros_like(eligible)
         disliked[past.disliked] = True
-        scorer = self._scorer(lambda model: model.query(past.history), boosts)
+        scorer = self._taste(past, boosts)
         ranking = arrange(scorer, self._catalogue, eligible, wanted, self._rng, last=disliked)
-        reply = self._reply(
-            "rank", scorer, ranking, bool(len(past.history.items)), request.include_attributes
-        )
+        reply = self._reply("rank", scorer, ranking, request.include_attributes)
         for item_id in unknown:
-            reply.items.add(
-                item_id=item_id, score=reply.items[-1].score if reply.items else 0, reason="new"
-            )
+            reply.items.add(item_id=item_id, score=ranking.scores.min(initial=0), reason="new")
         return reply
 
     def explain(self, request: pb.ExplainRequest) -> pb.ExplainResponse:
         rules.check_visitor(request)
         validation.check_id("item_id", request.item_id)
         checked, past, now = rules.rules(request), next(self._visits([request])), time.time()
-        item, barred = self._catalogue.known([request.item_id]), _barred(checked, past, now)
-        eligible = np.flatnonzero(self._catalogue.eligible(checked.filter, barred, now))
-        scorer = self._scorer(lambda model: model.query(past.history), checked.boosts)
-        reply = pb.ExplainResponse(eligible=len(eligible), model_version=_version(scorer))
-        if not len(item):
-            reply.removed_by = "unknown"
-            return reply
-        reply.removed_by = self._catalogue.removed_by(item[0], checked.filter, barred, now)
-        if not reply.removed_by:
-            scores = scorer.scores(rivals := np.union1d(eligible, item))
-            own = scores[rivals == item]
-            reply.rank = 1 + int(np.sum((scores > own) | ((scores == own) & (rivals < item))))
-        reply.score = scorer.scores(item)[0]
-        (reply.taste,), (reply.trend,) = explain.parts(scorer, item)
-        reply.boost = 0 if scorer.boosts is None else scorer.boosts[item].item()
-        (reply.reason,) = explain.reasons(scorer, item, bool(len(past.history.items)))
-        for number, weight in (
-            explain.influences(scorer.model, past.history, item[0]) if scorer.model else ()
-        ):
-            source = self._catalogue.items[number]
-            reply.influences.add(item_id=source.item_id, title=source.title, weight=weight)
+        item, barred = self._catalogue.numbers.get(request.item_id), _barred(checked, past, now)
+        eligible = self._catalogue.eligible(checked.filter, barred, now)
+        scorer = self._taste(past, checked.boosts)
+        facts: dict[str, Any] = {"eligible": int(eligible.sum()), "model_version": _version(scorer)}
+        if item is None:
+            return pb.ExplainResponse(removed_by="unknown", **facts)
+
+        removed_by = self._catalogue.removed_by(item, checked.filter, barred, now)
+        rank = 0 if removed_by else explain.rank(scorer, eligible, item)
+        parts = explain.explanation(scorer, item)._asdict()
+        reply = pb.ExplainResponse(removed_by=removed_by, rank=rank, **facts | parts)
+        if scorer.model:
+            for number, weight in explain.influences(scorer.model, past.history, item):
+                source = self._catalogue.items[number]
+                reply.influences.add(item_id=source.item_id, title=source.title, weight=weight)
         return reply
 
     def _recommend(
         self, request: pb.RecommendRequest, page: Page, past: Past
     ) -> pb.RecommendResponse:
         eligible = self._eligible(page.rules, past)
-        scorer = self._scorer(lambda model: model.query(past.history), page.rules.boosts)
         return self._page(
-            "recommend", request, page, scorer, eligible, bool(len(past.history.items))
+            "recommend", request, page, self._taste(past, page.rules.boosts), eligible
         )
 
     def _trending(
@@ -175,7 +159,7 @@ class ListCalls:
             untouched[: scorer.model.size] = ~scorer.model.has_events[: len(eligible)]
         if scorer.boosts is not None:
             untouched &= scorer.boosts[: len(eligible)] <= 0
-        return self._page("trending", request, page, scorer, eligible, False, last=untouched)
+        return self._page("trending", request, page, scorer, eligible, last=untouched)
 
     def _pasts(self, user_ids: Sequence[str]) -> Iterator[Past]:
         for start in range(0, len(user_ids), _HISTORIES_AT_ONCE):
@@ -192,11 +176,16 @@ class ListCalls:
             checked.filter, _barred(checked, past, now) | also_barred, now
         )
 
-    def _scorer(self, query: Query, boosts: Sequence[Boost]) -> Scorer:
+    def _taste(self, past: Past, boosts: Sequence[Boost]) -> Scorer:
+        return self._scorer(lambda model: model.query(past.history), boosts, past.history.items)
+
+    def _scorer(self, query: Query, boosts: Sequence[Boost], seeds: Ints | None = None) -> Scorer:
         """Comes after the eligible set, so that the boosts cover every item of that."""
-        model = self._replica.model
-        weights = query(model) if model else np.zeros(0, np.float32)
-        return Scorer(model, self._replica.search, weights, self._catalogue.boosts(boosts))
+        model, amounts = self._replica.model, self._catalogue.boosts(boosts)
+        if model is None:
+            return Scorer(None, None, np.zeros(0, np.float32), amounts)
+        follows_taste = seeds is not None and bool((seeds < model.size).any())
+        return Scorer(model, self._replica.search, query(model), amounts, follows_taste)
 
     def _page(
         self,
@@ -205,12 +194,11 @@ class ListCalls:
         page: Page,
         scorer: Scorer,
         eligible: Mask,
-        follows_taste: bool,
         last: Mask | None = None,
     ) -> pb.RecommendResponse:
         eligible[among(page.earlier, eligible)] = False
         ranking = arrange(scorer, self._catalogue, eligible, page.arrangement, self._rng, last)
-        reply = self._reply(kind, scorer, ranking, follows_taste, request.include_attributes)
+        reply = self._reply(kind, scorer, ranking, request.include_attributes)
         listed = np.concatenate([page.earlier, ranking.items])
         if np.count_nonzero(eligible) > len(ranking.items) and len(listed) < tokens.MAX_LISTED:
             reply.next_page_token = tokens.write("list", listed)
@@ -221,16 +209,14 @@ class ListCalls:
         kind: metrics.ListKind,
         scorer: Scorer,
         ranking: Ranking,
-        follows_taste: bool,
         with_attributes: bool,
     ) -> pb.RecommendResponse:
         reply = pb.RecommendResponse(
             model_version=_version(scorer), recommendation_id=metrics.count_list(kind)
         )
-        reasons = explain.reasons(scorer, ranking.items, follows_taste)
-        for number, score, reason in zip(
-            ranking.items.tolist(), ranking.scores.tolist(), reasons, strict=True
-        ):
+        reasons = explain.reasons(scorer, ranking.items)
+        listed = zip(ranking.items.tolist(), ranking.scores.tolist(), reasons, strict=True)
+        for number, score, reason in listed:
             item = self._catalogue.items[number]
             entry = reply.items.add(
                 item_id=item.item_id, score=score, title=item.title, reason=reason

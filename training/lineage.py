@@ -47,6 +47,10 @@ class Lineage:
         self.positions, self.refits = heads, Refits(fitted=self.learner.memory.size)
         self._publisher = self._new_publisher()  # The vectors share no space with the untrained.
 
+    def has_news(self, heads: Ints) -> bool:
+        items_changed = self._store.items.version(self.catalogue_version) > self.catalogue_version
+        return items_changed or bool((heads != self.positions).any())
+
     def learn_from_streams(self, heads: Ints) -> int:
         """Returns how many events it read."""
         streamed, positions = self._store.streams.read(self.positions, heads, EVENTS_PER_ROUND)

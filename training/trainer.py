@@ -1,6 +1,7 @@
 """The background trainer: what to do next, given the streams, the operator and what has failed."""
 
 import contextlib
+import gc
 import logging
 import threading
 import time
@@ -55,7 +56,7 @@ class Trainer:
         self._backend, problems = choose_backend(settings)
         self._report_backend("; ".join(f"{path} kernels: {p}" for path, p in problems.items() if p))
         self._outbox = Outbox(store, lease.term)
-        self._lineage = self._new_lineage()
+        self._begin_anew()
         self._held_at = 0
         self._has_resumed = self._is_behind = False
         self._purged_at = self._loss_read_at = -torch.inf
@@ -87,39 +88,39 @@ class Trainer:
 
     def _work(self) -> bool:
         is_free = self._outbox.is_empty()  # Before the head is read, which is then up to date.
-        head, heads, lineage = self._store.models.head(), self._store.streams.heads(), self._lineage
-        backlog = int((heads - lineage.positions).sum())
-        items_changed = (
-            self._store.items.version(lineage.catalogue_version) > lineage.catalogue_version
-        )
+        head, heads = self._store.models.head(), self._store.streams.heads()
+        may_purge = time.monotonic() > self._purged_at + self._purge_seconds
         self._is_behind = False
         if not self._has_resumed or head.held_at not in (0, self._held_at):
             self._resume(head)
-        elif is_free and lineage.positions.any() and head.unreadable_snapshot == head.snapshot:
-            lineage.publish(whole=True, compared=False)
+        elif (
+            is_free and head.unreadable_snapshot == head.snapshot and self._lineage.positions.any()
+        ):
+            self._lineage.publish(whole=True, compared=False)
         elif self._held_at and not head.held_at:
             self._release(head, heads)
-        elif (
-            head.erasures > head.erasures_purged
-            and time.monotonic() > self._purged_at + self._purge_seconds
-        ):
+        elif may_purge and head.erasures > head.erasures_purged:
             self._purge(head, heads)
         elif self._held_at:
             self._lease.report("held")
             return not is_free
-        elif (
-            head.refits_ordered > head.refits_done
-            or backlog > lineage.positions.sum()
-            or lineage.refits.is_due()
-        ):
+        elif self._needs_fit(head, heads, most_backlog=1):
             self._refit(head)
-        elif backlog or items_changed:
+        elif self._lineage.has_news(heads):
             self._learn(head, heads)
         elif is_free and not self._publish_if_due():
             self._lease.report("idle")
             metrics.EVENTS_PER_SECOND.set(0)
             return False
         return True
+
+    def _needs_fit(self, head: Head, heads: Ints, most_backlog: float) -> bool:
+        """The backlog is measured against the events that have been read."""
+        read = self._lineage.positions.sum()
+        is_imported = heads.sum() - read > most_backlog * read
+        return (
+            is_imported or head.refits_ordered > head.refits_done or self._lineage.refits.is_due()
+        )
 
     def _learn(self, head: Head, heads: Ints) -> None:
         self._lease.report("learning")
@@ -149,7 +150,8 @@ class Trainer:
     def _refit(self, head: Head) -> None:
         self._lease.report("fitting")
         self._wait_for_lull()
-        started, self._lineage = time.monotonic(), self._new_lineage()
+        started = time.monotonic()
+        self._begin_anew()
         self._lineage.fit(self._store.streams.heads(), with_preview=not head.checkpoint)
         self._lineage.publish(whole=True, with_checkpoint=True, compared=bool(head.checkpoint))
         self._outbox.wait()
@@ -185,17 +187,12 @@ class Trainer:
 
     def _purge(self, head: Head, heads: Ints) -> None:
         """Forget deleted events, by reading the memory anew and trimming the streams."""
-        self._purged_at, lineage = time.monotonic(), self._lineage
-        backlog = int((heads - lineage.positions).sum())
+        self._purged_at = time.monotonic()
         if self._held_at:
             self._resume(head)
             self._store.streams.trim(heads)
             self._store.models.update_head(self._lease.term, erasures_purged=head.erasures)
-        elif (
-            head.refits_ordered > head.refits_done
-            or backlog > lineage.positions.sum() / 5
-            or lineage.refits.is_due()
-        ):
+        elif self._needs_fit(head, heads, most_backlog=0.2):  # A reload learns none of it.
             self._refit(head)
         else:
             self._reload(head, heads)
@@ -231,17 +228,17 @@ class Trainer:
                 return candidate
             except (UnreadableFileError, IncompatibleCheckpointError) as error:
                 log.warning("Passing over a checkpoint: %s.", error)
-        self._lineage = self._new_lineage()
+        self._begin_anew()
         return 0
 
     def _continue_from(self, checkpoint: Tensors, positions: Ints | None) -> None:
-        self._lineage = self._new_lineage()
+        self._begin_anew()
         self._lineage.restore(checkpoint, positions)
 
-    def _new_lineage(self) -> Lineage:
-        return Lineage(
-            self._store, Learner(self._settings, self._backend, self._count_step), self._outbox
-        )
+    def _begin_anew(self) -> None:
+        learner = Learner(self._settings, self._backend, self._count_step)
+        self._lineage = Lineage(self._store, learner, self._outbox)
+        gc.collect()  # A learner refers to itself, and the last one's memory is needed now.
 
     def _wait_for_lull(self) -> None:
         """Let an import finish, so that it is fitted once and whole."""
