@@ -1,5 +1,6 @@
 """The fused loss against PyTorch: time, memory and accuracy."""
 
+import itertools
 from collections.abc import Callable
 from functools import partial
 
@@ -7,6 +8,7 @@ import torch
 from rank_cases import (
     TERMS,
     Losses,
+    as_bf16_holds,
     errors_against_float64,
     formula,
     losses_and_gradients,
@@ -105,15 +107,13 @@ def fused_run(examples: int, rivals: int, dimensions: int) -> Callable[[], objec
 
 
 def report_accuracy() -> None:
-    print(
-        "\n| relative error, worst of the three losses | loss | queries | trend weights | items |"
-    )
+    print("\n| relative error, worst of three losses | loss | queries | trend weights | items |")
     scores, contest, weights = random_case(8192, 8192, 64, CUDA, MOST_OWN)
-    for estimator in TERMS:
+    inputs = {"bf16 inputs": as_bf16_holds(scores), "fp32 inputs": scores}
+    for estimator, kind in itertools.product(TERMS, inputs):
         errors = []
         for loss in ("log", "polynomial", "exponential"):
             settings = TrainingSettings.model_validate({"estimator": estimator, "loss": loss})
-            errors.append(
-                errors_against_float64(fused(contest, settings), scores, contest, weights, settings)
-            )
-        print(f"| {estimator} |", *(f"{error:.1e} |" for error in torch.tensor(errors).amax(0)))
+            case = inputs[kind], contest, weights, settings
+            errors.append(errors_against_float64(fused(contest, settings), *case))
+        print(f"| {estimator}, {kind} |", *(f"{e:.1e} |" for e in torch.tensor(errors).amax(0)))

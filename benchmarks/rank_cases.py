@@ -47,6 +47,11 @@ def random_case(
         return scores, contest, 0.5 + torch.rand(examples)
 
 
+def as_bf16_holds(scores: Scores) -> Scores:
+    """On other inputs, their rounding alone moves a few rivals across a margin's hinge."""
+    return Scores(*(factor.bfloat16().float() for factor in scores))
+
+
 def formula(contest: Contest, settings: TrainingSettings) -> Losses:
     """Plain autograd on the whole matrix, in the type of the scores."""
     examples, rivals = len(contest.targets), len(contest.stands_for)

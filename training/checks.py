@@ -16,7 +16,9 @@ from .batches import GROUP
 from .learner import Learner
 from .settings import Tower, TrainingSettings
 
-TOLERANCE = 0.05  # Rounding to bf16 gives about a fifth of this, and a wrong kernel far more.
+# Rounding moves a few rivals across the hinge, for some hundredths. A wrong kernel is far worse.
+TOLERANCE = 0.1
+_PARTS = ("items", "attributes", "tower", "blend")
 _ITEMS, _USERS, _EVENTS, _STEPS = 150, 40, 500, 3
 
 log = logging.getLogger(__name__)
@@ -55,7 +57,7 @@ def _problem_with(backend: Backend, settings: TrainingSettings) -> str:
 
 
 def disagreement(backend: Backend, settings: TrainingSettings, tower: Tower = "history") -> float:
-    """The largest relative difference between its change to a weight tensor and the CPU's."""
+    """The largest relative difference between its change to a part of the model and the CPU's."""
     certain = {"dropout": 0, "history_dropout": 0, "subset_size": 0, "learning_rate": 0.1}
     if settings.objective in ("bpr", "warp"):  # Each device would draw other rivals.
         certain["objective"] = "batch-bpr"
@@ -72,10 +74,14 @@ def disagreement(backend: Backend, settings: TrainingSettings, tower: Tower = "h
         if weights.dtype == np.float32
     }
     expected, found = (_changes(learner, start) for learner in (reference, checked))
-    errors = [
-        np.linalg.norm(found[n] - expected[n]) / np.linalg.norm(expected[n]) for n in expected
-    ]
-    return float(np.max(errors))
+    return float(
+        np.max(
+            [
+                np.linalg.norm(f - e) / np.linalg.norm(e)
+                for f, e in zip(found, expected, strict=True)
+            ]
+        )
+    )
 
 
 def _learner(settings: TrainingSettings, backend: Backend, tower: Tower) -> Learner:
@@ -87,10 +93,14 @@ def _learner(settings: TrainingSettings, backend: Backend, tower: Tower) -> Lear
     return learner
 
 
-def _changes(learner: Learner, start: Tensors) -> Tensors:
-    learner.network.load({n: torch.tensor(t, device=learner.device) for n, t in start.items()})
+def _changes(learner: Learner, start: Tensors) -> list[np.ndarray]:
+    """Each step sets out from the same weights, so that small differences do not compound."""
+    changes: dict[str, list[np.ndarray]] = {part: [] for part in _PARTS}
     for step in range(_STEPS):  # The first is captured, and the others replay it.
+        learner.network.load({n: torch.tensor(t, device=learner.device) for n, t in start.items()})
         starts = np.array([step * GROUP, _EVENTS - GROUP + step * 20])
         learner.step(next(schedule.stretches(starts, _EVENTS, 2 * GROUP)))
-    end = learner.state()()
-    return {name: end[name] - start[name] for name in start if not name.endswith("squares")}
+        end = learner.state()()
+        for name in (name for name in start if not name.endswith("squares")):
+            changes[name.partition(".")[0]].append((end[name] - start[name]).ravel())
+    return [np.concatenate(own) for own in changes.values()]

@@ -104,7 +104,7 @@ def test_a_graph_is_kept_until_a_table_grows_and_then_learns_the_new_rows():
         graphed.learn(events)
         eager.learn(events)
         found, expected = (e.network.items.rows - before["items.rows"] for e in (graphed, eager))
-        assert (found - expected).norm() < 0.05 * expected.norm()
+        assert (found - expected).norm() < checks.TOLERANCE * expected.norm()
     assert 4 <= graphed._run_step.captures < 30
 
 

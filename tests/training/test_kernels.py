@@ -10,7 +10,7 @@ import pytest
 import torch
 from devices import DEVICE, FUSED, HAS_GPU, needs_gpu, needs_triton
 from planted import START, visits
-from rank_cases import errors_against_float64, losses_and_gradients, random_case
+from rank_cases import as_bf16_holds, errors_against_float64, losses_and_gradients, random_case
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tiderank.ranking.catalogue import Item
@@ -28,26 +28,67 @@ ESTIMATORS, LOSSES = (
     ("margin", "suppressed-margin", "sigmoid"),
     ("log", "polynomial", "exponential"),
 )
+# The type of the products, and the error allowed with it.
 PRODUCTS, TOLERANCE = (torch.bfloat16, 1e-2) if HAS_GPU else (torch.float32, 1e-4)
 
 
+@pytest.fixture
+def in_bf16(monkeypatch):
+    """Teaches Triton's interpreter to multiply in bf16, and to round to it as a GPU does."""
+    from triton import language as tl
+    from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
+
+    from tiderank.training.kernels import fused
+
+    cast, dot = InterpreterBuilder.cast_impl, InterpreterBuilder.create_dot
+
+    def rounding_cast(builder, value, target):
+        if target.scalar != tl.bfloat16:
+            return cast(builder, value, target)
+        rounded = torch.tensor(value.data).bfloat16().view(torch.uint16).numpy()
+        return TensorHandle(rounded, tl.bfloat16)
+
+    def widening_dot(builder, left, right, *rest):
+        wide = (
+            TensorHandle((t.data.astype(np.uint32) << 16).view(np.float32), tl.float32)
+            if t.dtype == tl.bfloat16
+            else t
+            for t in (left, right)
+        )
+        return dot(builder, *wide, *rest)
+
+    monkeypatch.setattr(InterpreterBuilder, "cast_impl", rounding_cast)
+    monkeypatch.setattr(InterpreterBuilder, "create_dot", widening_dot)
+    monkeypatch.setitem(fused.PRODUCTS, "cpu", torch.bfloat16)
+
+
 def fused_losses(contest, settings):
-    from tiderank.training.kernels.rank import fused_ranks
+    from tiderank.training.kernels import fused
 
     def losses_of(scores):
-        rounded = scores._replace(trend=scores.trend.to(PRODUCTS))
-        return rank_loss(fused_ranks(rounded, contest, settings.estimator), contest, settings)
+        rounded = scores._replace(trend=scores.trend.to(fused.PRODUCTS[DEVICE.type]))
+        return rank_loss(fused.fused_ranks(rounded, contest, settings.estimator), contest, settings)
 
     return losses_of
 
 
-def assert_agrees(examples, rivals, dimensions, **settings):
+def assert_agrees(examples, rivals, dimensions, tolerance=TOLERANCE, **settings):
     settings = TrainingSettings(**settings)
     scores, contest, weights = random_case(examples, rivals, dimensions, DEVICE, most_own=10)
-    errors = errors_against_float64(
-        fused_losses(contest, settings), scores, contest, weights, settings
-    )
-    assert all(error < TOLERANCE for error in errors), errors
+    losses_of = fused_losses(contest, settings)
+    errors = errors_against_float64(losses_of, as_bf16_holds(scores), contest, weights, settings)
+    assert all(error < tolerance for error in errors), errors
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_products_in_bf16_keep_the_gradients_within_a_hundredth(in_bf16, estimator):
+    assert_agrees(20, 701, 64, tolerance=1e-2, estimator=estimator)
+
+
+def test_products_in_bf16_pass_the_check_at_start_up_with_room_to_spare(in_bf16, monkeypatch):
+    if not HAS_GPU:
+        monkeypatch.setattr(checks, "_STEPS", 1)
+    assert checks.disagreement(FUSED, TrainingSettings()) < checks.TOLERANCE / 2
 
 
 @pytest.mark.parametrize("loss", LOSSES)
