@@ -35,14 +35,15 @@ def footprint(server: Server) -> np.ndarray:
 
 
 def trainer_bytes_per_event(count: int = 3_000_000) -> tuple[float, float]:
-    """What its memory holds, and the peak while that is loaded."""
+    """What its tensors hold, and the peak of the process while they are loaded."""
     rng, learner = np.random.default_rng(0), Learner(TrainingSettings(dimensions=4), CPU)
     before = psutil.Process().memory_info().rss
     users, items = rng.integers(0, count // 20, count), rng.integers(0, ITEMS, count)
     learner.remember(Events(users, items, 1.7e9 + np.arange(count)))
-    del users, items
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1024 if psutil.LINUX else 1)
-    return (psutil.Process().memory_info().rss - before) / count, (peak - before) / count
+    owners = learner.memory, learner.memory.by_user, learner.memory.by_item
+    held = sum(getattr(value, "nbytes", 0) for owner in owners for value in vars(owner).values())
+    return held / count, (peak - before) / count
 
 
 def main() -> None:

@@ -202,6 +202,18 @@ def test_a_diverged_model_is_never_published():
         Model(publisher.delta(NO_POSITIONS, 0)(), model)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_attributes_that_say_nothing_do_not_spoil_known_items(seed):
+    rng = np.random.default_rng(seed)
+    noise = [
+        Item(n, "", f"word{rng.integers(9)} thing", (str(rng.integers(5)),))
+        for n in range(4 * SHELF)
+    ]
+    learner = fitted(visits(TASTES, 600), noise, seed=seed)
+    for shelf in range(4):
+        assert share_on(shelf, top(learner, shelf * SHELF, shelf * SHELF + 1)) == 1
+
+
 def test_a_weightier_event_teaches_more():
     events = visits([(0, 1), (0, 2)], 600, each=1)
     leads = []
