@@ -17,7 +17,7 @@ def connect(settings: Settings, is_long_job: bool = False) -> Client:
             settings.server,
             api_key=key,
             tls=settings.tls_ca or settings.tls,
-            retry_seconds=30 if is_long_job else _PATIENCE_SECONDS,
+            retry_seconds=10 if is_long_job else _PATIENCE_SECONDS,
         )
     except (OSError, ValueError) as error:
         raise UserError(f"Cannot use the key or the certificate: {error}") from error

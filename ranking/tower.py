@@ -34,7 +34,16 @@ def query(
     if taste is None:
         taste = _taste(weights, vectors, history, tempo)
     blend = _layer(weights, "weights", np.tanh(_layer(weights, "context", tempo)))
-    return np.append(taste * np.exp(blend[0]), blend[1:])
+    return np.append(taste * np.exp(blend[0]), never_against_events(blend[1:]))
+
+
+def never_against_events(weights: Floats) -> Floats:
+    """Trend weights whose sum is not negative, so that having events never counts against an item.
+
+    Passes over a small log teach the opposite, since an item that has had more of its events has
+    fewer to come. Served, that would put the least known items first.
+    """
+    return weights - min(weights.mean(), 0)
 
 
 def context(

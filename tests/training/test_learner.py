@@ -8,6 +8,7 @@ from tiderank.ranking.catalogue import Item
 from tiderank.ranking.events import UNDATED, Events, History
 from tiderank.ranking.model import Model, UnsoundModelError
 from tiderank.ranking.recommend import recommend
+from tiderank.ranking.tower import never_against_events
 from tiderank.training import publisher as publishing
 from tiderank.training.attributes import title_words
 from tiderank.training.backend import CPU, Backend
@@ -84,7 +85,9 @@ def test_numpy_serves_the_scores_that_pytorch_trains(length, dated):
 
     plan = Examples(*map(np.array, ([moment], [1], [moment], [True])), moment).plan()
     batch = learner._batcher.batch(plan, torch.Generator())
-    expected = learner._scores(batch, learner._plain.read(batch)).matrix()[0].detach()
+    scores = learner._scores(batch, learner._plain.read(batch))
+    as_served = np.apply_along_axis(never_against_events, 1, scores.trend_weights.detach().numpy())
+    expected = scores._replace(trend_weights=torch.tensor(as_served)).matrix()[0].detach()
     rivals = batch.subset.items[batch.subset.stands_for > 0].numpy()
     assert len(rivals) == 4 * SHELF
     np.testing.assert_allclose(model.scores(model.query(past), rivals), expected, atol=1e-4)
@@ -212,6 +215,18 @@ def test_attributes_that_say_nothing_do_not_spoil_known_items(seed):
     learner = fitted(visits(TASTES, 600), noise, seed=seed)
     for shelf in range(4):
         assert share_on(shelf, top(learner, shelf * SHELF, shelf * SHELF + 1)) == 1
+
+
+@pytest.mark.parametrize("seed", [2, 3])
+def test_in_a_small_log_items_with_one_event_do_not_lead_for_having_so_few(seed):
+    rare = Events(np.full(20, -1), 2 * SHELF + np.arange(20), START + 1e8 + np.arange(20) / 50)
+    learner = new_learner(dimensions=192, max_passes=20, seed=seed)
+    learner.remember(visits(TASTES[:2], 300))
+    learner.remember(rare)
+    learner.fit()
+    model, just_now = served(learner), History(np.array([SHELF, SHELF + 1]), rare.times[-2:])
+    assert model.query(just_now)[-8:].sum() > -1e-6
+    assert share_on(1, recommend(model, None, just_now, np.ones(model.size, bool), 10).items) == 1
 
 
 def test_a_weightier_event_teaches_more():
