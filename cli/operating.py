@@ -7,11 +7,11 @@ from typing import Annotated
 
 import typer
 
-from ..client import cells
+from ..client import Client, Status, cells
 from . import backups
 from .connecting import CLIENT_SETTINGS, connect
 from .flags import with_settings
-from .output import UserError
+from .output import UserError, messages
 from .settings import Settings
 
 models = typer.Typer(help="See the kept models, and step in.", no_args_is_help=True)
@@ -23,7 +23,7 @@ def list_(settings: Settings) -> None:
     """Show the checkpoints that can be rolled back to, newest first."""
     with connect(settings) as client:
         kept = client.list_models()
-    print(f"{'version':>9}  {'written (UTC)':<19}  {'events':>13}")
+    print(f"{'version':>9}  {'written (UTC)':<19}  {'accepted':>13}")
     for model in kept.models:
         written = f"{datetime.fromtimestamp(model.time, UTC):%F %T}"
         mark = ("  held" if kept.held else "  current") * (model.version == kept.current)
@@ -41,16 +41,15 @@ def rollback(
     """Serve an earlier model, and hold training until `resume` or `refit`."""
     with connect(settings) as client:
         version = client.roll_back_model(version)
+        if client.status().training_state == "fitting":
+            messages.print("Waiting for the fit that is under way.")
         while True:
-            kept, status = client.list_models(), client.status()
+            kept, status = client.list_models(), _with_trainer(client)
+            if kept.held != version:
+                raise UserError(f"The rollback was refused or replaced. {status.last_refusal}")
             if (kept.current, status.training_state) == (version, "held"):
                 print(f"Model {version} is served, and training is held.")
                 return
-            if status.training_state in ("stopped", "failed") or not kept.held:
-                raise UserError(
-                    f"The rollback waits for a trainer, which is {status.training_state}. "
-                    f"{status.training_error}"
-                )
             time.sleep(0.2)
 
 
@@ -60,6 +59,7 @@ def resume(settings: Settings) -> None:
     """Go on learning from the model that is held."""
     with connect(settings) as client:
         client.resume_training()
+        _with_trainer(client)
     print("Training goes on.")
 
 
@@ -69,7 +69,17 @@ def refit(settings: Settings) -> None:
     """Fit a new model from the stored histories. The old one serves meanwhile."""
     with connect(settings) as client:
         client.refit_model()
-    print("A fit is ordered. `tiderank status` shows how it goes.")
+        _with_trainer(client)
+    print("A fit is ordered. `tiderank status` shows how it goes, and whether it is refused.")
+
+
+def _with_trainer(client: Client) -> Status:
+    if (status := client.status()).training_state in ("stopped", "failed"):
+        raise UserError(
+            f"The order stands, and waits for the trainer, which has {status.training_state}. "
+            f"{status.training_error}"
+        )
+    return status
 
 
 @with_settings(CLIENT_SETTINGS)
@@ -92,10 +102,10 @@ def delete_events(
             cells.seconds(flag, text, lambda: None)
             for flag, text in (("--from", start), ("--until", end))
         ]
-    except ValueError as error:
-        raise UserError(str(error)) from None
+    except ValueError:
+        times = [None, None]
     if times[0] is None or times[1] is None:
-        raise UserError("--from and --until each need a time.")
+        raise UserError("--from and --until each need a time such as '2024-01-31 18:00'.")
     with connect(settings, is_long_job=True) as client:
         count = client.delete_events(times[0], times[1], dry_run=not confirmed)
     if confirmed:

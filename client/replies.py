@@ -82,6 +82,7 @@ class Status:
     pending_items: int
     training_state: str
     training_error: str
+    last_refusal: str
     training_device: str
     gpu_problems: dict[str, str]
     model_version: int
@@ -111,7 +112,7 @@ class Model:
 class Models:
     models: list[Model]
     current: int
-    held: bool
+    held: int
 
 
 def from_proto(kind: type[Reply], value: Any) -> Reply:

@@ -178,12 +178,8 @@ def _checked(line: int, cells: Cells) -> Row | BadRow:
 
 def _all_text(values: list[Any]) -> str:
     for value in values:  # Grows as it is read, which needs no recursion.
-        if not isinstance(value, str):
-            values += (
-                [*value, *value.values()]
-                if isinstance(value, dict)
-                else value
-                if isinstance(value, list | tuple)
-                else ()
-            )
+        if isinstance(value, dict):
+            values += value.items()
+        elif isinstance(value, list | tuple):
+            values += value
     return "".join([value for value in values if isinstance(value, str)])

@@ -15,7 +15,7 @@ class OperatorCalls:
 
     def list_models(self, _: pb.ListModelsRequest) -> pb.ListModelsResponse:
         head = self._models.head()
-        reply = pb.ListModelsResponse(current=head.checkpoint, held=bool(head.held_at))
+        reply = pb.ListModelsResponse(current=head.checkpoint, held=head.held_at)
         for version, written_at, events in reversed(self._models.checkpoints()):
             reply.models.add(version=version, events=events).time.FromSeconds(int(written_at))
         return reply

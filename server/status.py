@@ -37,6 +37,7 @@ def status(store: Store, replica: Replica, mark: str = "") -> pb.GetStatusRespon
         pending_items=int(pending[0]),
         training_state=head.training_state,
         training_error=head.training_error,
+        last_refusal=head.last_refusal,
         training_device=head.training_device,
         gpu_problems={path: problem for path, problem in gpu_problems.items() if problem},
         model_version=model.version if model else 0,

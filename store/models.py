@@ -11,7 +11,7 @@ from .connection import Connection
 from .files import ModelFiles
 
 LEASE_SECONDS = 15
-_KEPT_WITHIN_SECONDS = (3600, 6 * 3600, 86_400)  # The oldest checkpoint in each is kept.
+_SPANS_SECONDS = (3600, 6 * 3600, 86_400)
 
 
 class LeaseHeldError(Exception):
@@ -53,6 +53,7 @@ class Head:
     trainer: str = ""  # The holder of the lease.
     training_state: str = "stopped"
     training_error: str = ""
+    last_refusal: str = ""
     training_device: str = ""
     training_gpu_problem: str = ""
     index_gpu_problem: str = ""
@@ -138,10 +139,12 @@ class Models:
         return size
 
     def publish_checkpoint(self, term: Term, version: int, checkpoint: Tensors) -> None:
-        now, earlier = time.time(), self.checkpoints()
-        kept = {self.head().held_at, *(entry.version for entry in earlier[-1:])}
-        for seconds in _KEPT_WITHIN_SECONDS:
-            kept.add(next((e.version for e in earlier if e.written_at > now - seconds), 0))
+        now, earlier, head = time.time(), self.checkpoints(), self.head()
+        # Those after the current one were damaged or rolled back, and are nothing to return to.
+        kept = {
+            head.held_at,
+            *_worth_keeping([e for e in earlier if e.version <= head.checkpoint], now),
+        }
         self.files.write("checkpoint", version, checkpoint)
         facts = json.dumps([now, int(checkpoint["positions"].sum())])
         dropped = [entry.version for entry in earlier if entry.version not in kept]
@@ -160,6 +163,15 @@ class Models:
 
     def _step(self, *arguments: float | str) -> Any:
         return self._script(self._keys, arguments)
+
+
+def _worth_keeping(checkpoints: list[Checkpoint], now: float) -> list[int]:
+    """The last, the oldest within each span, and the newest from before them all."""
+    kept = checkpoints[-1:]
+    for seconds in _SPANS_SECONDS:
+        kept += [entry for entry in checkpoints if entry.written_at > now - seconds][:1]
+    kept += [entry for entry in checkpoints if entry.written_at <= now - _SPANS_SECONDS[-1]][-1:]
+    return [entry.version for entry in kept]
 
 
 def _flat(fields: dict[str, float | str]) -> list[float | str]:

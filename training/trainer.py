@@ -150,13 +150,16 @@ class Trainer:
     def _refit(self, head: Head) -> None:
         self._lease.report("fitting")
         self._wait_for_lull()
-        started = time.monotonic()
+        started, has_fallback = time.monotonic(), bool(self._lineage.positions.any())
         self._begin_anew()
         self._lineage.fit(self._store.streams.heads(), with_preview=not head.checkpoint)
-        self._lineage.publish(whole=True, with_checkpoint=True, compared=bool(head.checkpoint))
+        self._lineage.publish(whole=True, with_checkpoint=True, compared=has_fallback)
         self._outbox.wait()
         self._store.models.update_head(
-            self._lease.term, refits_done=head.refits_ordered, erasures_purged=head.erasures
+            self._lease.term,
+            refits_done=head.refits_ordered,
+            erasures_purged=head.erasures,
+            last_refusal="",
         )
         metrics.FITS.inc()
         events, seconds = self._lineage.learner.memory.size, time.monotonic() - started
@@ -171,9 +174,12 @@ class Trainer:
             self._store.models.update_head(self._lease.term, checkpoint=version)
             log.info("Resumed from checkpoint %d on %s.", version, self._backend)
         elif head.held_at:
-            raise UnreadableFileError(
-                f"model {head.held_at} cannot be loaded; choose another, or resume"
+            self._refuse(
+                f"model {head.held_at} is damaged or has other dimensions, so it is not held"
             )
+            self._store.models.note(held_at=self._held_at if self._held_at != head.held_at else 0)
+            self._has_resumed = False
+            return
         self._has_resumed, self._held_at = True, head.held_at
 
     def _release(self, head: Head, heads: Ints) -> None:
@@ -208,7 +214,7 @@ class Trainer:
     def _recover_from(self, error: UnsoundModelError) -> None:
         """Go back to a checkpoint, and pass over the events since, which might do it again."""
         metrics.REFUSED_MODELS.inc()
-        log.error("Not published: %s.", error)
+        self._refuse(f"{error}, so the old one goes on")
         head, positions = self._store.models.head(), self._lineage.positions
         if not self._restore(head.checkpoint, or_older=True, positions=positions):
             raise error
@@ -216,6 +222,11 @@ class Trainer:
         self._lineage.publish(whole=True, with_checkpoint=True, compared=False)
         self._outbox.wait()
         self._store.models.update_head(self._lease.term, refits_done=head.refits_ordered)
+
+    def _refuse(self, why: str) -> None:
+        log.error("Not published: %s.", why)
+        now = time.strftime("%F %T UTC", time.gmtime())
+        self._store.models.update_head(self._lease.term, last_refusal=f"{now}: {why}")
 
     def _restore(self, version: int, or_older: bool, positions: Ints | None = None) -> int:
         """Returns the version of the checkpoint that could be read, or 0."""

@@ -489,7 +489,7 @@ class EventType(_message.Message):
     def __init__(self, count: _Optional[int] = ..., weight: _Optional[float] = ..., treatment: _Optional[str] = ...) -> None: ...
 
 class GetStatusResponse(_message.Message):
-    __slots__ = ("events", "users", "items", "pending_events", "training_state", "model_version", "index_version", "pending_items", "event_types", "durability", "training_error", "mark", "live_ndcg", "trending_ndcg", "live_scored", "training_device", "gpu_problems")
+    __slots__ = ("events", "users", "items", "pending_events", "training_state", "model_version", "index_version", "pending_items", "event_types", "durability", "training_error", "mark", "live_ndcg", "trending_ndcg", "live_scored", "training_device", "gpu_problems", "last_refusal")
     class EventTypesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -521,6 +521,7 @@ class GetStatusResponse(_message.Message):
     LIVE_SCORED_FIELD_NUMBER: _ClassVar[int]
     TRAINING_DEVICE_FIELD_NUMBER: _ClassVar[int]
     GPU_PROBLEMS_FIELD_NUMBER: _ClassVar[int]
+    LAST_REFUSAL_FIELD_NUMBER: _ClassVar[int]
     events: int
     users: int
     items: int
@@ -538,7 +539,8 @@ class GetStatusResponse(_message.Message):
     live_scored: int
     training_device: str
     gpu_problems: _containers.ScalarMap[str, str]
-    def __init__(self, events: _Optional[int] = ..., users: _Optional[int] = ..., items: _Optional[int] = ..., pending_events: _Optional[int] = ..., training_state: _Optional[str] = ..., model_version: _Optional[int] = ..., index_version: _Optional[int] = ..., pending_items: _Optional[int] = ..., event_types: _Optional[_Mapping[str, EventType]] = ..., durability: _Optional[str] = ..., training_error: _Optional[str] = ..., mark: _Optional[str] = ..., live_ndcg: _Optional[float] = ..., trending_ndcg: _Optional[float] = ..., live_scored: _Optional[int] = ..., training_device: _Optional[str] = ..., gpu_problems: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    last_refusal: str
+    def __init__(self, events: _Optional[int] = ..., users: _Optional[int] = ..., items: _Optional[int] = ..., pending_events: _Optional[int] = ..., training_state: _Optional[str] = ..., model_version: _Optional[int] = ..., index_version: _Optional[int] = ..., pending_items: _Optional[int] = ..., event_types: _Optional[_Mapping[str, EventType]] = ..., durability: _Optional[str] = ..., training_error: _Optional[str] = ..., mark: _Optional[str] = ..., live_ndcg: _Optional[float] = ..., trending_ndcg: _Optional[float] = ..., live_scored: _Optional[int] = ..., training_device: _Optional[str] = ..., gpu_problems: _Optional[_Mapping[str, str]] = ..., last_refusal: _Optional[str] = ...) -> None: ...
 
 class Model(_message.Message):
     __slots__ = ("version", "time", "events")
@@ -561,8 +563,8 @@ class ListModelsResponse(_message.Message):
     HELD_FIELD_NUMBER: _ClassVar[int]
     models: _containers.RepeatedCompositeFieldContainer[Model]
     current: int
-    held: bool
-    def __init__(self, models: _Optional[_Iterable[_Union[Model, _Mapping]]] = ..., current: _Optional[int] = ..., held: _Optional[bool] = ...) -> None: ...
+    held: int
+    def __init__(self, models: _Optional[_Iterable[_Union[Model, _Mapping]]] = ..., current: _Optional[int] = ..., held: _Optional[int] = ...) -> None: ...
 
 class RollBackModelRequest(_message.Message):
     __slots__ = ("version",)

@@ -45,7 +45,7 @@ function summarise(status) {
       `${name}: ${whole(count)} (${treatment}${weight > 0 ? `, weight ${weight}` : ""})`)
     .join(" · ");
   const gpu = Object.entries(status.gpu_problems).map(([path, problem]) => `GPU, ${path}: ${problem}`);
-  byId("trouble").textContent = [status.training_error, ...gpu].filter(Boolean).join(" · ");
+  byId("trouble").textContent = [status.training_error, status.last_refusal, ...gpu].filter(Boolean).join(" · ");
 }
 
 async function refresh() {

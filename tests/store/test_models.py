@@ -65,5 +65,21 @@ def test_a_few_checkpoints_are_kept_and_reach_back_hours(store, tmp_path, monkey
         store.models.publish_checkpoint(term, version, {"positions": np.array([version])})
         kept = [entry.version for entry in store.models.checkpoints()]
         assert sorted(int(path.stem[-3:]) for path in tmp_path.rglob("checkpoint-*")) == kept
-        assert len(kept) <= 5 and kept[-2:] == [version - 1, version][version == 1 :]
+        assert len(kept) <= 6 and kept[-2:] == [version - 1, version][version == 1 :]
         assert version < 30 or version - kept[0] > 3600 / period
+        assert version < 200 or version - kept[0] >= 86_400 / period
+
+
+def test_the_last_good_checkpoint_outlasts_a_flood_and_a_rollback_drops_the_bad(store, monkeypatch):
+    def publish(version, now):
+        monkeypatch.setattr(time, "time", lambda: now)
+        store.models.publish_checkpoint(term, version, {"positions": np.array([version])})
+        return [entry.version for entry in store.models.checkpoints()]
+
+    term = store.models.acquire("trainer")
+    publish(1, 0)
+    for version in range(2, 7):
+        kept = publish(version, 10**6 + version)
+    assert kept == [1, 2, 5, 6]
+    store.models.update_head(term, checkpoint=5)
+    assert publish(7, 10**6 + 7) == [1, 2, 5, 7]

@@ -201,8 +201,20 @@ def test_a_bad_model_is_never_published_and_the_trainer_recovers(store, monkeypa
         model = store.models.caught_up(None)
         assert share_on(0, np.argsort(-model.table @ model.query(history(0, 1)))[:10]) == 1
     assert REGISTRY.get_sample_value("tiderank_trainer_refused_models_total") == refused + 1
+    assert "the old one goes on" in store.models.head().last_refusal
     rig.send(10)
     assert (rig.counted(), rig.fits) == (1260, 1)
+
+
+def test_a_rollback_to_a_model_of_other_dimensions_is_refused_and_training_goes_on(rig):
+    old = rig.store.models.head().checkpoint
+    rig.restart(dimensions=4)
+    rig.catch_up()
+    rig.store.models.note(held_at=old)
+    rig.send(10)
+    assert rig.counted() == 330
+    head = rig.store.models.head()
+    assert (head.held_at, f"model {old} is damaged or has other" in head.last_refusal) == (0, True)
 
 
 def test_a_gpu_that_runs_out_of_memory_hands_over_to_the_cpu(rig, monkeypatch):

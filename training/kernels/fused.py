@@ -39,16 +39,9 @@ class FusedKernels(Kernels):
     _attribute_gradients, _touched = torch.zeros(0), torch.zeros(0)  # Zeros between steps.
 
     def read(self, batch: Batch, dropout: float = 0, history_dropout: float = 0) -> Reading:
-        items, attributes, window = (
-            self._network.items,
-            self._network.attributes,
-            self._network.tower.window,
-        )
-        (examples,), (rivals,), width = (
-            batch.users.shape,
-            batch.subset.items.shape,
-            items.rows.shape[1],
-        )
+        items, attributes = self._network.items, self._network.attributes
+        examples, rivals = len(batch.users), len(batch.subset.items)
+        window, width = self._network.tower.window, items.rows.shape[1]
         widths = width, max(triton.next_power_of_2(width), 16)
         by_item = _lists(self._attributes.by_item)
         seeds = torch.randint(2**62, (2, 2), generator=self._generator, device=items.rows.device)
@@ -97,16 +90,11 @@ class FusedKernels(Kernels):
         self, batch: Batch, seed: Tensor, dropout: float
     ) -> tuple[_Selection, Tensor, Contest]:
         memory, subset, window = self._memory, batch.subset, self._network.tower.window
-        examples, rivals, catalogue = (
-            len(batch.users),
-            len(subset.items),
-            len(self._network.items.rows),
-        )
-        ints = memory.items
+        examples, rivals, ints = len(batch.users), len(subset.items), memory.items
+        catalogue = len(self._network.items.rows)
+        no_slots = ints.new_full((catalogue,), -1)
         selection = _Selection(
-            slots=ints.new_full((catalogue,), -1).index_copy_(
-                0, subset.items, subset.columns.int()
-            ),
+            slots=no_slots.index_copy_(0, subset.items, subset.columns.int()),
             items=ints.new_empty(rivals + min(examples * window, catalogue)),
             size=ints.new_full((1,), rivals),
         )

@@ -21,14 +21,14 @@ from ..losses import Contest, Scores
 from .pairs import excuse_row, finish_row
 from .tiles import PART, sum_columns, sum_rows
 
-# Tile, programs, warps and stages of the two dense passes, by the vectors' width.
-ROW_PASS = dict.fromkeys((64, 128, 192, 256), (64, 528, 4, 2))
-COLUMN_PASS = dict.fromkeys((64, 128, 192, 256), (64, 528, 4, 2))
+_TILE = 64  # Rivals at a time.
+_PROGRAMS = 528  # Four for each multiprocessor of an H100.
+_STAGES = 2  # With more, the default width would not fit the shared memory of smaller cards.
 
 
-def _span(length: int, programs: int, others: int) -> int:
-    """How much of the length each program takes, so that about that many share the work."""
-    return triton.cdiv(length, max(programs // others, 1))
+def _span(length: int, others: int) -> int:
+    """How much of the length each program takes, so that enough of them share the work."""
+    return triton.cdiv(length, max(_PROGRAMS // others, 1))
 
 
 class _FusedRanks(torch.autograd.Function):
@@ -43,32 +43,25 @@ class _FusedRanks(torch.autograd.Function):
         estimator: str,
     ) -> Tensor:
         (examples, width), rivals = queries.shape, len(vectors)
-        scores = tuple(
-            t.to(trend.dtype).contiguous() for t in (queries, trend_weights, vectors, trend)
-        )
+        factors = queries, trend_weights, vectors, trend
+        scores = tuple(factor.to(trend.dtype).contiguous() for factor in factors)
         targets, ranks, slopes = (queries.new_empty(examples) for _ in range(3))
-        sums = (
-            ranks,
-            slopes,
-            queries.new_empty(examples, width),
-            queries.new_empty(examples, TREND_TERMS),
-        )
+        sums = ranks, slopes, *(queries.new_empty(examples, n) for n in (width, TREND_TERMS))
         excuse_row[examples,](
             scores, contest, targets, sums, rivals, width, triton.next_power_of_2(width), estimator,
             num_warps=1,
         )  # fmt: skip
-        tile, programs, warps, stages = ROW_PASS[width]
-        span = tile * _span(triton.cdiv(rivals, tile), programs, len(trend))
+        span = _TILE * _span(triton.cdiv(rivals, _TILE), len(trend))
         sum_rows[len(trend), triton.cdiv(rivals, span)](
-            scores, contest[1], targets, sums, examples, rivals, span, width, estimator, tile,
-            num_warps=warps, num_stages=stages,
+            scores, contest[1], targets, sums, examples, rivals, span, width, estimator, _TILE,
+            num_stages=_STAGES,
         )  # fmt: skip
-        ctx.pass_ = scores, contest, targets, sums, estimator
+        ctx.forward_pass = scores, contest, targets, sums, estimator
         return ranks.clamp(min=0)  # Taking terms out again may leave a rounding error.
 
     @staticmethod
     def backward(ctx: Any, *grad_outputs: Tensor) -> tuple[Tensor | None, ...]:
-        scores, contest, targets, sums, estimator = ctx.pass_
+        scores, contest, targets, sums, estimator = ctx.forward_pass
         (examples, width), (groups, rivals, _) = scores[0].shape, scores[3].shape
         upstream = grad_outputs[0].contiguous()
         gradients = *map(torch.empty_like, sums[2:]), upstream.new_zeros(rivals, width)
@@ -76,11 +69,10 @@ class _FusedRanks(torch.autograd.Function):
             scores, contest, targets, sums, upstream, gradients, rivals,
             width, triton.next_power_of_2(width), estimator, num_warps=1,
         )  # fmt: skip
-        tile, programs, warps, stages = COLUMN_PASS[width]
-        span = _span(groups, programs, triton.cdiv(rivals, tile))
-        sum_columns[triton.cdiv(rivals, tile), triton.cdiv(groups, span)](
+        span = _span(groups, triton.cdiv(rivals, _TILE))
+        sum_columns[triton.cdiv(rivals, _TILE), triton.cdiv(groups, span)](
             scores, contest[1], targets, upstream, gradients[2], examples, rivals, span,
-            width, estimator, tile, num_warps=warps, num_stages=stages,
+            width, estimator, _TILE, num_stages=_STAGES,
         )  # fmt: skip
         return *gradients, None, None, None
 
