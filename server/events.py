@@ -8,7 +8,7 @@ import numpy as np
 from ..protos.v1 import recommender_pb2 as pb
 from ..ranking.treatments import DEFAULT_TYPE
 from ..store.event_types import MAX_TYPES
-from ..store.histories import NewEvent, Place, event_id
+from ..store.histories import NewEvent, event_id
 from ..store.store import Store
 from . import metrics, tokens, validation
 from .replica import Replica
@@ -41,10 +41,10 @@ class EventCalls:
         return pb.RecordEventsResponse(accepted=accepted, duplicates=duplicates, rejected=rejected)
 
     def list_events(self, request: pb.ListEventsRequest) -> pb.ListEventsResponse:
-        place = Place(*tokens.read("events", request.page_token).tolist())
+        place = tokens.read_place(request.page_token)
         histories, following = self._store.histories.page(place)
         self._replica.catch_up()
-        reply = pb.ListEventsResponse(next_page_token=tokens.write("events", following or ()))
+        reply = pb.ListEventsResponse(next_page_token=tokens.write_place(following))
         for user_id, records in histories:
             reply.events.extend(self._events(user_id, records))
         return reply
@@ -79,14 +79,14 @@ class EventCalls:
         return pb.DeleteUserResponse()
 
     def list_aliases(self, request: pb.ListAliasesRequest) -> pb.ListAliasesResponse:
-        place = Place(*tokens.read("events", request.page_token).tolist())
+        place = tokens.read_place(request.page_token)
         aliases, following = self._store.histories.walk("aliases", place)
         return pb.ListAliasesResponse(
             aliases=[
                 {"visitor_id": visitor.decode(), "user_id": user}
                 for visitor, user in aliases.items()
             ],
-            next_page_token=tokens.write("events", following or ()),
+            next_page_token=tokens.write_place(following),
         )
 
     def _type_of(self, event: pb.Event, now: float) -> int:

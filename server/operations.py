@@ -2,7 +2,6 @@
 
 from ..protos.v1 import recommender_pb2 as pb
 from ..store.files import UnreadableFileError
-from ..store.histories import Place
 from ..store.store import Store
 from . import tokens, validation
 from .validation import InvalidError, NotFoundError
@@ -52,8 +51,6 @@ class OperatorCalls:
         )
         if start >= end:
             raise InvalidError("end must be after start")
-        place = Place(*tokens.read("events", request.page_token).tolist())
+        place = tokens.read_place(request.page_token)
         count, following = self._store.users.delete_between(place, start, end, request.dry_run)
-        return pb.DeleteEventsResponse(
-            deleted=count, next_page_token=tokens.write("events", following or ())
-        )
+        return pb.DeleteEventsResponse(deleted=count, next_page_token=tokens.write_place(following))

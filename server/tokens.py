@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from ..ranking.arrays import Ints
+from ..store.histories import Place
 from .validation import InvalidError
 
 Kind = Literal["list", "history", "events", "items"]
@@ -42,6 +43,14 @@ def read(kind: Kind, token: str) -> Ints:
     except ValueError:
         pass
     raise InvalidError("page_token is not one that this call returned")
+
+
+def write_place(place: Place | None) -> str:
+    return write("events", place or ())
+
+
+def read_place(token: str) -> Place:
+    return Place(*read("events", token).tolist())
 
 
 def _checksum(kind: Kind, body: bytes) -> bytes:
