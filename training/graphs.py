@@ -1,4 +1,4 @@
-"""A step as a CUDA graph: one launch in place of some two hundred."""
+"""A step as a CUDA graph: one launch in place of one for each kernel."""
 
 from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple
