@@ -21,9 +21,9 @@ from ..losses import Contest, Scores
 from .pairs import excuse_row, finish_row
 from .tiles import PART, sum_columns, sum_rows
 
-_TILE = 64  # Rivals at a time.
-_PROGRAMS = 528  # Four for each multiprocessor of an H100.
-_STAGES = 2  # With more, the default width would not fit the shared memory of smaller cards.
+_PROGRAMS = 264  # Two for each multiprocessor of an H100 or H200.
+# Rivals at a time, and pipeline stages. With more, wide vectors would not fit a smaller card.
+_NARROW, _WIDE = (128, 3), (64, 2)
 
 
 def _span(length: int, others: int) -> int:
@@ -51,10 +51,11 @@ class _FusedRanks(torch.autograd.Function):
             scores, contest, targets, sums, rivals, width, triton.next_power_of_2(width), estimator,
             num_warps=1,
         )  # fmt: skip
-        span = _TILE * _span(triton.cdiv(rivals, _TILE), len(trend))
+        tile, stages = _NARROW if width == PART.value else _WIDE
+        span = tile * _span(triton.cdiv(rivals, tile), len(trend))
         sum_rows[len(trend), triton.cdiv(rivals, span)](
-            scores, contest[1], targets, sums, examples, rivals, span, width, estimator, _TILE,
-            num_stages=_STAGES,
+            scores, contest[1], targets, sums, examples, rivals, span, width, estimator, tile,
+            num_stages=stages,
         )  # fmt: skip
         ctx.forward_pass = scores, contest, targets, sums, estimator
         return ranks.clamp(min=0)  # Taking terms out again may leave a rounding error.
@@ -69,10 +70,11 @@ class _FusedRanks(torch.autograd.Function):
             scores, contest, targets, sums, upstream, gradients, rivals,
             width, triton.next_power_of_2(width), estimator, num_warps=1,
         )  # fmt: skip
-        span = _span(groups, triton.cdiv(rivals, _TILE))
-        sum_columns[triton.cdiv(rivals, _TILE), triton.cdiv(groups, span)](
+        tile, stages = _NARROW if width == PART.value else _WIDE
+        span = _span(groups, triton.cdiv(rivals, tile))
+        sum_columns[triton.cdiv(rivals, tile), triton.cdiv(groups, span)](
             scores, contest[1], targets, upstream, gradients[2], examples, rivals, span,
-            width, estimator, _TILE, num_stages=_STAGES,
+            width, estimator, tile, num_stages=stages,
         )  # fmt: skip
         return *gradients, None, None, None
 
