@@ -1,6 +1,6 @@
 """Where a trainer runs, and with which kernels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
@@ -11,6 +11,8 @@ from .settings import DEFAULT_SIZES, Sizes, TrainingSettings
 class Backend:
     device: torch.device
     fused: bool = False
+    compiled: bool = False
+    products: torch.dtype = torch.float32  # Of the tower and the loss, with compiled kernels.
 
     def __str__(self) -> str:
         if self.device.type == "cpu":
@@ -24,7 +26,10 @@ class Backend:
         return Sizes(settings.batch_size or default.batch, subset)
 
 
-CPU = Backend(torch.device("cpu"))
+REFERENCE = Backend(torch.device("cpu"))
+# Without instructions for it, bf16 is slower than fp32.
+_HAS_BF16 = torch.cpu._is_avx512_bf16_supported()  # pyright: ignore[reportPrivateUsage]
+CPU = replace(REFERENCE, compiled=True, products=torch.bfloat16 if _HAS_BF16 else torch.float32)
 
 
 def gpus() -> list[str]:

@@ -11,7 +11,7 @@ from ..ranking.arrays import Tensors
 from ..ranking.catalogue import Item
 from ..ranking.events import Events
 from . import schedule
-from .backend import CPU, Backend
+from .backend import CPU, REFERENCE, Backend
 from .batches import GROUP
 from .learner import Learner
 from .settings import Tower, TrainingSettings
@@ -62,7 +62,7 @@ def disagreement(backend: Backend, settings: TrainingSettings, tower: Tower = "h
     if settings.objective in ("bpr", "warp"):  # Each device would draw other rivals.
         certain["objective"] = "batch-bpr"
     reference, checked = (
-        _learner(settings.model_copy(update=certain), b, tower) for b in (CPU, backend)
+        _learner(settings.model_copy(update=certain), b, tower) for b in (REFERENCE, backend)
     )
     rng = np.random.default_rng(0)
     # Large accumulators make the steps proportional to the gradients, so that no error is hidden.

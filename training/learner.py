@@ -16,6 +16,7 @@ from .attributes import Attributes
 from .backend import Backend
 from .batches import GROUP, Batch, Batcher, Examples
 from .graphs import CapturedStep, addresses
+from .kernels.compiled import CompiledKernels
 from .kernels.interface import Kernels, Reading
 from .kernels.plain import PlainKernels
 from .losses import Scores, counted_ranks
@@ -56,7 +57,7 @@ class Learner:
         self.device = backend.device
         self.memory = Memory(self.device)
         self._generator = torch.Generator(self.device).manual_seed(settings.seed)
-        self.network = Network(settings.dimensions, tower, self._generator)
+        self.network = Network(settings.dimensions, tower, self._generator, backend.products)
         self._settings = settings
         self._sizes = backend.sizes(settings)
         self._on_step = on_step
@@ -67,8 +68,9 @@ class Learner:
         self._described = torch.zeros(0, dtype=torch.bool, device=self.device)
 
         parts = self.memory, self._attributes, self.network, settings, self._generator
-        self._plain = PlainKernels(*parts)
-        self._kernels: Kernels = self._plain
+        # The fused kernels only train. These also judge, and make the vectors that are served.
+        self._unfused = (CompiledKernels if backend.compiled else PlainKernels)(*parts)
+        self._kernels: Kernels = self._unfused
         self._run_step: Callable[[Tensor], Tensor] = self._train
         if backend.fused:
             from .kernels.fused import FusedKernels  # Triton comes only with CUDA.
@@ -173,7 +175,7 @@ class Learner:
         settings, kernels = self._settings, self._kernels
         batch = self._batcher.batch(plan.to(self.device), self._generator)
         reading = kernels.read(batch, settings.dropout, settings.history_dropout)
-        loss = kernels.losses(self._scores(batch, reading), reading.contest) @ batch.weights
+        loss = kernels.loss(self._scores(batch, reading), reading.contest, batch.weights)
         loss.backward()
         kept = kept_after((batch.weights > 0).sum())
         reading.update(settings.learning_rate, kept)
@@ -221,10 +223,10 @@ class Learner:
         for examples in schedule.stretches(starts, self.memory.size, self._sizes.batch):
             plan = examples._replace(horizon=cut).plan().to(self.device)
             batch = self._batcher.batch(plan, same_subsets_each_time)
-            reading = self._plain.read(batch)
+            reading = self._unfused.read(batch)
             ranks = counted_ranks(self._scores(batch, reading).matrix(), reading.contest)
             gains.append(1 / torch.log2(2 + ranks[batch.weights > 0]))
         return torch.cat(gains).mean().item()
 
     def _own_vectors(self, items: Tensor) -> Tensor:
-        return torch.cat([self._plain.vectors(block) for block in items.split(_ROWS_AT_ONCE)])
+        return torch.cat([self._unfused.vectors(block) for block in items.split(_ROWS_AT_ONCE)])

@@ -10,7 +10,10 @@ from .towers import Blend, HistoryTower, UserTower
 
 
 class Network:
-    def __init__(self, dimensions: int, tower: Tower, generator: torch.Generator) -> None:
+    def __init__(
+        self, dimensions: int, tower: Tower, generator: torch.Generator, products: torch.dtype
+    ) -> None:
+        self.products = products
         self.items = Table(dimensions, generator)
         # An attribute that no event has met yet says nothing, which noise would hide.
         self.attributes = Table(dimensions, generator, initial_length=0)
@@ -27,7 +30,9 @@ class Network:
     def queries(self, batch: Batch, pools: Tensor) -> tuple[Tensor, Tensor]:
         """Each example's weights for an item's vector, and for its trend."""
         scale, trend_weights = self.blend(batch.context, batch.unseen)
-        return self.tower(batch, pools) * scale, trend_weights
+        with torch.autocast("cpu", torch.bfloat16, enabled=self.products == torch.bfloat16):
+            taste = self.tower(batch, pools)
+        return taste * scale, trend_weights
 
     def update_towers(self, rate: float, kept: Tensor) -> None:
         self.tower.update(rate, kept)

@@ -10,7 +10,7 @@ from planted import SHELF, START, visits
 
 from tiderank.ranking.catalogue import Item
 from tiderank.training import checks
-from tiderank.training.backend import CPU, Backend
+from tiderank.training.backend import CPU, REFERENCE, Backend
 from tiderank.training.kernels.plain import PlainKernels
 from tiderank.training.learner import Learner
 from tiderank.training.publisher import Publisher
@@ -44,7 +44,7 @@ def test_the_check_finds_a_kernel_that_is_wrong(broken, monkeypatch):
             return reading._replace(**{broken: getattr(reading, broken).roll(1, 0)})
 
     def learner(settings, backend, tower):
-        made = Learner(settings, CPU, tower=tower)
+        made = Learner(settings, REFERENCE, tower=tower)
         if backend.fused:
             made._kernels = Wrong(
                 made.memory, made._attributes, made.network, settings, made._generator
@@ -52,7 +52,7 @@ def test_the_check_finds_a_kernel_that_is_wrong(broken, monkeypatch):
         return made
 
     monkeypatch.setattr(checks, "Learner", learner)
-    assert checks.disagreement(CPU, SETTINGS) == 0
+    assert checks.disagreement(REFERENCE, SETTINGS) == 0
     assert not checks.disagreement(Backend(CPU.device, fused=True), SETTINGS) <= checks.TOLERANCE
 
 

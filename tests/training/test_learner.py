@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -11,7 +13,7 @@ from tiderank.ranking.recommend import recommend
 from tiderank.ranking.tower import never_against_events
 from tiderank.training import publisher as publishing
 from tiderank.training.attributes import title_words
-from tiderank.training.backend import CPU, Backend
+from tiderank.training.backend import REFERENCE
 from tiderank.training.batches import Examples
 from tiderank.training.learner import IncompatibleCheckpointError, Learner
 from tiderank.training.publisher import Publisher
@@ -23,7 +25,7 @@ NO_POSITIONS = np.zeros(16, np.int64)
 
 def new_learner(backend=FASTEST, on_step=lambda _: None, **settings):
     settings = TrainingSettings(**{"dimensions": 32, "max_passes": 8} | settings)
-    return Learner(settings, Backend(backend.device, backend.fused and settings.can_fuse), on_step)
+    return Learner(settings, replace(backend, fused=backend.fused and settings.can_fuse), on_step)
 
 
 def shelves(first, last):
@@ -75,7 +77,7 @@ def test_each_taste_gets_its_own_list(settings, dated):
 @pytest.mark.parametrize("length", [0, 1, 2, 7, 260])
 @pytest.mark.parametrize("dated", [True, False])
 def test_numpy_serves_the_scores_that_pytorch_trains(length, dated):
-    learner = fitted(visits(TASTES, 200), shelves(0, 3), backend=CPU)
+    learner = fitted(visits(TASTES, 200), shelves(0, 3), backend=REFERENCE)
     rng = np.random.default_rng(length)
     times = START + 1e4 + np.cumsum(rng.exponential(500, length)) if dated else [UNDATED] * length
     past = History(rng.integers(0, 4 * SHELF, length), np.array(times, float))
@@ -85,7 +87,7 @@ def test_numpy_serves_the_scores_that_pytorch_trains(length, dated):
 
     plan = Examples(*map(np.array, ([moment], [1], [moment], [True])), moment).plan()
     batch = learner._batcher.batch(plan, torch.Generator())
-    scores = learner._scores(batch, learner._plain.read(batch))
+    scores = learner._scores(batch, learner._unfused.read(batch))
     as_served = np.apply_along_axis(never_against_events, 1, scores.trend_weights.detach().numpy())
     expected = scores._replace(trend_weights=torch.tensor(as_served)).matrix()[0].detach()
     rivals = batch.subset.items[batch.subset.stands_for > 0].numpy()

@@ -74,9 +74,9 @@ class FusedKernels(Kernels):
 
         return Reading(pools.requires_grad_(), rival_vectors, self._trend(batch), contest, update)
 
-    def losses(self, scores: Scores, contest: Contest) -> Tensor:
+    def loss(self, scores: Scores, contest: Contest, weights: Tensor) -> Tensor:
         ranks = fused_ranks(scores, contest, self._settings.estimator)
-        return rank_loss(ranks, contest, self._settings)
+        return rank_loss(ranks, contest, self._settings) @ weights
 
     def _make_room(self) -> None:
         """Does nothing in a capture, which always follows a step with the same tables."""

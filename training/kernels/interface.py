@@ -12,6 +12,7 @@ from ..batches import Batch
 from ..losses import Contest, Scores
 from ..memory import Memory
 from ..network import Network
+from ..objectives import objective
 from ..settings import TrainingSettings
 
 
@@ -44,6 +45,6 @@ class Kernels(ABC):
     @abstractmethod
     def read(self, batch: Batch, dropout: float = 0, history_dropout: float = 0) -> Reading: ...
 
-    @abstractmethod
-    def losses(self, scores: Scores, contest: Contest) -> Tensor:
-        """One for each example."""
+    def loss(self, scores: Scores, contest: Contest, weights: Tensor) -> Tensor:
+        """The examples' weighted losses, summed."""
+        return objective(self._settings, self._generator)(scores.matrix(), contest) @ weights

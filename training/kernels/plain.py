@@ -1,4 +1,4 @@
-"""The kernels in plain PyTorch. They run on any device, and are the reference for the fused."""
+"""The kernels in plain PyTorch. They run on any device, and are the reference for the rest."""
 
 from typing import NamedTuple
 
@@ -7,8 +7,7 @@ from torch import Tensor
 
 from ...ranking.tower import POOLING, SPANS
 from ..batches import OWN_ITEMS, Batch
-from ..losses import Contest, Scores
-from ..objectives import objective
+from ..losses import Contest
 from ..optimiser import take_gradient
 from ..tensors import first_places, pick, places_in, with_room
 from ..towers import SOFTNESS, unit
@@ -60,9 +59,6 @@ class PlainKernels(Kernels):
             ),
             update=update,
         )
-
-    def losses(self, scores: Scores, contest: Contest) -> Tensor:
-        return objective(self._settings, self._generator)(scores.matrix(), contest)
 
     @torch.no_grad()
     def vectors(self, items: Tensor) -> Tensor:

@@ -1,0 +1,95 @@
+"""Loops over single rows, compiled by Numba, for work on which NumPy would spend its time in calls.
+
+A loop allocates nothing and checks no index: its caller does both. Numba's cache on disk notices a
+change only in a function's own file, so a loop takes another module's constants as arguments, and
+calls nothing from elsewhere but the helpers here.
+"""
+
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from .arrays import Doubles, Floats
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# To a compiled loop, any other array has one axis. All are contiguous.
+Matrix = Annotated[Floats, 2]
+Cube = Annotated[Floats, 3]
+DoubleMatrix = Annotated[Doubles, 2]
+Int32s = NDArray[np.int32]
+
+_SCALARS = {
+    int: types.int64,
+    float: types.float64,
+    bool: types.boolean,
+    bytes: numba.typeof(b""),
+}
+# Sums may be reordered, so that they are vectorised. Infinities and NaNs keep their meaning.
+_OPTIONS: dict[str, Any] = {
+    "fastmath": {"reassoc", "contract", "nsz"},
+    "error_model": "numpy",
+    "_nrt": False,  # Or every view of a row would count its references, atomically.
+}
+_CACHE_LINE_BYTES = 64
+
+
+def compiled(function: Function) -> Function:
+    """For the annotated types, at import, so that no call waits for the compiler."""
+    hints = get_type_hints(function, include_extras=True)
+    signature = tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
+    return numba.njit([signature], cache=True, **_OPTIONS)(function)  # pyright: ignore
+
+
+def inlined(function: Function) -> Function:
+    """A part of a compiled loop."""
+    return numba.njit(forceinline=True, **_OPTIONS)(function)  # pyright: ignore
+
+
+def _numba_type(hint: Any) -> Any:
+    if hint in _SCALARS:
+        return _SCALARS[hint]
+    array, axes = get_args(hint) if get_origin(hint) is Annotated else (hint, 1)
+    entry = get_args(array)[-1]
+    return types.Array(numba.from_dtype((get_args(entry) or (entry,))[0]), axes, "C")
+
+
+@intrinsic
+def _prefetch(_: Any, address: Any) -> Any:
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> None:
+        word, pointer = ir.IntType(32), cgutils.voidptr_t
+        kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        for_reading, into_second_level, as_data = word(0), word(2), word(1)
+        line = builder.inttoptr(arguments[0], pointer)
+        builder.call(function, [line, for_reading, into_second_level, as_data])
+
+    return types.void(address), emit
+
+
+@inlined
+def prefetch(table: np.ndarray, row: int) -> None:
+    """Start fetching a row from memory. A large table's rows cost more to reach than to use."""
+    start = np.int64(table.ctypes.data) + row * table.strides[0]
+    for address in range(start, start + table.strides[0], _CACHE_LINE_BYTES):
+        _prefetch(address)  # pyright: ignore[reportCallIssue]
+
+
+@inlined
+def add_row(total: Floats, row: Floats, weight: np.float32) -> None:
+    for entry in range(len(total)):
+        total[entry] += weight * row[entry]
+
+
+@inlined
+def dot(left: np.ndarray, right: Floats) -> np.float32:
+    total = np.float32(0)
+    for entry in range(len(left)):
+        total += left[entry] * right[entry]
+    return total
