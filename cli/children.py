@@ -13,6 +13,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..ranking.treatments import Treatments
@@ -30,7 +31,7 @@ from ..store.models import LeaseHeldError
 from ..store.store import Store
 from . import private_redis
 from .output import UserError, start_logging
-from .settings import KEY_SETTINGS, Settings
+from .settings import KEY_SETTINGS, SHARED_FOLDER, Settings
 
 if TYPE_CHECKING:
     from ..server.worker import Doors
@@ -95,7 +96,7 @@ class Role:
         os.nice(_BACKGROUND_NICENESS)
         from ..index.builder import Builder
         from ..index.checks import gpu_for_building
-        from ..index.search import fill_on_cpu
+        from ..index.coding import nearest_on_cpu
 
         store, (gpu, problem) = self.store, gpu_for_building(self.settings.device)
         store.models.note(index_gpu_problem=problem)
@@ -103,7 +104,7 @@ class Role:
             self.settings.index_seconds,
             lambda count: [store.types.past(own).history for own in store.histories.sample(count)],
             store.models.publish_index,
-            gpu.fill if gpu else fill_on_cpu,
+            gpu.nearest if gpu else nearest_on_cpu,
         )
         model, complaints = None, 0
         while not self.stop.wait(_BUILDER_POLL_SECONDS):
@@ -129,17 +130,23 @@ class Role:
         settings = self.settings
         keys = Keys(dict(zip(Scope, map(settings.keys_in, KEY_SETTINGS), strict=True)))
         tls = settings.tls_cert and settings.tls_key and Tls(settings.tls_cert, settings.tls_key)
-        return Doors(
-            settings.host, settings.address(settings.grpc_port), settings.http_port, keys, tls
-        )
+        address, are_shared = settings.address(settings.grpc_port), settings.workers > 1
+        return Doors(settings.host, address, settings.http_port, keys, tls, are_shared)
 
 
-def open_store(settings: Settings, timeout_seconds: float, stop: threading.Event) -> Store:
+def open_store(
+    settings: Settings,
+    timeout_seconds: float,
+    stop: threading.Event,
+    shared_folder: Path | None = None,
+) -> Store:
     give_up = time.monotonic() + _REDIS_WAIT_SECONDS
     while not stop.is_set():
         try:
             connection = _connect(settings, timeout_seconds)
-            return Store(connection, settings.models_url, Treatments(settings.event_weights))
+            return Store(
+                connection, settings.models_url, Treatments(settings.event_weights), shared_folder
+            )
         except StoreLoadingError:
             give_up = time.monotonic() + _REDIS_WAIT_SECONDS
         except (IncompatibleStoreError, ValueError, ImportError) as error:
@@ -176,16 +183,17 @@ def main(role: str, report_to: int, log_level: int) -> None:
     threading.Thread(target=exit_with_parent, daemon=True).start()
     stop = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=stop.set).start())
-    os.set_blocking(report_to, False)  # Only the first report is read.
+    os.set_blocking(report_to, False)  # Only the reports of the first start are read.
 
     def report(problem: str = "") -> None:
         with contextlib.suppress(OSError):
             os.write(report_to, f"{problem}\n".encode())
 
     try:
-        store = open_store(
-            settings, _WORKER_TIMEOUT_SECONDS if role == "worker" else _TIMEOUT_SECONDS, stop
-        )
+        timeout_seconds = _WORKER_TIMEOUT_SECONDS if role == "worker" else _TIMEOUT_SECONDS
+        is_one_of_many = role == "worker" and settings.workers > 1
+        shared_folder = settings.data_dir / SHARED_FOLDER if is_one_of_many else None
+        store = open_store(settings, timeout_seconds, stop, shared_folder)
         getattr(Role(settings, store, report, stop, redacted), role)()
     except (UserError, StoreError, StoreReplacedError, LeaseHeldError) as error:
         log.error("%s", reason(error))

@@ -12,6 +12,7 @@ from pydantic import Field, ValidationError
 from ..training.settings import TrainingSettings
 from .output import UserError
 
+SHARED_FOLDER = "shared"  # In the data folder: the snapshot that several workers map.
 KEY_SETTINGS = ("read_key", "write_key", "api_key")  # From the narrowest scope to the widest.
 _KEYS = r"^[ -~]*$"
 
@@ -48,6 +49,8 @@ class Settings(TrainingSettings):
     """A folder or fsspec URL for the model files. If empty, `models` in the data folder."""
     role: Literal["all", "server", "trainer"] = "all"
     """Which half to run: `server` answers calls; `trainer` trains and builds the index."""
+    workers: int = Field(1, ge=1, le=256)
+    """Processes that answer calls, each on one core. Linux deals connections out among them."""
     impression_days: float = Field(7, gt=0)
     """Impressions are deleted after about this long."""
     retention_days: float = Field(0, ge=0)

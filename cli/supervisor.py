@@ -15,7 +15,7 @@ from . import private_redis
 from .output import UserError, start_logging
 from .preflight import check_access, free_ports, lock_folder, with_key_from_file
 from .process import Child
-from .settings import Settings
+from .settings import SHARED_FOLDER, Settings
 
 _ROLES = {
     "all": ("worker", "builder", "trainer"),
@@ -77,8 +77,9 @@ class Supervisor:
         cleanup.callback(os.close, lock)
         os.umask(0o077)
         self.settings = settings = with_key_from_file(settings)
-        shutil.rmtree(settings.data_dir / _METRICS_FOLDER, ignore_errors=True)
-        (settings.data_dir / _METRICS_FOLDER).mkdir()
+        for scratch in (_METRICS_FOLDER, SHARED_FOLDER):
+            shutil.rmtree(settings.data_dir / scratch, ignore_errors=True)
+            (settings.data_dir / scratch).mkdir()
         reports, report_to = os.pipe()
 
         def launch(child: Child) -> None:
@@ -91,8 +92,14 @@ class Supervisor:
             folder.mkdir(exist_ok=True)
             launch(Child("Redis", redis_command, folder, dict(os.environ), (lock,)))
         front, *background = _ROLES[settings.role]
-        launch(self._python_child(front, lock, report_to))
-        self._await_report(reports)
+        count = settings.workers if front == "worker" else 1
+        fronts = [self._python_child(front, lock, report_to) for _ in range(count)]
+        for child in fronts:
+            launch(child)
+        cleanup.callback(
+            lambda: [child.process.terminate() for child in fronts]
+        )  # All drain at once.
+        self._await_reports(reports, count)
         for role in background:
             launch(self._python_child(role, lock, report_to))
         watcher = threading.Thread(target=self._watch, daemon=True)
@@ -114,15 +121,19 @@ class Supervisor:
             role, command, self.settings.data_dir, environment, (lock, report_to), greeting
         )
 
-    def _await_report(self, reports: int) -> None:
-        """The first child writes one line: an empty one when it is ready, or why it gave up."""
-        while not select.select([reports], [], [], _POLL_SECONDS)[0]:
-            for child in self._children:
-                if child.process.poll() is not None and not select.select([reports], [], [], 0)[0]:
-                    where = child.folder / "redis.log" if child.name == "Redis" else "the log above"
-                    raise UserError(f"The {child.name} process could not start; see {where}.")
-        if problem := os.read(reports, 4096).decode(errors="replace").strip():
-            raise UserError(problem)
+    def _await_reports(self, reports: int, count: int) -> None:
+        """Each front writes one line: an empty one when it is ready, or why it gave up."""
+        while count > 0:
+            has_ended = [child for child in self._children if child.process.poll() is not None]
+            if select.select([reports], [], [], 0 if has_ended else _POLL_SECONDS)[0]:
+                lines = os.read(reports, 4096).decode(errors="replace")
+                if problem := lines.strip():
+                    raise UserError("\n".join(dict.fromkeys(problem.splitlines())))
+                count -= len(lines)
+            elif has_ended:
+                child = has_ended[0]
+                where = child.folder / "redis.log" if child.name == "Redis" else "the log above"
+                raise UserError(f"The {child.name} process could not start; see {where}.")
 
     def _watch(self) -> None:
         while not self._stopping.wait(_POLL_SECONDS):

@@ -45,6 +45,7 @@ class Tiderank:
 
     def publish(self) -> None:
         self.model = Model(self._publisher.snapshot(_NO_STREAMS, 0)())
+        self._table = self.model.table
 
     def scores(self, cases: Sequence[Case]) -> Floats:
         model = self.model
@@ -52,4 +53,4 @@ class Tiderank:
             queries = [model.query(c.history, self.learner.user_taste(c.user)) for c in cases]
         else:
             queries = [model.query(case.history) for case in cases]
-        return np.stack(queries) @ model.table.T
+        return np.stack(queries) @ self._table.T

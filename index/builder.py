@@ -1,23 +1,23 @@
 """Which kind of index to build, and when to build it anew."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Sequence
 
-import numpy as np
 from prometheus_client import Counter, Gauge, Histogram
 
-from ..ranking.arrays import Floats, Tensors
+from ..ranking.arrays import Tensors
 from ..ranking.events import History
 from ..ranking.model import Model
-from ..ranking.recommend import recommend
-from .search import Fill, Index, fill_on_cpu
+from ..ranking.recommend import SCANNED_UP_TO
+from .coding import Nearest, coded, nearest_on_cpu
+from .search import Index
+from .tuning import Exam, tune
 
-FLAT_UP_TO = 100_000
+FLAT_UP_TO, UNCLUSTERED_UP_TO = SCANNED_UP_TO, 12_000
 MIN_RECALL = 0.97
-_TUNED_RECALL = 0.99  # Leaves room for other users, and for the model to move.
-_MAX_UNINDEXED = 2000  # Every request scores each of them exactly.
-_FEWEST_PROBES = 4
+_MAX_UNINDEXED = 2000  # Every request goes through them all.
 _WATCHED_USERS, _TUNING_USERS = 32, 128
 
 REBUILD_SECONDS = Histogram(
@@ -37,35 +37,15 @@ log = logging.getLogger(__name__)
 
 def recall(model: Model, index: Index, histories: Sequence[History]) -> float:
     """The share of the lists served through the index that is as good as the exact top 10."""
-    return _share_as_good(_top_scores(model, index, histories), _top_scores(model, None, histories))
+    return Exam.of_users(model, histories).recall(index)
 
 
-def build(model: Model, histories: Sequence[History], fill: Fill = fill_on_cpu) -> Index:
-    """A large catalogue is clustered if, for these users, a small part of it holds the best."""
-    if model.size > FLAT_UP_TO and len(histories) >= _WATCHED_USERS:
-        index, exact = Index.clustered(model, fill), _top_scores(model, None, histories)
-        index.probes = _FEWEST_PROBES
-        while index.probes <= index.clusters / 4:
-            if _share_as_good(_top_scores(model, index, histories), exact) >= _TUNED_RECALL:
-                return index
-            index.probes *= 2
-    return Index.flat(model)
-
-
-def _top_scores(model: Model, index: Index | None, histories: Sequence[History]) -> list[Floats]:
-    scores = []
-    for history in histories:
-        eligible = np.ones(model.size, np.bool_)
-        eligible[history.items[history.items < model.size]] = False
-        scores.append(recommend(model, index, history, eligible, 10).scores)
-    return scores
-
-
-def _share_as_good(served: list[Floats], exact: list[Floats]) -> float:
-    """By score, since items may tie."""
-    hits = [s >= e.min(initial=np.inf) - 1e-4 for s, e in zip(served, exact, strict=True)]
-    found = np.concatenate([np.ones(0, np.bool_), *hits])
-    return float(found.mean()) if len(found) else 1.0
+def build(model: Model, histories: Sequence[History], nearest: Nearest = nearest_on_cpu) -> Index:
+    if model.size <= FLAT_UP_TO:
+        return Index.flat(model)
+    clusters = 1 if model.size <= UNCLUSTERED_UP_TO else math.isqrt(model.size)
+    tune(index := coded(model, clusters, nearest), model, histories)
+    return index
 
 
 class Builder:
@@ -76,9 +56,9 @@ class Builder:
         period_seconds: float,
         sample_histories: Callable[[int], Sequence[History]],
         publish: Callable[[int, Tensors], None],
-        fill: Fill = fill_on_cpu,
+        nearest: Nearest = nearest_on_cpu,
     ) -> None:
-        self._fill = fill
+        self._nearest = nearest
         self._period_seconds = period_seconds
         self._sample_histories = sample_histories
         self._publish = publish
@@ -103,10 +83,10 @@ class Builder:
     def _built(self, model: Model) -> Index:
         histories = self._sample_histories(_TUNING_USERS)
         try:
-            return build(model, histories, self._fill)
+            return build(model, histories, self._nearest)
         except RuntimeError as error:  # Such as a GPU that is out of memory.
-            log.error("Building a flat index instead: %s", error)
-            return Index.flat(model)
+            log.error("Building the index on the CPU instead: %s", error)
+            return build(model, histories)
 
     def _is_due(self, model: Model) -> bool:
         index = self._index

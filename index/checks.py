@@ -41,16 +41,14 @@ def gpu_for_searching(device: str) -> Choice:
 def _check(gpu: Gpu) -> None:
     rng = np.random.default_rng(0)
     table, queries = (rng.standard_normal((n, _WIDTH), np.float32) for n in (_ROWS, _QUERIES))
-    empty = faiss.index_factory(_WIDTH, "IVF16,Flat", faiss.METRIC_INNER_PRODUCT)
-    built = Index(0, 0, 0, _ROWS, gpu.fill(empty, table))
-    built.probes = built.clusters
-    served, everything = gpu.serve(built), np.ones(_ROWS, np.bool_)
-    for query in queries:
-        _compare("built", table @ query, built.search(query, _BEST, everything))
-        _compare("searched", table @ query, gpu.best(served, query, _BEST))
+    scores = queries @ table.T
+    _compare("built", scores.max(axis=1), scores[range(_QUERIES), gpu.nearest(table, queries)])
+    served = gpu.serve(Index(0, 0, 0, _ROWS, None), table)
+    for query, own in zip(queries, scores, strict=True):
+        found = gpu.best(served, query, _BEST)
+        _compare("searched", np.sort(own)[::-1][:_BEST], own[:0] if found is None else own[found])
 
 
-def _compare(verb: str, scores: Floats, found: np.ndarray | None) -> None:
-    expected = np.sort(scores)[::-1][:_BEST]
-    if found is None or len(found) != _BEST or not np.allclose(scores[found], expected, atol=0.02):
+def _compare(verb: str, expected: Floats, found: Floats) -> None:
+    if len(found) != len(expected) or not np.allclose(found, expected, atol=0.02):
         raise RuntimeError(f"an index {verb} on the GPU gives other results than the CPU")

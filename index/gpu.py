@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..ranking.arrays import Floats, Ints, Mask
-from ..ranking.recommend import among
-from .search import Index, faiss
+from ..ranking.arrays import Floats, Ints
+from ..ranking.sets import ItemSet
+from .search import FLAT_SPARE, Index, faiss
 
 MOST_RESULTS = 2048  # FAISS's limit on a GPU.
 _OVER_FETCH = 2
@@ -33,16 +33,14 @@ class Gpu:
         self._resident: Any = None
         self._serving: GpuSearch | None = None
 
-    def fill(self, empty: Any, table: Floats) -> Any:
-        """Train and fill an index here, and return it in the form that a CPU searches."""
-        return self._thread.submit(
-            lambda: faiss.index_gpu_to_cpu(self._filled(empty, table))
-        ).result()
+    def nearest(self, centres: Floats, rows: Floats) -> Ints:
+        """Nearly all the arithmetic of training and filling an index."""
+        return self._thread.submit(lambda: self._flat(centres).search(rows, 1)[1].ravel()).result()
 
-    def serve(self, index: Index) -> "GpuSearch":
+    def serve(self, index: Index, rows: Floats) -> "GpuSearch":
         """Replace the resident index. Until that is done, calls are searched on the CPU."""
         self._serving = None
-        self._thread.submit(self._load, index.rows()).result()
+        self._thread.submit(self._load, rows[: index.size]).result()
         self._serving = GpuSearch(index, self)
         return self._serving
 
@@ -54,15 +52,14 @@ class Gpu:
         self._thread.submit(self._answer, search)
         return call.answer.result()
 
-    def _filled(self, empty: Any, table: Floats) -> Any:
-        index = faiss.index_cpu_to_gpu(self._resources, self._number, empty)
-        index.train(table)
-        index.add(table)
+    def _flat(self, table: Floats) -> Any:
+        empty = faiss.IndexFlatIP(table.shape[1])
+        (index := faiss.index_cpu_to_gpu(self._resources, self._number, empty)).add(table)
         return index
 
     def _load(self, table: Floats) -> None:
         self._resident = None  # Frees its memory first.
-        self._resident = self._filled(faiss.IndexFlatIP(table.shape[1]), table)
+        self._resident = self._flat(table)
 
     def _answer(self, search: "GpuSearch") -> None:
         """One search for all the calls that arrived during the last."""
@@ -82,7 +79,7 @@ class Gpu:
 
 
 class GpuSearch:
-    """An exact search of an index's rows. A GPU ignores selectors, so it filters afterwards."""
+    """An exact search of an index's items. A GPU ignores selectors, so it filters afterwards."""
 
     def __init__(self, index: Index, gpu: Gpu) -> None:
         self.size, self.lineage = index.size, index.lineage
@@ -90,9 +87,9 @@ class GpuSearch:
         self._index = index
         self._gpu = gpu
 
-    def search(self, query: Floats, count: int, eligible: Mask) -> Ints:
-        enough = _OVER_FETCH * count * self.size // max(np.count_nonzero(eligible[: self.size]), 1)
-        best = self._gpu.best(self, query, int(enough))
-        if best is not None and len(found := among(best, eligible)) >= count:
+    def search(self, query: Floats, k: int, eligible: ItemSet) -> Ints:
+        count = 2 * k + FLAT_SPARE
+        best = self._gpu.best(self, query, _OVER_FETCH * count * self.size // max(len(eligible), 1))
+        if best is not None and len(found := eligible.among(best)) >= count:
             return found[:count]
-        return self._index.search(query, count, eligible)
+        return self._index.search(query, k, eligible)

@@ -2,19 +2,19 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Ints, Mask, largest
+from .arrays import Ints, largest
 from .catalogue import Catalogue
-from .recommend import Ranking, Scorer, among
+from .recommend import Ranking, Scorer
+from .sets import ItemSet
 
 _NEWEST_EXPLORED = 1000
 _SPARE_FOR_CAPS = 100
 
-Best = Callable[[Mask, int], Ints]
+Best = Callable[[ItemSet, int], Ints]
 
 
 class Diversity(NamedTuple):
@@ -22,8 +22,7 @@ class Diversity(NamedTuple):
     tag_prefix: str = ""
 
 
-@dataclass(frozen=True)
-class Arrangement:
+class Arrangement(NamedTuple):
     k: int
     diversity: Diversity | None = None
     explore_share: float = 0
@@ -32,28 +31,28 @@ class Arrangement:
 def arrange(
     scorer: Scorer,
     catalogue: Catalogue,
-    eligible: Mask,
+    eligible: ItemSet,
     wanted: Arrangement,
     rng: np.random.Generator,
-    last: Mask | None = None,
+    last: ItemSet | None = None,
 ) -> Ranking:
     """Exactly min(k, eligible) items. Those marked `last` come only after all the others."""
     if last is None and not wanted.diversity and not wanted.explore_share:
         return scorer.best(eligible, wanted.k)
     picker = _Picker(catalogue, eligible, wanted.diversity)
 
-    def best(mask: Mask, count: int) -> Ints:
-        return scorer.best(mask, count).items
+    def best(among: ItemSet, count: int) -> Ints:
+        return scorer.best(among, count).items
 
-    def lucky(mask: Mask, count: int) -> Ints:
+    def lucky(among: ItemSet, count: int) -> Ints:
         """A draw in which an item's chance grows with its score."""
-        newest = np.flatnonzero(mask)[-_NEWEST_EXPLORED:]
+        newest = among.members()[-_NEWEST_EXPLORED:]
         return newest[largest(scorer.scores(newest) + rng.gumbel(size=len(newest)), count)]
 
     slots = min(int(wanted.explore_share * wanted.k + rng.random()), wanted.k)  # Right on average.
-    tiers = [eligible] if last is None else [~last, last]
+    tiers = [eligible] if last is None else [eligible - last, last]
     items = picker.capped(best, tiers[0], wanted.k - slots)
-    explored = picker.capped(lucky, _explorable(scorer, len(eligible)), slots) if slots else []
+    explored = picker.capped(lucky, _explorable(scorer, eligible), slots) if slots else []
     for tier in tiers:
         for pick in (picker.capped, picker.uncapped):
             items += pick(best, tier, wanted.k - len(explored) - len(items))
@@ -64,42 +63,44 @@ def arrange(
     return Ranking(listed, scorer.scores(listed))
 
 
-def _explorable(scorer: Scorer, size: int) -> Mask:
-    is_new = scorer.model.is_new(np.arange(size)) if scorer.model else np.ones(size, np.bool_)
-    return is_new if scorer.boosts is None else is_new & (scorer.boosts[:size] >= 0)
+def _explorable(scorer: Scorer, eligible: ItemSet) -> ItemSet:
+    new = eligible - scorer.model.established if scorer.model else eligible
+    return new if scorer.boosts is None else new - ItemSet.where(scorer.boosts < 0)
 
 
 class _Picker:
     """Takes each item once, and counts the tags of those that it has taken."""
 
-    def __init__(self, catalogue: Catalogue, eligible: Mask, diversity: Diversity | None) -> None:
+    def __init__(
+        self, catalogue: Catalogue, eligible: ItemSet, diversity: Diversity | None
+    ) -> None:
         self._catalogue = catalogue
         self._diversity = diversity
-        self._left = eligible.copy()
-        self._within_caps = np.ones_like(eligible)
+        self._left = ItemSet(eligible.words.copy())
+        self._over_caps = ItemSet()
         self._counts: Counter[str] = Counter()
 
-    def capped(self, best: Best, tier: Mask, count: int) -> list[int]:
+    def capped(self, best: Best, tier: ItemSet, count: int) -> list[int]:
         """A full tag's items are masked, so the search goes on however many of them lead."""
         picked: list[int] = []
         while self._diversity and len(picked) < count:
-            candidates = best(self._left & self._within_caps & tier, 2 * count + _SPARE_FOR_CAPS)
+            candidates = best((self._left & tier) - self._over_caps, 2 * count + _SPARE_FOR_CAPS)
             if not len(candidates):
                 break
             for item in candidates.tolist():
-                if len(picked) < count and self._within_caps[item]:
+                if len(picked) < count and item not in self._over_caps:
                     picked.append(item)
                     self._take(item, self._diversity)
         return picked if self._diversity else self.uncapped(best, tier, count)
 
-    def uncapped(self, best: Best, tier: Mask, count: int) -> list[int]:
-        picked = best(self._left & tier, count).tolist() if count else []
-        self._left[picked] = False
-        return picked
+    def uncapped(self, best: Best, tier: ItemSet, count: int) -> list[int]:
+        picked = best(self._left & tier, count) if count else np.zeros(0, np.int64)
+        self._left = self._left.without(picked)
+        return picked.tolist()
 
     def _take(self, item: int, diversity: Diversity) -> None:
-        self._left[item] = False
-        for tag in self._catalogue.items[item].tags:
+        self._left.put(item, False)
+        for tag in self._catalogue.item(item).tags:
             self._counts[tag] += 1
             if self._counts[tag] == diversity.max_per_tag and tag.startswith(diversity.tag_prefix):
-                self._within_caps[among(self._catalogue.tagged(tag), self._left)] = False
+                self._over_caps |= self._catalogue.tagged(tag)

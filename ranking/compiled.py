@@ -15,22 +15,18 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from .arrays import Doubles, Floats
+from .arrays import Floats
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Result = TypeVar("Result")
 
 # To a compiled loop, any other array has one axis. All are contiguous.
 Matrix = Annotated[Floats, 2]
 Cube = Annotated[Floats, 3]
-DoubleMatrix = Annotated[Doubles, 2]
 Int32s = NDArray[np.int32]
+Words = NDArray[np.uint64]
+WordMatrix = Annotated[Words, 2]
 
-_SCALARS = {
-    int: types.int64,
-    float: types.float64,
-    bool: types.boolean,
-    bytes: numba.typeof(b""),
-}
+_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 # Sums may be reordered, so that they are vectorised. Infinities and NaNs keep their meaning.
 _OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract", "nsz"},
@@ -40,14 +36,14 @@ _OPTIONS: dict[str, Any] = {
 _CACHE_LINE_BYTES = 64
 
 
-def compiled(function: Function) -> Function:
+def compiled(function: Callable[..., Result]) -> Callable[..., Result]:
     """For the annotated types, at import, so that no call waits for the compiler."""
     hints = get_type_hints(function, include_extras=True)
     signature = tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
     return numba.njit([signature], cache=True, **_OPTIONS)(function)  # pyright: ignore
 
 
-def inlined(function: Function) -> Function:
+def inlined(function: Callable[..., Result]) -> Callable[..., Result]:
     """A part of a compiled loop."""
     return numba.njit(forceinline=True, **_OPTIONS)(function)  # pyright: ignore
 
@@ -56,6 +52,8 @@ def _numba_type(hint: Any) -> Any:
     if hint in _SCALARS:
         return _SCALARS[hint]
     array, axes = get_args(hint) if get_origin(hint) is Annotated else (hint, 1)
+    if isinstance(axes, np.dtype):  # Records, as they were received.
+        return types.Array(numba.from_dtype(axes), 1, "C", readonly=True)
     entry = get_args(array)[-1]
     return types.Array(numba.from_dtype((get_args(entry) or (entry,))[0]), axes, "C")
 
@@ -71,6 +69,14 @@ def _prefetch(_: Any, address: Any) -> Any:
         builder.call(function, [line, for_reading, into_second_level, as_data])
 
     return types.void(address), emit
+
+
+@intrinsic
+def _count_ones(_: Any, word: Any) -> Any:
+    return types.int64(word), lambda _, builder, __, arguments: builder.ctpop(arguments[0])
+
+
+count_ones: Callable[[np.uint64], int] = _count_ones  # pyright: ignore[reportAssignmentType]
 
 
 @inlined

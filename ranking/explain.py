@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Floats, Ints, Mask, largest
+from .arrays import Floats, Ints, largest
+from .compiled import Matrix, compiled, dot
 from .events import History
 from .model import Model
 from .recommend import Scorer
+from .sets import ItemSet
 from .tower import WINDOW
 from .trend import TREND_TERMS
 
@@ -29,9 +31,9 @@ def explanation(scorer: Scorer, item: int) -> Explanation:
     return Explanation(scorer.scores(one)[0], taste[0], trend[0], boost, *reasons(scorer, one))
 
 
-def rank(scorer: Scorer, eligible: Mask, item: int) -> int:
+def rank(scorer: Scorer, eligible: ItemSet, item: int) -> int:
     """From 1. As in a list, a tie goes to the older item."""
-    rivals = np.union1d(np.flatnonzero(eligible), [item])
+    rivals = np.union1d(eligible.members(), [item])
     scores = scorer.scores(rivals)
     own = scores[rivals == item]
     return 1 + int(np.sum((scores > own) | ((scores == own) & (rivals < item))))
@@ -41,9 +43,21 @@ def reasons(scorer: Scorer, items: Ints) -> list[str]:
     """ "new", or else the part that lifts each item further above the average one."""
     if scorer.model is None:
         return ["new"] * len(items)
-    taste, trend = _parts(scorer.model.rows(items) - scorer.model.average_row, scorer.query)
-    lifted_by = np.where(scorer.follows_taste & (taste >= trend), "taste", "trending")
-    return np.where(scorer.model.is_new(items), "new", lifted_by).tolist()
+    leads = np.empty(len(items), np.float32)
+    rows, average = scorer.model.rows(items), scorer.model.average_row
+    _leads_of_taste(rows, average, scorer.query, len(average) - TREND_TERMS, leads)
+    return [
+        "new" if is_new else "taste" if scorer.follows_taste and lead >= 0 else "trending"
+        for is_new, lead in zip(scorer.model.is_new(items), leads.tolist(), strict=True)
+    ]
+
+
+@compiled
+def _leads_of_taste(rows: Matrix, average: Floats, query: Floats, cut: int, leads: Floats) -> None:
+    of_average = dot(average[:cut], query[:cut]) - dot(average[cut:], query[cut:])
+    for place in range(len(rows)):
+        taste, trend = dot(rows[place, :cut], query[:cut]), dot(rows[place, cut:], query[cut:])
+        leads[place] = taste - trend - of_average
 
 
 def influences(model: Model, history: History, item: int) -> list[tuple[int, float]]:

@@ -6,15 +6,20 @@ from typing import Self
 
 import numpy as np
 
-from .arrays import Doubles, Floats, Ints, Mask, Tensors, largest, with_room
+from .arrays import Doubles, Floats, Ints, Tensors, largest
+from .counts import Counts
 from .events import History
-from .tower import query
-from .trend import NO_EVENTS, TREND_TERMS, served_counts
+from .sets import ItemSet
+from .table import Table
+from .tower import WINDOW, Tower
+from .trend import TREND_TERMS
 
-_TRENDING_PER_TERM = 32
-_NEW_UNDER_USERS = 5
-_NEW_FADED_TO = 0.9  # What a week leaves of an event at the slowest half-life.
 TOWER = "tower."
+_MOST_MOVERS = 256
+_MOVERS_HALF_LIFE_SECONDS = 60
+_ROWS_AT_ONCE = 4096
+_CANDIDATES_AT_ONCE = 131_072  # A compiled loop holds the interpreter's lock.
+_NO_BOOSTS = np.zeros(0, np.float32)
 
 
 class UnsoundModelError(Exception):
@@ -40,7 +45,8 @@ class Delta:
 
     def check(self) -> None:
         weights = (self.vectors, *self.tower.values())
-        if not (all(np.isfinite(w).all() for w in weights) and (self.levels < np.inf).all()):
+        extremes = [extreme(initial=0) for w in weights for extreme in (w.min, w.max)]
+        if not np.isfinite([*extremes, self.levels.max(initial=0)]).all():
             raise UnsoundModelError(f"model {self.version} has values that are not finite")
 
     def to_tensors(self) -> Tensors:
@@ -58,22 +64,11 @@ class Delta:
 class Model:
     """One row per item, its vector and then its log counts, so a score is one inner product.
 
-    Successive versions share their rows, because a copy per delta would cost the whole table. A
-    request that overlaps a patch may mix two neighbouring versions, which is harmless.
+    Without a base, the delta is a snapshot, and the model keeps its arrays.
     """
 
     def __init__(self, delta: Delta, base: Self | None = None) -> None:
         delta.check()
-        width = delta.vectors.shape[1] + TREND_TERMS
-        rows = base._rows if base else np.zeros((0, width), np.float32)
-        levels = base._levels if base else np.zeros((0, TREND_TERMS))
-        self._rows: Floats = with_room(rows, delta.size)
-        self._levels: Doubles = with_room(levels, delta.size, NO_EVENTS)
-        self._levels[delta.counted] = delta.levels
-        self.table = self._rows[: delta.size]
-        self.vectors = self.table[:, :-TREND_TERMS]
-        self.vectors[delta.moved] = delta.vectors
-        self.table[:, -TREND_TERMS:] = served_counts(self._levels[: delta.size], delta.clock)
         self.version = delta.version
         self.lineage = delta.lineage
         self.published_at = delta.published_at
@@ -81,48 +76,84 @@ class Model:
         self.catalogue_version = delta.catalogue_version
         self.size = delta.size
         self.clock = delta.clock
-        self._tower = delta.tower
+        self.width = delta.vectors.shape[1] + TREND_TERMS
+        self._tower = Tower(delta.tower)
+        self._no_vector = np.zeros(delta.vectors.shape[1], np.float32)
+
+        touched = np.union1d(delta.moved, delta.counted) if base else delta.moved[:0]
+        before = base.rows(touched) if base else 0
+        self._table = (
+            base._table.patched(delta.size, delta.moved, delta.vectors)
+            if base
+            else Table(delta.vectors)
+        )
+        self.counts = self._table.counts
+        self._counts = Counts(
+            self.counts, delta.clock, delta.counted, delta.levels, base and base._counts
+        )
+        self.average_row = np.zeros(self.width, np.float32)
+        sample = self.rows(np.arange(0, self.size, 1 + self.size // 1024))
+        self.average_row = sample.sum(axis=0) / max(len(sample), 1)
+        self._movers = self._moved_most(touched, self.rows(touched) - before, base)
+        # Items whose scores change faster than an index is rebuilt.
+        self.restless = np.union1d(self._counts.leaders, self._movers[0])
 
     def query(self, history: History, taste: Floats | None = None) -> Floats:
-        return query(self._tower, self.vectors, history, self.clock, taste)
-
-    def scores(self, query: Floats, items: Ints) -> Floats:
-        if len(items) * 4 <= self.size:
-            return self.rows(items) @ query
-        # Scanning the table beats copying this much of it.
-        return np.append(self.table @ query, self.average_row @ query)[items.clip(max=self.size)]
+        # An item that the model has not met adds nothing.
+        vectors = self._table.rows(history.items[-WINDOW:], self._no_vector)
+        return self._tower.query(history, vectors, self.clock, taste)
 
     def rows(self, items: Ints) -> Floats:
-        """Items that the model has not met get the row of an average item."""
-        if (met := items < self.size).all():
-            return self.table[items]
-        rows = np.tile(self.average_row, (len(items), 1))
-        rows[met] = self.table[items[met]]
-        return rows
+        """A copy. Items that the model has not met get the row of an average item."""
+        return self._table.rows(items, self.average_row)
 
-    def is_new(self, items: Ints) -> Mask:
+    @property
+    def table(self) -> Floats:
+        """A copy of every row."""
+        return self.rows(np.arange(self.size))
+
+    def scores(self, queries: Floats, items: Ints) -> Floats:
+        """For one query, or a row of scores for each of several."""
+        blocks = np.array_split(items, 1 + len(items) // _ROWS_AT_ONCE)
+        return np.concatenate([queries @ self.rows(block).T for block in blocks], axis=-1)
+
+    def best(
+        self, query: Floats, items: Ints, k: int, boosts: Floats | None = None
+    ) -> tuple[Ints, Floats]:
+        """The best k of these items, which may repeat, and their scores."""
+        if len(items) > max(_CANDIDATES_AT_ONCE, 4 * k):
+            halves = np.array_split(items, 2)
+            items = np.concatenate([self.best(query, half, k, boosts)[0] for half in halves])
+        boosts = _NO_BOOSTS if boosts is None else boosts
+        return self._table.best(query, items, k, self.average_row, boosts)
+
+    def sure_leaders(self, query: Floats, eligible: ItemSet) -> Ints:
+        """For a query that only rewards counts, eligible items that beat all the others."""
+        leaders, weights = eligible.among(self._counts.leaders), query[-TREND_TERMS:]
+        if query[:-TREND_TERMS].any() or (weights < 0).any():
+            return leaders[:0]
+        return leaders[self.counts[leaders] @ weights > self._counts.bars @ weights]
+
+    def is_new(self, items: Ints) -> list[bool]:
         """Whether each item has no events, or those of a few users in about the last week."""
-        return self._is_new[items.clip(max=self.size)]
+        is_new = self._counts.is_new
+        return [item >= self.size or is_new.item(item) for item in items.tolist()]
 
     @cached_property
-    def has_events(self) -> Mask:
-        return self._levels[: self.size, -1] > NO_EVENTS
+    def established(self) -> ItemSet:
+        """The items that are not new."""
+        return ItemSet.where(~self._counts.is_new[: self.size])
 
     @cached_property
-    def average_row(self) -> Floats:
-        sample = self.table[:: 1 + self.size // 1024]
-        return sample.sum(axis=0) / max(len(sample), 1)
+    def with_events(self) -> ItemSet:
+        return ItemSet.where(self._counts.has_events())
 
-    @cached_property
-    def _is_new(self) -> Mask:
-        faded, ever = np.expm1(self.table[:, -2:].T)
-        is_fresh = (
-            (ever < _NEW_UNDER_USERS - 0.5) & (faded > _NEW_FADED_TO * ever) & (self.clock > 0)
-        )
-        return np.append(is_fresh | ~self.has_events, True)
-
-    @cached_property
-    def trending(self) -> Ints:
-        """The leaders at each half-life, whose scores move faster than an index is rebuilt."""
-        terms = self.table[:, -TREND_TERMS:].T
-        return np.unique(np.concatenate([largest(term, _TRENDING_PER_TERM) for term in terms]))
+    def _moved_most(self, touched: Ints, moves: Floats, base: Self | None) -> tuple[Ints, Doubles]:
+        """The items whose rows have lately moved furthest, and how far."""
+        if base is None:
+            return touched, np.zeros(0)
+        faded = 0.5 ** (abs(self.published_at - base.published_at) / _MOVERS_HALF_LIFE_SECONDS)
+        items, places = np.unique(np.append(base._movers[0], touched), return_inverse=True)
+        lengths = np.append(base._movers[1] * faded, np.linalg.norm(moves, axis=1))
+        furthest = largest(distances := np.bincount(places, lengths), _MOST_MOVERS)
+        return items[furthest], distances[furthest].astype(np.float64)

@@ -1,13 +1,13 @@
 """All that one user has done, and what follows from it for their lists."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from .arrays import Doubles, Floats, Ints
+from .compiled import compiled
 from .events import History
 from .treatments import DEFAULT_TYPE, IMPRESSION
 
@@ -26,14 +26,23 @@ class Types(NamedTuple):
     weights: Floats  # By number.
 
 
-@dataclass(frozen=True)
+_ANY_EVENT = Seen()
+
+
+@compiled
+def _least_weight(kinds: Ints, weights: Floats) -> float:
+    least = 1.0
+    for kind in kinds:
+        least = min(least, float(weights[kind]))
+    return least
+
+
 class Past:
     """Events of every type, oldest first."""
 
-    items: Ints
-    kinds: Ints
-    times: Doubles
-    types: Types
+    def __init__(self, items: Ints, kinds: Ints, times: Doubles, types: Types) -> None:
+        self.items, self.kinds, self.times, self.types = items, kinds, times, types
+        self._least_weight = _least_weight(kinds, types.weights)
 
     def then_viewed(self, items: Ints, now: float) -> Self:
         if not len(items):
@@ -45,9 +54,9 @@ class Past:
     @cached_property
     def disliked(self) -> Ints:
         """A dislike stands until the user does more with the item than view it."""
-        weights = self.types.weights[self.kinds]
-        if not (weights < 0).any():
+        if self._least_weight >= 0:
             return self.items[:0]
+        weights = self.types.weights[self.kinds]
         as_a_view = self.types.weights[self.types.numbers[DEFAULT_TYPE]]
         verdicts = np.flatnonzero((weights < 0) | (weights > as_a_view))[::-1]
         items, newest = np.unique(self.items[verdicts], return_index=True)
@@ -56,12 +65,16 @@ class Past:
     @cached_property
     def history(self) -> History:
         """The view that led to a dislike is no sign of taste either."""
+        if self._least_weight > 0:
+            return History(self.items, self.times)
         wanted = self.types.weights[self.kinds] > 0
         if len(self.disliked):
             wanted &= ~np.isin(self.items, self.disliked)
         return History(self.items[wanted], self.times[wanted])
 
     def seen(self, rules: Sequence[Seen], now: float) -> Ints:
+        if self._least_weight > 0 and _ANY_EVENT in rules:  # An impression weighs nothing.
+            return self.items
         is_seen, numbers = np.zeros(len(self.items), np.bool_), self.types.numbers
         for name, seconds in rules:
             of_type = (

@@ -1,8 +1,9 @@
-"""The query tower in NumPy: a history in, a query out. `training.towers` is its PyTorch twin."""
+"""The query tower as it is served: a history in, a query out. `training.towers` is its twin."""
 
 import numpy as np
 
 from .arrays import Doubles, Floats, Tensors
+from .compiled import Matrix, add_row, compiled, dot, inlined
 from .events import UNDATED, History
 
 WINDOW = 200  # The tower reads this many of the newest events.
@@ -22,61 +23,101 @@ CONTEXT_TERMS = 7
 EPSILON = 1e-6
 
 
-def query(
-    weights: Tensors, vectors: Floats, history: History, clock: float, taste: Floats | None = None
-) -> Floats:
-    """The weights of an item's vector, followed by those of its log counts.
+@inlined
+def _resize(vector: Floats, length: float) -> None:
+    scale = np.float32(length / np.sqrt(dot(vector, vector) + EPSILON))
+    for entry in range(len(vector)):
+        vector[entry] *= scale
 
-    The taste comes from the history, unless one is given.
+
+@compiled
+def _context(times: Doubles, clock: float, undated: float, context: Floats) -> None:
+    """What is known of a history apart from its items: its length and its tempo."""
+    last = times[-1] if len(times) > 0 else undated
+    previous = times[-2] if len(times) > 1 else undated
+    dated, paced = last != undated, previous != undated
+    idle = np.log1p(max(clock - last, 0)) * dated
+    pause = np.log1p(max(last - previous, 0)) * paced
+    context[0], context[1] = len(times) == 0, np.log1p(min(len(times), WINDOW)) / 3
+    context[2], context[3] = dated, paced
+    context[4], context[5], context[6] = min(idle, 16) / 8, min(pause, 16) / 8, dated and idle < 6
+
+
+@compiled
+def _taste(
+    vectors: Matrix, pooling: Matrix, mix: Matrix, hidden: Matrix, hidden_bias: Floats,
+    output: Matrix, output_bias: Floats, inputs: Floats, taste: Floats,
+) -> None:  # fmt: skip
+    """The inputs end with the context, and the pools are put before it."""
+    width = len(taste)
+    for decay in range(len(pooling)):
+        pool = inputs[decay * width : (decay + 1) * width]
+        for age in range(len(vectors)):
+            if pooling[decay, age] > 0:
+                add_row(pool, vectors[len(vectors) - 1 - age], pooling[decay, age])
+        _resize(pool, np.sqrt(width))
+        for entry in range(width):
+            taste[entry] += pool[entry] * mix[decay, entry]
+    for unit in range(len(hidden)):
+        activation = dot(hidden[unit], inputs) + hidden_bias[unit]
+        if activation > 0:
+            add_row(taste, output[unit], activation)
+    add_row(taste, output_bias, np.float32(1))
+    _resize(taste, 1)
+
+
+@compiled
+def _blend(
+    context: Floats, hidden: Matrix, hidden_bias: Floats, output: Matrix, output_bias: Floats,
+    query: Floats,
+) -> None:  # fmt: skip
+    """Scales the taste that the query starts with, and adds the trend weights.
+
+    Their sum is never negative, so that having events never counts against an item. Passes over a
+    small log teach the opposite, since an item that has had more of its events has fewer to come.
+    Served, that would put the least known items first.
     """
-    previous, last = np.append([UNDATED, UNDATED], history.times[-2:])[-2:]
-    tempo = context(np.asarray(len(history.items)), last, previous, clock)
-    if taste is None:
-        taste = _taste(weights, vectors, history, tempo)
-    blend = _layer(weights, "weights", np.tanh(_layer(weights, "context", tempo)))
-    return np.append(taste * np.exp(blend[0]), never_against_events(blend[1:]))
+    terms = len(output_bias) - 1
+    taste, trend, log_scale = query[:-terms], query[-terms:], output_bias[0]
+    add_row(trend, output_bias[1:], np.float32(1))
+    for unit in range(len(hidden)):
+        activation = np.tanh(dot(hidden[unit], context) + hidden_bias[unit])
+        log_scale += output[unit, 0] * activation
+        add_row(trend, output[unit, 1:], activation)
+    scale, shortfall = np.exp(log_scale), min(trend.sum() / terms, 0)
+    for entry in range(len(taste)):
+        taste[entry] *= scale
+    for term in range(terms):
+        trend[term] -= shortfall
 
 
-def never_against_events(weights: Floats) -> Floats:
-    """Trend weights whose sum is not negative, so that having events never counts against an item.
+class Tower:
+    def __init__(self, weights: Tensors) -> None:
+        def layers(first: str, second: str) -> tuple[Floats, ...]:
+            """The second is transposed, so that each hidden unit adds one row."""
+            outputs = np.ascontiguousarray(weights[f"{second}.weight"].T)
+            biases = weights[f"{first}.bias"], weights[f"{second}.bias"]
+            return weights[f"{first}.weight"], biases[0], outputs, biases[1]
 
-    Passes over a small log teach the opposite, since an item that has had more of its events has
-    fewer to come. Served, that would put the least known items first.
-    """
-    return weights - min(weights.mean(), 0)
+        self._blend = layers("context", "weights")
+        # A model with a vector per user has no layers for a taste.
+        self._taste = (weights["mix"], *layers("hidden", "output")) if "mix" in weights else ()
 
+    def query(
+        self, history: History, vectors: Floats, clock: float, taste: Floats | None = None
+    ) -> Floats:
+        """The weights of an item's vector, followed by those of its log counts.
 
-def context(
-    lengths: np.ndarray, last: Doubles, previous: Doubles, clock: float | Doubles
-) -> Floats:
-    """What is known of each history apart from its items: its length and its tempo."""
-    dated = last != UNDATED
-    paced = previous != UNDATED
-    idle = np.log1p(np.maximum(clock - last, 0)) * dated
-    pause = np.log1p(np.maximum(last - previous, 0)) * paced
-    terms = (
-        lengths == 0,
-        np.log1p(np.minimum(lengths, WINDOW)) / 3,
-        dated,
-        paced,
-        np.minimum(idle, 16) / 8,
-        np.minimum(pause, 16) / 8,
-        dated & (idle < 6),
-    )
-    return np.stack(terms, axis=-1, dtype=np.float32)
-
-
-def _taste(weights: Tensors, vectors: Floats, history: History, tempo: Floats) -> Floats:
-    items = history.items[: -WINDOW - 1 : -1]
-    ages = np.flatnonzero(items < len(vectors))  # An item that the model has not met adds nothing.
-    pools = _unit(POOLING[:, ages] @ vectors[items[ages]]) * vectors.shape[1] ** 0.5
-    hidden = np.maximum(_layer(weights, "hidden", np.append(pools, tempo)), 0)
-    return _unit((pools * weights["mix"]).sum(0) + _layer(weights, "output", hidden))
-
-
-def _layer(weights: Tensors, name: str, inputs: np.ndarray) -> np.ndarray:
-    return weights[f"{name}.weight"] @ inputs + weights[f"{name}.bias"]
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.sqrt(np.square(vectors).sum(-1, keepdims=True) + EPSILON)
+        The taste comes from the vectors of the history's newest events, unless one is given.
+        """
+        width = vectors.shape[1]
+        inputs = np.zeros(len(DECAYS) * width + CONTEXT_TERMS, np.float32)
+        query = np.zeros(width + len(self._blend[-1]) - 1, np.float32)
+        context = inputs[-CONTEXT_TERMS:]
+        _context(history.times, clock, UNDATED, context)
+        if taste is None:
+            _taste(vectors, POOLING, *self._taste, inputs, query[:width])
+        else:
+            query[:width] = taste
+        _blend(context, *self._blend, query)
+        return query

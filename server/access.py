@@ -34,9 +34,10 @@ class Keys:
 
     def __init__(self, keys: Mapping[Scope, Sequence[str]]) -> None:
         self._scopes = {_digest(key): scope for scope in sorted(keys) for key in keys[scope]}
+        self.are_needed = bool(self._scopes)
 
     def check(self, authorization: str, needed: Scope) -> None:
-        if not self._scopes:
+        if not self.are_needed:
             return
         scheme, _, key = authorization.partition(" ")
         scope = self._scopes.get(_digest(key.strip())) if scheme.lower() == "bearer" else None

@@ -81,8 +81,8 @@ class Call:
         except Exception as error:
             raise self.refused(explained(error)) from error
         finally:
-            metrics.CALL_SECONDS.labels(self.name).observe(time.perf_counter() - started)
-        metrics.CALLS.labels(self.name, StatusCode.OK.name).inc()
+            metrics.labelled(metrics.CALL_SECONDS, self.name).observe(time.perf_counter() - started)
+        metrics.labelled(metrics.CALLS, self.name, "OK").inc()
         return reply
 
 

@@ -99,7 +99,7 @@ class EventCalls:
     def _events(self, user_id: str, records: np.ndarray) -> Iterator[pb.Event]:
         types = self._store.types.names(records["type"].max(initial=0))
         for identity, item, kind, time_us, _ in records.tolist():
-            item_id = self._replica.catalogue.items[item].item_id
+            item_id = self._replica.catalogue.ids[item]
             event = pb.Event(
                 user_id=user_id, item_id=item_id, type=types[kind], event_id=event_id(identity)
             )

@@ -1,6 +1,5 @@
 """The gRPC front end, with health and reflection."""
 
-import contextlib
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -22,9 +21,11 @@ _THREADS = 16 + MAX_STREAMS
 
 
 class GrpcFront:
-    def __init__(self, calls: list[Call], address: str, keys: Keys, tls: Tls | None) -> None:
+    def __init__(
+        self, calls: list[Call], address: str, keys: Keys, tls: Tls | None, is_shared: bool = False
+    ) -> None:
         options = {
-            "grpc.so_reuseport": 0,  # Or a second server would silently share the port.
+            "grpc.so_reuseport": int(is_shared),
             "grpc.max_receive_message_length": MAX_REQUEST_BYTES,
             # Or a client that keeps a stream open and vanishes would hold its thread for hours.
             "grpc.keepalive_time_ms": 60_000,
@@ -67,13 +68,18 @@ def _handler(call: Call, keys: Keys) -> grpc.RpcMethodHandler:
             raise InvalidError(f"request cannot be read: {error}") from error
 
     def admit(context: grpc.ServicerContext) -> None:
-        metadata: Any = context.invocation_metadata()
-        with _aborting(context):
-            call.admit(keys, dict(metadata).get("authorization", ""))
+        if keys.are_needed:
+            metadata: Any = context.invocation_metadata()
+            try:
+                call.admit(keys, dict(metadata).get("authorization", ""))
+            except CallError as error:
+                context.abort(error.code, str(error))
 
     def answer(wire: bytes, context: grpc.ServicerContext) -> bytes:
-        with _aborting(context):
+        try:
             return call.run(lambda: parse(wire)).SerializeToString()
+        except CallError as error:
+            context.abort(error.code, str(error))
 
     def handle(wire: bytes, context: grpc.ServicerContext) -> bytes:
         admit(context)
@@ -94,11 +100,3 @@ def _handler(call: Call, keys: Keys) -> grpc.RpcMethodHandler:
     if call.method.client_streaming:
         return grpc.stream_stream_rpc_method_handler(handle_each)
     return grpc.unary_unary_rpc_method_handler(handle)
-
-
-@contextlib.contextmanager
-def _aborting(context: grpc.ServicerContext) -> Iterator[None]:
-    try:
-        yield
-    except CallError as error:
-        context.abort(error.code, str(error))

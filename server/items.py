@@ -29,7 +29,8 @@ class ItemCalls:
         validation.check_id("item_id", request.item_id)
         self._replica.catch_up()
         catalogue = self._replica.catalogue
-        item = catalogue.items.get(catalogue.numbers.get(request.item_id, -1))
+        number = catalogue.numbers.get(request.item_id)
+        item = None if number is None else catalogue.item(number)
         if item is None or item.deleted:
             raise NotFoundError("item_id names " + ("a deleted item" if item else "no known item"))
         return _message(item)
@@ -39,7 +40,7 @@ class ItemCalls:
         self._replica.catch_up()
         catalogue, end = self._replica.catalogue, start + _PAGE_ITEMS
         return pb.ListItemsResponse(
-            items=map(_message, filter(None, map(catalogue.items.get, range(start, end)))),
+            items=[_message(catalogue.item(n)) for n in range(start, end) if n in catalogue],
             next_page_token=tokens.write("items", [end] if end < catalogue.size else []),
         )
 

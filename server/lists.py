@@ -11,11 +11,12 @@ import numpy as np
 from ..protos.v1 import recommender_pb2 as pb
 from ..ranking import explain, queries
 from ..ranking.arrange import Arrangement, arrange
-from ..ranking.arrays import Floats, Ints, Mask
+from ..ranking.arrays import Floats, Ints
 from ..ranking.catalogue import Boost, Filter
 from ..ranking.model import Model
 from ..ranking.past import Past
-from ..ranking.recommend import Ranking, Scorer, among
+from ..ranking.recommend import Ranking, Scorer
+from ..ranking.sets import ItemSet
 from ..store.connection import StoreError
 from ..store.store import Store
 from . import metrics, rules, tokens, validation
@@ -79,7 +80,8 @@ class ListCalls:
         page, past = rules.page(request), next(self._pasts([request.user_id]))
         basket = np.unique(self._catalogue.known([request.item_id, *request.item_ids]))
         eligible = self._eligible(page.rules, past, basket=basket)
-        scorer = self._scorer(partial(queries.likeness, items=basket), page.rules.boosts, basket)
+        query = partial(queries.likeness, items=basket, index=self._replica.search)
+        scorer = self._scorer(query, page.rules.boosts, basket)
         return self._page("similar", request, page, scorer, eligible)
 
     @_degradable
@@ -109,9 +111,7 @@ class ListCalls:
         known = [*{*request.item_ids} - {*unknown}]
         given = Filter(only_item_ids=known or [""])  # An empty list would set no condition.
         eligible = self._catalogue.eligible(given, {}, time.time())
-        disliked = np.zeros_like(eligible)
-        disliked[past.disliked] = True
-        scorer = self._taste(past, boosts)
+        scorer, disliked = self._taste(past, boosts), ItemSet.of(past.disliked)
         ranking = arrange(scorer, self._catalogue, eligible, wanted, self._rng, last=disliked)
         reply = self._reply("rank", scorer, ranking, request.include_attributes)
         for item_id in unknown:
@@ -125,7 +125,7 @@ class ListCalls:
         item, barred = self._catalogue.numbers.get(request.item_id), _barred(checked, past, now)
         eligible = self._catalogue.eligible(checked.filter, barred, now)
         scorer = self._taste(past, checked.boosts)
-        facts: dict[str, Any] = {"eligible": int(eligible.sum()), "model_version": _version(scorer)}
+        facts: dict[str, Any] = {"eligible": len(eligible), "model_version": _version(scorer)}
         if item is None:
             return pb.ExplainResponse(removed_by="unknown", **facts)
 
@@ -135,7 +135,7 @@ class ListCalls:
         reply = pb.ExplainResponse(removed_by=removed_by, rank=rank, **facts | parts)
         if scorer.model:
             for number, weight in explain.influences(scorer.model, past.history, item):
-                source = self._catalogue.items[number]
+                source = self._catalogue.item(number)
                 reply.influences.add(item_id=source.item_id, title=source.title, weight=weight)
         return reply
 
@@ -148,17 +148,15 @@ class ListCalls:
         )
 
     def _trending(
-        self, request: rules.ListRequest, page: Page, eligible: Mask, half_life: float
+        self, request: rules.ListRequest, page: Page, eligible: ItemSet, half_life: float
     ) -> pb.RecommendResponse:
         scorer = self._scorer(
             partial(queries.trend, half_life_seconds=half_life), page.rules.boosts
         )
         # Items without events borrow counts, which suits a taste but would be no trend.
-        untouched = np.ones_like(eligible)
-        if scorer.model:
-            untouched[: scorer.model.size] = ~scorer.model.has_events[: len(eligible)]
+        untouched = eligible - scorer.model.with_events if scorer.model else eligible
         if scorer.boosts is not None:
-            untouched &= scorer.boosts[: len(eligible)] <= 0
+            untouched -= ItemSet.where(scorer.boosts > 0)
         return self._page("trending", request, page, scorer, eligible, last=untouched)
 
     def _pasts(self, user_ids: Sequence[str]) -> Iterator[Past]:
@@ -170,7 +168,7 @@ class ListCalls:
         for visit, past in zip(visits, self._pasts([v.user_id for v in visits]), strict=True):
             yield past.then_viewed(self._catalogue.known(visit.recent_item_ids), time.time())
 
-    def _eligible(self, checked: Rules, past: Past, **also_barred: Ints) -> Mask:
+    def _eligible(self, checked: Rules, past: Past, **also_barred: Ints) -> ItemSet:
         now = time.time()
         return self._catalogue.eligible(
             checked.filter, _barred(checked, past, now) | also_barred, now
@@ -184,7 +182,7 @@ class ListCalls:
         model, amounts = self._replica.model, self._catalogue.boosts(boosts)
         if model is None:
             return Scorer(None, None, np.zeros(0, np.float32), amounts)
-        follows_taste = seeds is not None and bool((seeds < model.size).any())
+        follows_taste = seeds is not None and any(seed < model.size for seed in seeds)
         return Scorer(model, self._replica.search, query(model), amounts, follows_taste)
 
     def _page(
@@ -193,14 +191,15 @@ class ListCalls:
         request: rules.ListRequest,
         page: Page,
         scorer: Scorer,
-        eligible: Mask,
-        last: Mask | None = None,
+        eligible: ItemSet,
+        last: ItemSet | None = None,
     ) -> pb.RecommendResponse:
-        eligible[among(page.earlier, eligible)] = False
+        if len(page.earlier):
+            eligible = eligible.without(page.earlier)
         ranking = arrange(scorer, self._catalogue, eligible, page.arrangement, self._rng, last)
         reply = self._reply(kind, scorer, ranking, request.include_attributes)
         listed = np.concatenate([page.earlier, ranking.items])
-        if np.count_nonzero(eligible) > len(ranking.items) and len(listed) < tokens.MAX_LISTED:
+        if len(eligible) > len(ranking.items) and len(listed) < tokens.MAX_LISTED:
             reply.next_page_token = tokens.write("list", listed)
         return reply
 
@@ -216,12 +215,11 @@ class ListCalls:
         )
         reasons = explain.reasons(scorer, ranking.items)
         listed = zip(ranking.items.tolist(), ranking.scores.tolist(), reasons, strict=True)
+        ids, titles, add = self._catalogue.ids, self._catalogue.titles, reply.items.add
         for number, score, reason in listed:
-            item = self._catalogue.items[number]
-            entry = reply.items.add(
-                item_id=item.item_id, score=score, title=item.title, reason=reason
-            )
+            entry = add(item_id=ids[number], score=score, title=titles[number], reason=reason)
             if with_attributes:
+                item = self._catalogue.item(number)
                 entry.tags.extend(item.tags)
                 entry.numbers.update(item.numbers)
         return reply

@@ -1,7 +1,8 @@
 """What a worker counts as it serves."""
 
-import secrets
-from typing import Literal, get_args
+import random
+from functools import cache
+from typing import Any, Literal, get_args
 
 from prometheus_client import Counter, Histogram
 
@@ -27,6 +28,12 @@ _OUTCOMES = Counter(
 )
 
 
+@cache
+def labelled(metric: Counter | Histogram, *labels: str) -> Any:
+    """Finding a series by its labels costs more than counting in it."""
+    return metric.labels(*labels)
+
+
 def count_events(**outcomes: int) -> None:
     for outcome, count in outcomes.items():
         _EVENTS.labels(outcome).inc(count)
@@ -34,8 +41,8 @@ def count_events(**outcomes: int) -> None:
 
 def count_list(kind: ListKind) -> str:
     """Returns the list's id. It names the kind, so that no replica has to remember it."""
-    _LISTS.labels(kind).inc()
-    return f"{kind}-{secrets.token_hex(8)}"
+    labelled(_LISTS, kind).inc()
+    return f"{kind}-{random.getrandbits(64):016x}"
 
 
 def count_outcome(recommendation_id: str, event_type: str) -> None:

@@ -66,11 +66,8 @@ class Replica:
         had = self.catalogue_version
         found, stamp = self._store.histories.read(user_ids)
         self.catch_up(self._store.items.version(had, stamp))
-        # On a cluster, the stamp may have been read before the histories.
-        if any(
-            records["item"].max() not in self.catalogue.items
-            for _, records in found
-            if len(records)
+        if self._store.connection.is_cluster and any(  # The stamp may have been read too early.
+            records["item"].max() not in self.catalogue for _, records in found if len(records)
         ):
             self.catch_up()
         return found
@@ -128,9 +125,9 @@ class Replica:
 
     def _serve(self, index: Index) -> None:
         self.index = self.search = index
-        if self._gpu:
+        if self._gpu and self.model and self.model.lineage == index.lineage:
             try:
-                self.search, self.gpu_problem = self._gpu.serve(index), ""
+                self.search, self.gpu_problem = self._gpu.serve(index, self.model.table), ""
             except RuntimeError as error:
                 log.error("Searching on the CPU until the next index: %s", error)
                 self.gpu_problem = str(error)[:300]

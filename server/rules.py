@@ -7,7 +7,8 @@ import numpy as np
 from ..protos.v1 import recommender_pb2 as pb
 from ..ranking.arrange import Arrangement, Diversity
 from ..ranking.arrays import Ints
-from ..ranking.catalogue import Boost, Filter, Range
+from ..ranking.catalogue import Boost, Filter
+from ..ranking.facets import Range
 from ..ranking.past import Seen
 from . import tokens
 from .validation import (

@@ -1,6 +1,8 @@
 """A server worker: both front ends on one replica."""
 
 import contextlib
+import gc
+import socket
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -26,6 +28,7 @@ class Doors:
     http_port: int
     keys: Keys
     tls: Tls | None
+    are_shared: bool = False  # With other workers. If not, no second server can open them.
 
 
 def serve(
@@ -38,9 +41,11 @@ def serve(
     replica = Replica(store, search_device)
     replica.refresh()  # Before the ports open, so that a restart never serves an empty model.
     table = calls(store, replica)
+    gc.collect()
+    gc.freeze()  # Or every full collection would stop all calls to go through the catalogue.
     with (
         contextlib.closing(
-            GrpcFront(table, doors.grpc_address, doors.keys, doors.tls)
+            GrpcFront(table, doors.grpc_address, doors.keys, doors.tls, doors.are_shared)
         ) as grpc_front,
         http_server(table, scrape.registry(store, replica), doors),
     ):
@@ -54,8 +59,6 @@ def http_server(table: list[Call], registry: CollectorRegistry, doors: Doors) ->
     certificate, key = doors.tls or (None, None)
     config = uvicorn.Config(
         http_app(table, registry, doors.host, doors.keys),
-        doors.host,
-        doors.http_port,
         lifespan="off",
         log_level="error",
         timeout_graceful_shutdown=DRAIN_SECONDS,
@@ -63,7 +66,13 @@ def http_server(table: list[Call], registry: CollectorRegistry, doors: Doors) ->
         ssl_keyfile=key,
     )
     server = uvicorn.Server(config)
-    thread = threading.Thread(target=server.run, daemon=True)
+    listener = socket.create_server(
+        (doors.host, doors.http_port),
+        family=socket.AF_INET6 if ":" in doors.host else socket.AF_INET,
+        reuse_port=doors.are_shared,
+    )
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Connections inherit it.
+    thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
     thread.start()
     try:
         while not server.started:

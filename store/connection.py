@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from importlib.resources import files
 from typing import Any
 
+import hiredis
 import redis
 from redis.backoff import NoBackoff
 from redis.exceptions import RedisClusterException
@@ -59,13 +60,17 @@ class Connection:
         # A client made from a pool resends nothing, so a failure reaches the caller at once.
         pool = redis.BlockingConnectionPool.from_url(url, timeout=timeout_seconds, **limits)
         self.redis: Any = redis.Redis(connection_pool=pool)  # Its stubs mix sync and async replies.
-        if self.redis.info("cluster").get("cluster_enabled"):
+        self.is_cluster = bool(self.redis.info("cluster").get("cluster_enabled"))
+        self._idle: list[Any] = []  # Connections for `read`, at most one for each thread.
+        self._connect = functools.partial(pool.connection_class, **pool.connection_kwargs)
+        if self.is_cluster:
             pool.disconnect()
             self.redis = _as_store_error(_Cluster.from_url)(
                 url, retry=Retry(NoBackoff(), 1), **limits
             )
         self._prefix = prefix
         self.state_key = self.key("catalogue", "state")
+        self.stamp_command = ("HMGET", self.state_key, "identity", "version")
         self.identity = self._open()
 
     def key(self, tag: str | int, name: str) -> str:
@@ -81,11 +86,34 @@ class Connection:
         """Commands sent together, whose writes share one fsync."""
         return self.redis.pipeline(transaction=False)
 
+    def read(self, commands: Sequence[tuple[str | bytes, ...]]) -> list[Any]:
+        """A pipeline of commands that change nothing, at a fifth of the cost of redis-py's."""
+        if self.is_cluster:
+            pipeline = self.pipeline()
+            for command in commands:
+                pipeline.execute_command(*command)
+            return pipeline.execute()
+        try:
+            line = self._idle.pop()
+        except IndexError:
+            return self._exchange(self._connect(), commands)
+        try:
+            return self._exchange(line, commands)
+        except redis.ConnectionError:  # Redis may have closed it while it was idle.
+            return self._exchange(self._connect(), commands)
+
     def primaries(self) -> list[Any]:
         """A client for each server that takes writes."""
-        if isinstance(self.redis, _Cluster):
+        if self.is_cluster:
             return [self.redis.get_redis_connection(node) for node in self.redis.get_primaries()]
         return [self.redis]
+
+    def _exchange(self, line: Any, commands: Sequence[Any]) -> list[Any]:
+        """After any failure the line is dropped, since replies may still be on their way."""
+        line.send_packed_command([b"".join(map(hiredis.pack_command, commands))], False)
+        replies = [line.read_response() for _ in commands]
+        self._idle.append(line)
+        return replies
 
     def _open(self) -> str:
         """Claim the prefix if it is new, and return the random name of its contents."""

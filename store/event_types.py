@@ -8,6 +8,7 @@ from ..ranking.events import Events
 from ..ranking.past import Past, Types
 from ..ranking.treatments import DEFAULT_WEIGHTS, IMPRESSION, Treatments
 from .connection import Connection
+from .histories import unpack
 
 MAX_TYPES = 256
 
@@ -39,8 +40,10 @@ class EventTypes:
         return list(self._up_to(highest).numbers)
 
     def past(self, records: np.ndarray) -> Past:
-        items, kinds = records["item"].astype(np.int64), records["type"].astype(np.int64)
-        return Past(items, kinds, records["time_us"] / 1e6, self._up_to(int(kinds.max(initial=0))))
+        count = len(records)
+        columns = np.empty(count, np.int64), np.empty(count, np.int64), np.empty(count)
+        highest = unpack(records, *columns)
+        return Past(*columns, self._up_to(highest))
 
     def events(self, streamed: np.ndarray) -> Events:
         """The positive ones."""

@@ -10,11 +10,12 @@ import secrets
 import struct
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 
-from ..ranking.arrays import Ints
+from ..ranking.arrays import Doubles, Ints
+from ..ranking.compiled import compiled
 from .connection import PARTITIONS, Connection, partition_of
 from .streams import STREAM_CAP_EVENTS, STREAMED
 
@@ -110,13 +111,12 @@ class Histories:
 
         A merged visitor gets their user's, with any of their own that have yet to be moved.
         """
-        pipeline = self._connection.pipeline()
+        key, commands = self._connection.key, []
         for user_id in user_ids:
-            pipeline.get(self.key(user_id))
-            pipeline.hget(self._connection.key(partition_of(user_id), "aliases"), user_id)
-        *replies, stamp = pipeline.hmget(
-            self._connection.state_key, "identity", "version"
-        ).execute()
+            partition = partition_of(user_id)
+            commands.append(("GET", key(partition, f"history:{user_id}")))
+            commands.append(("HGET", key(partition, "aliases"), user_id))
+        *replies, stamp = self._connection.read([*commands, self._connection.stamp_command])
         found = [
             Owned(u, _records(history)) for u, history in zip(user_ids, replies[::2], strict=True)
         ]
@@ -215,6 +215,17 @@ class Histories:
         return self._record(keys, arguments, pipeline)
 
 
+@compiled
+def unpack(records: Annotated[np.ndarray, RECORD], items: Ints, kinds: Ints, times: Doubles) -> int:
+    """Returns the highest type."""
+    highest = 0
+    for place in range(len(records)):
+        record = records[place]
+        items[place], kinds[place] = record["item"], record["type"]
+        times[place], highest = record["time_us"] / 1e6, max(highest, kinds[place])
+    return highest
+
+
 def event_id(identity: int) -> str:
     """An id that gives this identity again."""
     return f"hash:{identity.to_bytes(8, 'little').hex()}" if identity else ""
@@ -233,4 +244,4 @@ def _packed(event: NewEvent) -> bytes:
 
 
 def _records(history: bytes | None) -> np.ndarray:
-    return np.frombuffer(history, RECORD, offset=TOKEN_BYTES) if history else np.zeros(0, RECORD)
+    return np.frombuffer(history or bytes(TOKEN_BYTES), RECORD, offset=TOKEN_BYTES)

@@ -44,9 +44,7 @@ class Items:
 
         `at_least` is a version that the caller had before the stamp was read.
         """
-        identity, version = stamp or self._connection.redis.hmget(
-            self._connection.state_key, "identity", "version"
-        )
+        identity, version = stamp or self._connection.read([self._connection.stamp_command])[0]
         if identity != self._connection.identity.encode() or int(version or 0) < at_least:
             raise StoreReplacedError("Redis has lost data since this process started")
         return int(version or 0)

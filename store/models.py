@@ -3,6 +3,7 @@
 import json
 import time
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..ranking.arrays import Tensors
@@ -63,9 +64,9 @@ class Head:
 
 
 class Models:
-    def __init__(self, connection: Connection, url: str) -> None:
+    def __init__(self, connection: Connection, url: str, shared_folder: Path | None) -> None:
         # Rows are item numbers, which mean nothing to another store.
-        self.files = ModelFiles(f"{url.rstrip('/')}/{connection.identity}")
+        self.files = ModelFiles(f"{url.rstrip('/')}/{connection.identity}", shared_folder)
         self._connection = connection
         self._script = connection.script("head.lua")
         self._keys = [connection.key("model", name) for name in ("head", "lease", "checkpoints")]

@@ -24,10 +24,9 @@ class Streams:
 
     def heads(self) -> Ints:
         """How many events each partition has accepted."""
-        pipeline = self._connection.pipeline()
-        for partition in range(PARTITIONS):
-            pipeline.hget(self._connection.key(partition, "counts"), "events")
-        return np.array([int(count or 0) for count in pipeline.execute()])
+        keys = (self._connection.key(partition, "counts") for partition in range(PARTITIONS))
+        counts = self._connection.read([("HGET", key, "events") for key in keys])
+        return np.array([int(count or 0) for count in counts])
 
     def read(self, positions: Ints, heads: Ints, about: int) -> tuple[np.ndarray, Ints]:
         """About that many of the events between positions and heads, and the positions after.

@@ -18,9 +18,9 @@ class Trial:
     def __init__(self, served: Model | None, cases: Sequence[Case]) -> None:
         self._cases = cases
         self._served_standing = None
-        if served and len(cases) >= _FEWEST_CASES and served.has_events.any():
+        if served and len(cases) >= _FEWEST_CASES and served.with_events:
             # Items that only the new model knows would count against it alone.
-            known = np.flatnonzero(served.has_events)
+            known = served.with_events.members()
             self._rivals = np.random.default_rng(served.version).choice(known, _RIVALS)
             self._served_standing = self._standing(served)
 

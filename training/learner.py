@@ -104,10 +104,10 @@ class Learner:
         if isinstance(tower, UserTower):
             tower.reserve(len(self.memory.user_numbers))
 
-    def learn(self, events: Events) -> None:
+    def learn(self, events: Events, with_replay: bool = True) -> None:
         start = self.memory.size
         self.remember(events)
-        for examples in self._stream.examples(start, self.memory.size):
+        for examples in self._stream.examples(start, self.memory.size, with_replay):
             self.step(examples)
 
     def fit(self) -> None:

@@ -10,11 +10,14 @@ from ..ranking.arrays import Ints, Tensors
 from ..ranking.events import Events
 from ..store.connection import PARTITIONS
 from ..store.store import Store
+from . import metrics
 from .learner import EVENTS_PER_ROUND, Learner
 from .live import recent_cases, unlearned_cases
 from .outbox import Outbox, Parcel
 from .publisher import Publisher
 from .refits import Refits
+
+_REPLAYED_UP_TO_BACKLOG = 2 * EVENTS_PER_ROUND  # Further behind, new events get all the time.
 
 
 class Lineage:
@@ -63,7 +66,9 @@ class Lineage:
             return 0
         if self.unpublished_from is None:
             self.unpublished_from = self.learner.memory.size
-        self.learner.learn(events)
+        is_behind = (heads - positions).sum() > _REPLAYED_UP_TO_BACKLOG
+        self.learner.learn(events, with_replay=not is_behind)
+        metrics.UNREPLAYED.inc(len(events) * is_behind)
         self.positions, self.is_saved = positions, False
         return len(streamed)
 

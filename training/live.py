@@ -11,13 +11,14 @@ from ..ranking.arrays import Ints
 from ..ranking.events import UNDATED, History
 from ..ranking.metrics import gains
 from ..ranking.model import Model
+from ..ranking.sets import ItemSet
 from ..ranking.trend import TREND_TERMS
 from .memory import Memory
 
 K = 10
 ROLLING_EVENTS = 5000
 _MOST_PER_ROUND = 64
-_SCORES_PER_ROUND = 1_000_000  # With a large catalogue, fewer events are sampled.
+_SCORES_PER_ROUND = 500_000  # On average. With a large catalogue, fewer events are sampled.
 _RECENT_EVENTS = 2000
 _LONGEST_HISTORY = 10_000
 
@@ -36,7 +37,8 @@ class Case(NamedTuple):
 def unlearned_cases(memory: Memory, start: int, rng: np.random.Generator) -> list[Case]:
     """Some of the dated events from `start` on."""
     dated = start + np.flatnonzero(memory.times[start : memory.size].cpu().numpy() != UNDATED)
-    count = np.clip(_SCORES_PER_ROUND // max(memory.item_count, 1), 1, _MOST_PER_ROUND)
+    affordable = _SCORES_PER_ROUND / max(memory.item_count, 1)
+    count = min(int(affordable + rng.random()), _MOST_PER_ROUND)
     return _cases(memory, rng.permutation(dated)[:count])
 
 
@@ -75,6 +77,9 @@ def _gains(model: Model, history: History, target: int) -> np.ndarray:
     """The model's gain, then that of the trending list at each half-life."""
     if target >= model.size:
         return np.zeros(1 + TREND_TERMS)
-    scores = np.vstack([model.table @ model.query(history), model.table[:, -TREND_TERMS:].T])
-    scores[:, history.items[history.items < model.size]] = -np.inf
-    return gains(np.count_nonzero(scores >= scores[:, target, None], axis=1), K)
+    rivals = ItemSet.where(np.ones(model.size, np.bool_)).without(history.items).members()
+    best, scores = model.best(model.query(history), rivals, K + 1)
+    place = np.count_nonzero(scores >= scores[best == target]) if target in best else K + 1
+    leads = model.counts >= model.counts[target]
+    leads[history.items[history.items < model.size]] = False
+    return gains(np.append(place, np.einsum("ij->j", leads, dtype=np.int32)), K)

@@ -9,6 +9,9 @@ EVENTS_PER_SECOND = Gauge(
     "New events learned per second of work in the last round; 0 when idle.",
     multiprocess_mode="mostrecent",
 )
+UNREPLAYED = Counter(
+    "tiderank_trainer_unreplayed_events_total", "New events learned without replay, to catch up."
+)
 FITS = Counter("tiderank_trainer_fits_total", "Fits from the stored histories.")
 REFUSED_MODELS = Counter(
     "tiderank_trainer_refused_models_total", "Models that failed their checks, and were not served."

@@ -28,20 +28,19 @@ class Stream:
     """Mixes new events with replayed ones. Replay is earned by new events, so it cannot overfit."""
 
     def __init__(self, batch_size: int, replay_ratio: float, rng: np.random.Generator) -> None:
-        self._new_per_step = max(1, round(batch_size / GROUP / (1 + replay_ratio))) * GROUP
         self._batch_size = batch_size
         self._replay_ratio = replay_ratio
         self._rng = rng
         self._earned = 0.0
 
-    def examples(self, start: int, end: int) -> Iterator[Examples]:
+    def examples(self, start: int, end: int, with_replay: bool = True) -> Iterator[Examples]:
         """New events meet the trend as it was served, before any of them had been counted."""
-        for first in range(start, end, self._new_per_step):
-            last = min(end, first + self._new_per_step)
+        ratio = self._replay_ratio * with_replay
+        new_per_step = max(1, round(self._batch_size / GROUP / (1 + ratio))) * GROUP
+        for first in range(start, end, new_per_step):
+            last = min(end, first + new_per_step)
             new = np.arange(first, last, GROUP)
-            replays, self._earned = divmod(
-                self._earned + (last - first) * self._replay_ratio, GROUP
-            )
+            replays, self._earned = divmod(self._earned + (last - first) * ratio, GROUP)
             old = self._replay_starts(int(replays) if start else 0, start)
             yield Examples(
                 starts=np.concatenate([new, old]),

@@ -13,6 +13,7 @@ from tiderank.evaluation.summary import summarise
 from tiderank.ranking.catalogue import Item
 from tiderank.ranking.events import Events
 from tiderank.ranking.recommend import recommend
+from tiderank.ranking.sets import ItemSet
 from tiderank.training.settings import TrainingSettings
 
 QUICK = TrainingSettings(dimensions=16, max_passes=4)
@@ -136,7 +137,9 @@ def test_the_lists_that_are_scored_are_those_that_a_server_would_give():
     cases = map(Timelines(split.log).case, round_.positions, round_.targets)
     for case, scored, place in zip(cases, outcome.lists, outcome.places, strict=True):
         eligible = ~np.isin(np.arange(method.model.size), case.barred)
-        served = recommend(method.model, None, case.history, eligible, 10).items.tolist()
+        served = recommend(
+            method.model, None, case.history, ItemSet.where(eligible), 10
+        ).items.tolist()
         assert set(served) == set(scored)
         assert place == [*served, case.targets[0]].index(case.targets[0]) + 1
 

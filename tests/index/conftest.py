@@ -13,9 +13,6 @@ class PretendGpuIndex:
     def __init__(self, resources, index):
         self.resources, self.index = resources, index
 
-    def train(self, table):
-        self._owned().train(table)
-
     def add(self, table):
         self._owned().add(table)
 
@@ -45,7 +42,6 @@ def pretend_gpu(monkeypatch):
         "get_num_gpus": lambda: 1,
         "StandardGpuResources": PretendResources,
         "index_cpu_to_gpu": lambda resources, _, index: PretendGpuIndex(resources, index),
-        "index_gpu_to_cpu": lambda index: index.index,
     }
     for name, replacement in replacements.items():
         monkeypatch.setattr(faiss, name, replacement, raising=False)

@@ -1,5 +1,6 @@
 import numpy as np
-from planted import history, random_snapshot
+import pytest
+from planted import clustered_model, history, random_snapshot
 from prometheus_client import REGISTRY
 
 from tiderank.index import builder as building
@@ -35,22 +36,26 @@ def test_the_index_is_rebuilt_early_after_a_refit_or_when_its_recall_drops():
     assert built_versions(3600, unmoved, moved, refitted) == [1, 3, 4]
 
 
-def test_a_large_catalogue_is_clustered_with_as_many_probes_as_unseen_users_need(monkeypatch):
-    monkeypatch.setattr(building, "FLAT_UP_TO", 5000)
-    rng = np.random.default_rng(0)
-    vectors = rng.normal(size=(50, 32))[np.arange(20_000) % 50] + rng.normal(0, 0.5, (20_000, 32))
-    model = Model(random_snapshot(20_000, dimensions=32, vectors=vectors.astype(np.float32)))
-    histories = [history(*rng.integers(0, 20_000, 3)) for _ in range(400)]
-    index = build(model, histories[:200])
-    assert 1 < index.probes <= index.clusters / 4
+@pytest.mark.parametrize(("size", "clusters"), [(4000, 0), (9000, 1), (22_500, 150)])
+@pytest.mark.parametrize("users", [0, 128])
+def test_the_kind_follows_the_size_and_is_tuned_for_users_it_has_not_seen(size, clusters, users):
+    model, rng = clustered_model(size, 32), np.random.default_rng(0)
+    histories = [history(*rng.integers(0, size, 3)) for _ in range(400)]
+    index = build(model, histories[:users])
+    assert len(getattr(index, "sizes", ())) == clusters
     assert recall(model, index, histories[200:]) >= building.MIN_RECALL
-    assert build(model, histories[:3]).clusters == 1  # Too few to tune on.
 
 
-def test_a_catalogue_without_clusters_stays_flat(monkeypatch):
-    monkeypatch.setattr(building, "FLAT_UP_TO", 1000)
-    model = Model(random_snapshot(5000, dimensions=128))
-    assert build(model, [history(n, n + 1, n + 2) for n in range(100)]).clusters == 1
+def test_a_catalogue_without_clusters_is_searched_widely_enough():
+    model = Model(random_snapshot(15_000, dimensions=128))
+    histories = [history(n, n + 1, n + 2) for n in range(200)]
+    assert recall(model, build(model, histories[:100]), histories[100:]) >= building.MIN_RECALL
+
+
+def test_a_catalogue_of_which_nothing_is_known_gets_an_index():
+    blank = {"vectors": np.zeros((15_000, 8), np.float32), "levels": np.full((15_000, 8), -np.inf)}
+    model = Model(random_snapshot(15_000, **blank))
+    assert recall(model, build(model, []), HISTORIES) == 1
 
 
 def test_an_index_that_misses_the_best_is_not_published_and_the_next_is(monkeypatch):

@@ -11,9 +11,10 @@ from tiderank.index.checks import gpu_for_building, gpu_for_searching
 from tiderank.index.gpu import Gpu
 from tiderank.index.search import Index
 from tiderank.ranking.model import Model
+from tiderank.ranking.sets import ItemSet
 
 MODEL = Model(random_snapshot(5000))
-EVERYTHING = np.ones(MODEL.size, np.bool_)
+EVERYTHING = ItemSet.where(np.ones(MODEL.size, np.bool_))
 
 
 def best(query, count=10):
@@ -22,25 +23,26 @@ def best(query, count=10):
 
 def test_calls_at_once_share_searches_and_each_gets_its_own_answer(pretend_gpu):
     gpu, queries = Gpu(0), [MODEL.query(history(n)) for n in range(64)]
-    served = gpu.serve(Index.flat(MODEL))
+    served = gpu.serve(Index.flat(MODEL), MODEL.table)
     with ThreadPoolExecutor(16) as callers:
         found = callers.map(
-            lambda n: served.search(queries[n], 1 + n, EVERYTHING).tolist(), range(64)
+            lambda n: served.search(queries[n], 1 + n, EVERYTHING)[: 1 + n].tolist(), range(64)
         )
         assert list(found) == [best(query, 1 + n) for n, query in enumerate(queries)]
     assert sum(gpu._resources.batches) == 64 > len(gpu._resources.batches)
 
 
 def test_a_replaced_index_still_answers_from_its_own_rows(gpu):
-    served, query = gpu.serve(Index.flat(MODEL)), MODEL.query(history(1))
-    gpu.serve(Index.flat(Model(random_snapshot(5000, seed=1))))
-    assert served.search(query, 10, EVERYTHING).tolist() == best(query)
+    served, query = gpu.serve(Index.flat(MODEL), MODEL.table), MODEL.query(history(1))
+    other = Model(random_snapshot(5000, seed=1))
+    gpu.serve(Index.flat(other), other.table)
+    assert served.search(query, 10, EVERYTHING)[:10].tolist() == best(query)
 
 
 def test_a_search_that_fails_is_made_on_the_cpu(pretend_gpu, monkeypatch, caplog):
-    served, query = Gpu(0).serve(Index.flat(MODEL)), MODEL.query(history(1))
+    served, query = Gpu(0).serve(Index.flat(MODEL), MODEL.table), MODEL.query(history(1))
     monkeypatch.setattr(pretend_gpu, "is_broken", True)
-    assert served.search(query, 10, EVERYTHING).tolist() == best(query)
+    assert served.search(query, 10, EVERYTHING)[:10].tolist() == best(query)
     assert "Searching on the CPU" in caplog.text
 
 
@@ -51,12 +53,15 @@ def test_a_sound_gpu_passes_its_check(gpu):
         assert choose("cpu") == (None, "")
 
 
-@pytest.mark.parametrize("fault", [("is_broken", True), ("sign", -1)])
-def test_a_gpu_that_fails_or_is_wrong_is_not_used(pretend_gpu, monkeypatch, fault):
+@pytest.mark.parametrize(
+    ("fault", "why"),
+    [(("is_broken", True), "the search failed"), (("sign", -1), "other results than the CPU")],
+)
+def test_a_gpu_that_fails_or_is_wrong_is_not_used(pretend_gpu, monkeypatch, fault, why):
     monkeypatch.setattr(pretend_gpu, *fault)
     chosen, problem = gpu_for_building("auto")
     assert chosen is None
-    assert "other results than the CPU" in problem
+    assert why in problem
 
 
 def test_a_missing_gpu_is_a_problem_only_if_searches_were_to_use_it(monkeypatch):

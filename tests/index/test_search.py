@@ -2,57 +2,86 @@
 
 import numpy as np
 import pytest
-from planted import history, random_snapshot
+from planted import clustered_model, history
 
+from tiderank.index.coding import coded, nearest_on_cpu
 from tiderank.index.search import Index
-from tiderank.ranking.model import Model
+from tiderank.index.tuning import tune
+from tiderank.ranking.queries import likeness, trend
+from tiderank.ranking.recommend import Scorer
+from tiderank.ranking.sets import ItemSet
 
-SIZE = 6400
-MODEL = Model(random_snapshot(SIZE))
-QUERY = MODEL.query(history(1, 2))
-NUMBERS = np.arange(SIZE)
+SIZE = 16_000
+MODEL = clustered_model(SIZE, dimensions=33)
+TABLE, NUMBERS = MODEL.table, np.arange(SIZE)
+QUERY = MODEL.query(history(1, 51))
 FILTERS = {
     "none": NUMBERS >= 0,
     "a third": NUMBERS % 3 == 0,
-    "one in a hundred": NUMBERS % 100 == 0,
-    "all but the best": MODEL.table @ QUERY < np.sort(MODEL.table @ QUERY)[-2500],
+    "one in a hundred": NUMBERS % 101 == 0,
+    "all but the best": np.sort(TABLE @ QUERY)[-2500] > TABLE @ QUERY,
     "an older catalogue": np.arange(17) >= 15,
     "a newer catalogue": np.arange(SIZE + 100) % 2 == 0,
     "nothing": NUMBERS < 0,
 }
 
 
-def stored(index):
-    if index.clusters > 1:
-        index.probes = index.clusters
+def built(clusters, nearest=nearest_on_cpu):
+    index = coded(MODEL, clusters, nearest) if clusters else Index.flat(MODEL)
     return Index.from_tensors(index.to_tensors())
 
 
-def assert_finds_the_best(index):
+def assert_finds_the_best(index, clusters):
+    """All of it, or with lossy codes 99.5%."""
     for name, eligible in FILTERS.items():
         allowed = np.flatnonzero(eligible[:SIZE])
-        exact = np.sort(MODEL.table[allowed] @ QUERY)[::-1]
-        for count in (1, 50, 2100):
-            found = index.search(QUERY, count, eligible)
+        exact = np.sort(TABLE[allowed] @ QUERY)[::-1]
+        for k in (1, 50, 1050):
+            found = index.search(QUERY, k, ItemSet.where(eligible))
+            found = found[found >= 0]
             assert len(set(found)) == len(found) and set(found) <= set(allowed), name
-            np.testing.assert_allclose(MODEL.table[found] @ QUERY, exact[:count], atol=1e-4)
+            if len(found) or len(allowed) > SIZE / 3:  # Or it may leave the few to the model.
+                best = np.sort(TABLE[found] @ QUERY)[::-1][:k]
+                missed = np.count_nonzero(best < exact[:k].min(initial=np.inf) - 1e-5)
+                assert len(best) == len(exact[:k]) and missed <= (k // 200 if clusters else 0), name
 
 
-@pytest.mark.parametrize("kind", [Index.flat, Index.clustered])
-def test_built_and_searched_on_the_cpu(kind):
-    assert_finds_the_best(stored(kind(MODEL)))
+@pytest.mark.parametrize("clusters", [0, 1, 80])
+def test_built_and_searched_on_the_cpu(clusters):
+    assert_finds_the_best(built(clusters), clusters)
 
 
 def test_built_on_the_gpu_and_searched_on_the_cpu(gpu):
-    assert_finds_the_best(stored(Index.clustered(MODEL, gpu.fill)))
+    assert_finds_the_best(built(80, gpu.nearest), 80)
 
 
-@pytest.mark.parametrize("kind", [Index.flat, Index.clustered])
-def test_searched_on_the_gpu(kind, gpu):
-    assert_finds_the_best(gpu.serve(stored(kind(MODEL))))
+@pytest.mark.parametrize("clusters", [0, 80])
+def test_searched_on_the_gpu(clusters, gpu):
+    assert_finds_the_best(gpu.serve(built(clusters), TABLE), clusters)
 
 
-def test_a_narrow_filter_widens_a_clustered_search():
-    index, eligible = Index.clustered(MODEL), FILTERS["one in a hundred"]
-    assert index.probes == 1
-    assert len(index.search(QUERY, 100, eligible)) == eligible.sum()
+@pytest.fixture(scope="module")
+def tuned():
+    tune(index := coded(MODEL, 100), MODEL, [history(n, n + 50) for n in range(100)])
+    return Index.from_tensors(index.to_tensors())
+
+
+@pytest.mark.parametrize("name", FILTERS)
+@pytest.mark.parametrize("k", [10, 500])
+def test_a_search_tuned_on_short_plain_lists_widens_for_all_others(tuned, name, k):
+    eligible = ItemSet.where(FILTERS[name])
+    queries = [QUERY, MODEL.query(history()), MODEL.query(history(*range(40))), trend(MODEL, 3600)]
+    for query in (*queries, likeness(MODEL, np.array([7]))):
+        exact = np.sort(MODEL.scores(query, eligible.members()))[::-1][:k]
+        served = Scorer(MODEL, tuned, query).best(eligible, k).scores
+        assert len(served) == len(exact)
+        assert np.count_nonzero(served >= exact.min(initial=np.inf) - 1e-4) >= 0.9 * len(exact)
+
+
+def test_a_clear_taste_searches_few_clusters(tuned, monkeypatch):
+    scan, opened = tuned._scan, []
+    monkeypatch.setattr(
+        tuned, "_scan", lambda q, own, *rest: opened.extend(own) or scan(q, own, *rest)
+    )
+    tuned.search(QUERY, 10, ItemSet.where(FILTERS["none"]))
+    assert 0 < len(set(opened)) < 20

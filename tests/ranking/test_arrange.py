@@ -10,9 +10,10 @@ from tiderank.ranking.arrange import Arrangement, Diversity, arrange
 from tiderank.ranking.catalogue import Boost, Catalogue, Item
 from tiderank.ranking.model import Model
 from tiderank.ranking.recommend import Scorer
+from tiderank.ranking.sets import ItemSet
 from tiderank.ranking.trend import NO_EVENTS, RATES
 
-SIZE = 3000
+SIZE = 6000
 NUMBERS = np.arange(SIZE)
 IS_NEW = NUMBERS % 10 == 0
 LEVELS = np.where(IS_NEW[:, None], NO_EVENTS, START * RATES + np.log(50))
@@ -29,19 +30,20 @@ class ExactIndex:
     lineage, size = 7, SIZE
 
     def search(self, query, count, eligible):
-        return BY_SCORE[eligible[BY_SCORE]][:count]
+        return eligible.among(BY_SCORE)[:count]
 
 
 def listed(k, eligible=NUMBERS >= 0, boosts=(), last=None, seed=0, **wanted):
     scorer = Scorer(MODEL, ExactIndex(), QUERY, CATALOGUE.boosts(boosts))
     rng = np.random.default_rng(seed)
+    eligible, last = ItemSet.where(eligible), None if last is None else ItemSet.where(last)
     return arrange(scorer, CATALOGUE, eligible, Arrangement(k, **wanted), rng, last).items.tolist()
 
 
 def greedy(order, k, diversity):
     counts, kept = Counter(), []
     for item in order:
-        tags = [tag for tag in CATALOGUE.items[item].tags if tag.startswith(diversity.tag_prefix)]
+        tags = [tag for tag in CATALOGUE.item(item).tags if tag.startswith(diversity.tag_prefix)]
         if all(counts[tag] < diversity.max_per_tag for tag in tags):
             counts.update(tags)
             kept.append(item)
@@ -91,7 +93,7 @@ def test_no_rule_changes_the_length_or_repeats_an_item(k, eligible, diversity, s
 def test_boosts_are_exact_though_the_index_knows_nothing_of_them(boosts):
     added = [
         sum(b.amount for b in boosts if b.tag in i.tags or b.item_id == i.item_id)
-        for i in CATALOGUE.items.values()
+        for i in map(CATALOGUE.item, range(SIZE))
     ]
     expected = np.argsort(-(MODEL.table @ QUERY + added))[:10].tolist()
     assert listed(10, boosts=boosts) == expected != listed(10)
@@ -131,4 +133,4 @@ def test_an_item_is_new_with_no_events_or_with_a_few_recent_ones():
     with np.errstate(divide="ignore"):
         levels = np.array([(START - age) * RATES + np.log(users) for users, age, _ in cases])
     model = Model(random_snapshot(4, levels=levels))
-    assert model.is_new(np.arange(5)).tolist() == [*(is_new for *_, is_new in cases), True]
+    assert model.is_new(np.arange(5)) == [*(is_new for *_, is_new in cases), True]

@@ -8,6 +8,7 @@ from tiderank.ranking.arrays import largest
 from tiderank.ranking.catalogue import Catalogue, Filter, Item
 from tiderank.ranking.model import Delta, Model, UnsoundModelError
 from tiderank.ranking.recommend import recommend
+from tiderank.ranking.sets import ItemSet
 from tiderank.ranking.trend import RATES
 
 tags = st.lists(st.sampled_from("abcd"), max_size=3)
@@ -36,7 +37,7 @@ def test_eligibility_follows_the_latest_version_of_each_item(changes, rules):
             and (not rules.only_item_ids or item.item_id in rules.only_item_ids)
             and item.item_id not in rules.exclude_item_ids
         }
-        assert set(np.flatnonzero(catalogue.eligible(rules, {"seen": seen}, START))) == expected
+        assert set(catalogue.eligible(rules, {"seen": seen}, START).members()) == expected
 
 
 @given(st.lists(st.integers(-3, 3), max_size=20), st.integers(0, 25))
@@ -48,15 +49,15 @@ def test_largest_is_a_stable_sort_cut_short(values, count):
 class CarelessIndex:
     """Ignores the eligible set, as a GPU index does."""
 
-    lineage, size = 7, 3000
+    lineage, size = 7, 6000
 
     def search(self, query, count, eligible):
         return np.arange(min(count, self.size))
 
 
 @given(
-    model_size=st.sampled_from([None, 0, 1, 10, 3000, 5000]),
-    catalogue_size=st.sampled_from([0, 1, 10, 4000, 6000]),
+    model_size=st.sampled_from([None, 0, 1, 10, 6000, 7000]),
+    catalogue_size=st.sampled_from([0, 1, 10, 4000, 9000]),
     share=st.sampled_from([0, 0.001, 0.6, 1]),
     k=st.sampled_from([1, 10, 1000]),
     barred_first=st.sampled_from([0, 2500]),
@@ -67,10 +68,14 @@ def test_a_list_holds_min_k_eligible_distinct_items(
     model = None if model_size is None else Model(random_snapshot(model_size))
     eligible = np.random.default_rng(0).random(catalogue_size) < share
     eligible[:barred_first] = False
-    items, scores = recommend(model, CarelessIndex(), history(0, 5999), eligible, k)
+    items, scores = recommend(model, CarelessIndex(), history(0, 5999), ItemSet.where(eligible), k)
     assert len(set(items)) == len(items) == min(k, eligible.sum())
     assert eligible[items].all()
     assert (np.diff(scores) <= 0).all()
+
+
+def first(count):
+    return ItemSet.of(np.arange(count))
 
 
 def delta_for(item, size, **fields):
@@ -79,20 +84,27 @@ def delta_for(item, size, **fields):
 
 
 def test_a_new_item_is_served_before_the_index_has_it():
-    model = Model(random_snapshot(3000))
+    model = Model(random_snapshot(6000))
     beloved = 10 * model.query(history(1))[None, :8]
-    model = Model(delta_for(3000, 3001, vectors=beloved), model)
-    assert recommend(model, CarelessIndex(), history(1), np.ones(3001, bool), 1).items == [3000]
+    model = Model(delta_for(6000, 6001, vectors=beloved), model)
+    assert recommend(model, CarelessIndex(), history(1), first(6001), 1).items == [6000]
 
 
 def test_a_sudden_hit_is_served_though_the_index_misses_it():
     levels = START * RATES[None] + 30
-    model = Model(delta_for(2999, 3000, levels=levels), Model(random_snapshot(3000)))
-    assert recommend(model, CarelessIndex(), history(), np.ones(3000, bool), 1).items == [2999]
+    model = Model(delta_for(5999, 6000, levels=levels), Model(random_snapshot(6000)))
+    assert recommend(model, CarelessIndex(), history(), first(6000), 1).items == [5999]
+
+
+def test_an_item_that_has_just_moved_is_served_though_the_index_has_it_elsewhere():
+    model = Model(random_snapshot(6000))
+    beloved = 10 * model.query(history(1))[None, :8]
+    model = Model(delta_for(4000, 6000, vectors=beloved, levels=np.zeros((1, 8))), model)
+    assert recommend(model, CarelessIndex(), history(1), first(6000), 1).items == [4000]
 
 
 def test_an_index_from_another_fit_is_not_used():
-    model, everything = Model(random_snapshot(3000, lineage=8)), np.ones(3000, bool)
+    model, everything = Model(random_snapshot(6000, lineage=8)), first(6000)
     exact = np.argsort(-model.table @ model.query(history(4)))[:10]
     assert (recommend(model, CarelessIndex(), history(4), everything, 10).items == exact).all()
 

@@ -5,14 +5,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tiderank.ranking import catalogue as cataloguing
-from tiderank.ranking.catalogue import Catalogue, Filter, Item, Range
+from tiderank.ranking import facets
+from tiderank.ranking.catalogue import Catalogue, Filter, Item
+from tiderank.ranking.facets import Range
 from tiderank.ranking.past import Past, Seen, Types
 from tiderank.ranking.treatments import DEFAULT_WEIGHTS, Treatments
 
 NOW = 1000.0
 TYPES = Types(
-    {name: n for n, name in enumerate(DEFAULT_WEIGHTS)}, np.array([*DEFAULT_WEIGHTS.values()])
+    {name: n for n, name in enumerate(DEFAULT_WEIGHTS)}, np.float32([*DEFAULT_WEIGHTS.values()])
 )
 
 values, names = st.sampled_from([-1.5, 0, 2, 19.99]), st.sampled_from("abc")
@@ -20,7 +21,7 @@ moments = st.sampled_from([0, NOW - 1, NOW, NOW + 1])
 items = st.builds(
     Item,
     st.integers(0, 5),
-    st.just(""),
+    st.just("an id"),
     numbers=st.dictionaries(names, values),
     available_from=moments,
     available_until=moments,
@@ -30,7 +31,7 @@ ranges = st.builds(Range, names, values | st.just(-np.inf), values | st.just(np.
 
 @given(st.lists(st.tuples(items, st.lists(ranges, max_size=2)), max_size=12))
 def test_ranges_and_windows_follow_each_change(monkeypatch, steps):
-    monkeypatch.setattr(cataloguing, "_MOST_COLUMNS", 2)
+    monkeypatch.setattr(facets, "_MOST_COLUMNS", 2)
     catalogue, latest = Catalogue(), {}
     for item, bounds in steps:
         catalogue.put(item)
@@ -42,8 +43,23 @@ def test_ranges_and_windows_follow_each_change(monkeypatch, steps):
             and all(r.name in i.numbers and r.min <= i.numbers[r.name] <= r.max for r in bounds)
         }
         rules = Filter(ranges=bounds)
-        assert set(np.flatnonzero(catalogue.eligible(rules, {}, NOW))) == expected
+        assert set(catalogue.eligible(rules, {}, NOW).members()) == expected
         assert {n for n in latest if not catalogue.removed_by(n, rules, {}, NOW)} == expected
+
+
+def test_windows_open_and_close_as_time_passes_in_either_direction():
+    catalogue = Catalogue()
+    for number, (opens, closes) in enumerate([(0, 0), (10, 0), (0, 20), (10, 30)]):
+        catalogue.put(Item(number, str(number), available_from=opens, available_until=closes))
+    for now, expected in [
+        (5, "02"),
+        (10, "0123"),
+        (19, "0123"),
+        (20, "013"),
+        (30, "01"),
+        (9, "02"),
+    ]:
+        assert "".join(map(str, catalogue.eligible(Filter(), {}, now).members())) == expected
 
 
 def past(*events):

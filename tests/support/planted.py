@@ -4,7 +4,7 @@ import numpy as np
 
 from tiderank.client import Event
 from tiderank.ranking.events import Events, History
-from tiderank.ranking.model import Delta
+from tiderank.ranking.model import Delta, Model
 from tiderank.ranking.tower import CONTEXT_TERMS, DECAYS
 from tiderank.ranking.trend import RATES, TREND_TERMS
 
@@ -65,3 +65,15 @@ def random_snapshot(size, seed=0, dimensions=8, **fields):
         "levels": np.outer(START - rng.uniform(0, 1e6, size), RATES),
     }
     return Delta(**defaults | fields)
+
+
+def clustered_model(size, dimensions, seed=0):
+    """Item n is near the centre n % 50, and counts have a long tail."""
+    rng = np.random.default_rng(seed)
+    centres = rng.normal(size=(50, dimensions))
+    vectors = centres[np.arange(size) % 50] + rng.normal(0, 0.5, (size, dimensions))
+    vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
+    snapshot = random_snapshot(size, seed, dimensions, vectors=vectors)
+    snapshot.levels[:] += rng.exponential(1, (size, 1))
+    snapshot.tower["weights.bias"][0] = np.log(5)
+    return Model(snapshot)

@@ -10,7 +10,7 @@ from tiderank.ranking.catalogue import Item
 from tiderank.ranking.events import UNDATED, Events, History
 from tiderank.ranking.model import Model, UnsoundModelError
 from tiderank.ranking.recommend import recommend
-from tiderank.ranking.tower import never_against_events
+from tiderank.ranking.sets import ItemSet
 from tiderank.training import publisher as publishing
 from tiderank.training.attributes import title_words
 from tiderank.training.backend import REFERENCE
@@ -48,7 +48,7 @@ def served(learner):
 
 def top(learner, *items, k=10):
     model = served(learner)
-    eligible = ~np.isin(np.arange(model.size), items)
+    eligible = ItemSet.where(~np.isin(np.arange(model.size), items))
     return recommend(model, None, history(*items), eligible, k).items
 
 
@@ -88,7 +88,8 @@ def test_numpy_serves_the_scores_that_pytorch_trains(length, dated):
     plan = Examples(*map(np.array, ([moment], [1], [moment], [True])), moment).plan()
     batch = learner._batcher.batch(plan, torch.Generator())
     scores = learner._scores(batch, learner._unfused.read(batch))
-    as_served = np.apply_along_axis(never_against_events, 1, scores.trend_weights.detach().numpy())
+    as_served = scores.trend_weights.detach().numpy()
+    as_served = as_served - as_served.mean(axis=1, keepdims=True).clip(max=0)
     expected = scores._replace(trend_weights=torch.tensor(as_served)).matrix()[0].detach()
     rivals = batch.subset.items[batch.subset.stands_for > 0].numpy()
     assert len(rivals) == 4 * SHELF
@@ -109,7 +110,9 @@ def test_items_of_which_nothing_is_known_do_not_crowd_out_a_taste(seed):
     blanks = [Item(n, str(n)) for n in range(200)]
     model = served(fitted(visits(TASTES[:2], 400), blanks, seed=seed))
     unmet_too = np.arange(300) > 1
-    assert share_on(0, recommend(model, None, history(0, 1), unmet_too, 15).items) == 1
+    assert (
+        share_on(0, recommend(model, None, history(0, 1), ItemSet.where(unmet_too), 15).items) == 1
+    )
 
 
 def test_it_grows_is_saved_restarts_and_learns_again_and_again():
@@ -166,6 +169,14 @@ def test_replay_is_bounded_by_the_new_events():
     assert len(trickle) < sum(examples) <= 2 * len(trickle)
 
 
+def test_without_replay_a_step_holds_only_new_events():
+    examples = []
+    learner = new_learner(on_step=lambda step: examples.append(step.examples), batch_size=256)
+    learner.remember(visits(TASTES, 100))
+    learner.learn(visits(TASTES, 100, first_user=500), with_replay=False)
+    assert examples == [256, 256, 88]
+
+
 def test_a_delta_is_bounded_and_holds_the_new_items_and_the_rows_that_moved_most(monkeypatch):
     monkeypatch.setattr(publishing, "MAX_MOVED_ROWS", 10)
     learner, old = fitted(visits(TASTES, 200)), np.arange(4 * SHELF)
@@ -173,7 +184,8 @@ def test_a_delta_is_bounded_and_holds_the_new_items_and_the_rows_that_moved_most
     model = Model(publisher.snapshot(NO_POSITIONS, 0)())
     learner.learn(visits([(0, 4)], 50, first_user=500, start=START + 1e4))
     distances = np.linalg.norm(
-        learner.vectors(torch.tensor(old, device=learner.device)).cpu().numpy() - model.vectors,
+        learner.vectors(torch.tensor(old, device=learner.device)).cpu().numpy()
+        - model.table[:, :32],
         axis=1,
     )
     delta = publisher.delta(NO_POSITIONS, 0)()
@@ -228,7 +240,10 @@ def test_in_a_small_log_items_with_one_event_do_not_lead_for_having_so_few(seed)
     learner.fit()
     model, just_now = served(learner), History(np.array([SHELF, SHELF + 1]), rare.times[-2:])
     assert model.query(just_now)[-8:].sum() > -1e-6
-    assert share_on(1, recommend(model, None, just_now, np.ones(model.size, bool), 10).items) == 1
+    assert (
+        share_on(1, recommend(model, None, just_now, ItemSet.of(np.arange(model.size)), 10).items)
+        == 1
+    )
 
 
 def test_a_weightier_event_teaches_more():

@@ -78,7 +78,7 @@ def test_what_is_served_during_the_first_fit_claims_no_event_as_learned(store, m
     monkeypatch.setattr(Learner, "fit", look)
     rig.send(100)
     rig.catch_up()
-    assert served[0].has_events.any() and not served[0].positions.any()
+    assert served[0].with_events and not served[0].positions.any()
 
 
 def test_it_rests_when_nothing_arrives(rig):

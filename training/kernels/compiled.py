@@ -92,7 +92,8 @@ class CompiledKernels(Kernels):
 
     def vectors(self, items: Tensor) -> Tensor:
         vectors = torch.empty(len(items), self._network.items.rows.shape[1])
-        self._compose(items.numpy(), self._recipe(items.numpy(), dropout=0), vectors.numpy())
+        numbers = items.contiguous().numpy()
+        self._compose(numbers, self._recipe(numbers, dropout=0), vectors.numpy())
         return vectors
 
     def _walk(
@@ -105,7 +106,7 @@ class CompiledKernels(Kernels):
             newest.numpy(), counts, memory.by_user.values.numpy(), memory.items.numpy(), pasts
         )
         self._item_slots = with_room(self._item_slots, memory.item_count, -1)
-        items = np.concatenate([rivals.numpy(), pasts])
+        items = np.concatenate([rivals.numpy(), pasts], dtype=np.int64)
         own = np.empty(len(pasts), np.int64), np.empty_like(counts)
         window = self._network.tower.window
         chances = torch.rand(len(pasts) if window else 0, generator=self._generator).numpy()

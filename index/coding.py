@@ -1,0 +1,94 @@
+"""Cuts a catalogue into clusters, and turns its rows into codes."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..ranking.arrays import Floats, Ints
+from ..ranking.compiled import Matrix, add_row, compiled
+from ..ranking.model import Model
+from ..ranking.trend import TREND_TERMS
+from .search import CodedIndex, Reach, faiss, in_pairs
+
+_ROUNDS = 8
+_SAMPLE_PER_CLUSTER, _CODING_SAMPLE = 64, 3000
+_ROWS_AT_ONCE = 8192
+_CODE_BITS = 4
+_ONE_QUERY_AT_A_TIME = 11  # Of FAISS's ways to scan. Its default first sorts a batch by cluster.
+
+Nearest = Callable[[Floats, Floats], Ints]  # From centres and rows to each row's best centre.
+
+
+def nearest_on_cpu(centres: Floats, rows: Floats) -> Ints:
+    blocks = np.array_split(rows, 1 + len(rows) // _ROWS_AT_ONCE)
+    return np.concatenate([(block @ centres.T).argmax(axis=1) for block in blocks])
+
+
+def coded(model: Model, clusters: int, nearest: Nearest = nearest_on_cpu) -> CodedIndex:
+    """An index that searches every cluster, until it is tuned."""
+    rng = np.random.default_rng(model.version)
+    sample = model.rows(_likely_items(model, _SAMPLE_PER_CLUSTER * clusters, rng))
+    directions = _directions(sample, clusters, nearest)
+    # With the leaders, or the codes would have no room for the highest counts.
+    chosen = _likely_items(model, _CODING_SAMPLE, rng), *[model.restless] * 4
+    sample = in_pairs(model.rows(np.concatenate(chosen)))
+    codes = _empty_codes(sample, clusters)
+    errors = codes.pq.decode(codes.pq.compute_codes(sample)) - sample
+    blur = float(errors[:, :-TREND_TERMS].std())
+    sizes, highest = np.zeros(clusters, np.int64), np.zeros((clusters, TREND_TERMS), np.float32)
+    for items in np.array_split(np.arange(model.size), 1 + model.size // _ROWS_AT_ONCE):
+        homes = nearest(directions, rows := model.rows(items))
+        _note_members(homes, rows, sizes, highest)
+        arrays = (rows := in_pairs(rows)), items, homes
+        codes.add_core(len(rows), *map(faiss.swig_ptr, arrays))
+    directions[:, -TREND_TERMS:] = highest
+    index = faiss.clone_index(faiss.IndexIVFPQFastScan(codes))  # Or it would borrow from `codes`.
+    index.implem = _ONE_QUERY_AT_A_TIME
+    facts = model.version, model.lineage, time.time(), model.size
+    return CodedIndex(*facts, index, directions, sizes, blur, [Reach(np.inf, clusters, 1000)] * 2)
+
+
+def _likely_items(model: Model, count: int, rng: np.random.Generator) -> Ints:
+    """A draw that favours items with events, since those are what lists are made of."""
+    keys = model.counts[:, -1] / 2 + rng.gumbel(size=model.size)
+    return rng.permutation(np.argpartition(-keys, min(count, model.size) - 1)[:count])
+
+
+def _directions(sample: Floats, clusters: int, nearest: Nearest) -> Floats:
+    """Spherical k-means on the vectors alone. The counts are far longer, and would swamp them."""
+    sample[:, -TREND_TERMS:] = 0
+    directions = sample[:clusters].copy()
+    for _ in range(_ROUNDS):
+        sums = 1e-3 * directions  # An empty cluster keeps its place.
+        _add_members(nearest(directions, sample), sample, sums)
+        directions = sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-12)
+    return directions
+
+
+def _empty_codes(sample: Floats, clusters: int) -> Any:
+    """Its own quantizer is never asked: items and queries both come with their clusters."""
+    width = sample.shape[1]
+    codes = faiss.index_factory(
+        width, f"IVF{clusters},PQ{width // 2}x{_CODE_BITS}np", faiss.METRIC_INNER_PRODUCT
+    )
+    codes.by_residual, codes.pq.cp.niter, codes.pq.cp.min_points_per_centroid = False, _ROUNDS, 1
+    codes.pq.cp.max_points_per_centroid = len(sample)
+    codes.pq.train(sample)
+    codes.is_trained = True
+    return codes
+
+
+@compiled
+def _add_members(homes: Ints, rows: Matrix, sums: Matrix) -> None:
+    for place, home in enumerate(homes):
+        add_row(sums[home], rows[place], np.float32(1))
+
+
+@compiled
+def _note_members(homes: Ints, rows: Matrix, sizes: Ints, highest: Matrix) -> None:
+    for place, home in enumerate(homes):
+        sizes[home] += 1
+        for term, count in enumerate(rows[place, -TREND_TERMS:]):
+            highest[home, term] = max(highest[home, term], count)

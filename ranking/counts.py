@@ -1,0 +1,82 @@
+"""The trend as it is served: every item's log counts, kept current at a bounded cost."""
+
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from .arrays import Doubles, Floats, Ints, Mask, largest, with_room
+from .trend import NO_EVENTS, TREND_TERMS, log_counts
+
+_LEADERS_PER_TERM = 32
+_NEW_UNDER_USERS = 5
+_NEW_FADED_TO = 0.9  # What a week leaves of an event at the slowest half-life.
+_QUIET, _QUIET_SAMPLE = 0.1, 4096
+_JUST_BELOW = 0.95  # So that, all else being equal, an item with an event comes first.
+
+# Ageing every count costs the whole table, so the clock of a large one moves in steps.
+_STEPPED_FROM_ITEMS = 10_000
+_STEP_SECONDS_PER_ITEM, _LONGEST_STEP_SECONDS = 2e-5, 60
+_ROWS_AT_ONCE = 8192
+
+
+class Counts:
+    """Writes the counts into the table that it is given, which successive versions share."""
+
+    def __init__(
+        self, table: Floats, clock: float, counted: Ints, levels: Doubles, base: Self | None
+    ) -> None:
+        size = len(table)
+        self._table = table
+        if base is None:
+            self._levels, self.is_new = levels, np.ones(size, np.bool_)
+        else:
+            self._levels = with_room(base._levels, size, NO_EVENTS)
+            self._levels[counted] = levels
+            self.is_new: Mask = with_room(base.is_new, size, True)
+
+        step = min(size * _STEP_SECONDS_PER_ITEM, _LONGEST_STEP_SECONDS)
+        if base and size > _STEPPED_FROM_ITEMS and abs(clock - base._clock) <= step:
+            self._clock, self._quiet = base._clock, base._quiet
+            changed = np.concatenate([counted, np.arange(len(base._table), size)])
+            self._count(changed)
+            self.leaders = self._leaders(np.union1d(base.leaders, changed))
+        else:
+            self._clock, self._quiet = clock, _quiet_counts(self._levels[:size], clock)
+            blocks = np.array_split(np.arange(size), 1 + size // _ROWS_AT_ONCE)
+            for block in blocks:
+                self._count(block)
+            self.leaders = self._leaders(np.concatenate([self._leaders(b) for b in blocks]))
+
+    @cached_property
+    def bars(self) -> Floats:
+        """Counts that no item exceeds but a leader."""
+        return np.sort(self._table[self.leaders], axis=0)[-_LEADERS_PER_TERM:].min(axis=0)
+
+    def has_events(self) -> Mask:
+        return self._levels[: len(self._table), -1] > NO_EVENTS
+
+    def _count(self, items: Ints) -> None:
+        levels = self._levels[items]
+        counts, is_unmet = log_counts(levels, self._clock), levels[:, -1] == NO_EVENTS
+        faded, ever = np.expm1(counts[:, -2:].T)
+        is_fresh = (ever < _NEW_UNDER_USERS - 0.5) & (faded > _NEW_FADED_TO * ever)
+        counts[is_unmet] = self._quiet
+        self._table[items], self.is_new[items] = counts, is_unmet | is_fresh & (self._clock > 0)
+
+    def _leaders(self, items: Ints) -> Ints:
+        """The best of these at each half-life."""
+        terms = np.ascontiguousarray(self._table[items].T)
+        return items[np.unique(np.concatenate([largest(t, _LEADERS_PER_TERM) for t in terms]))]
+
+
+def _quiet_counts(levels: Doubles, clock: float) -> Floats:
+    """For an item without events: those of a quiet item that has some.
+
+    Zero may lie far outside what the trend weights were learned on, and would bury or crown it.
+    """
+    met = np.flatnonzero(levels[:, -1] > NO_EVENTS)
+    if not len(met):
+        return log_counts(np.full(TREND_TERMS, NO_EVENTS), clock)
+    counts = log_counts(levels[met[:: 1 + len(met) // _QUIET_SAMPLE]], clock)
+    return _JUST_BELOW * np.quantile(counts, _QUIET, axis=0, method="lower")

@@ -1,0 +1,231 @@
+"""The served rows of all items, and the search for the best among some of them.
+
+An item's row is its vector and then its log counts. Its sketch holds the counts and only the signs
+of the vector: one cache line at the default width, where the row has thirteen. From the signs comes
+an unbiased estimate of a score with a known error, as in Gao and Long's RaBitQ (SIGMOD 2024).
+"""
+
+from typing import Self
+
+import numpy as np
+
+from .arrays import Floats, Ints, with_room
+from .compiled import Int32s, Matrix, WordMatrix, compiled, count_ones, dot, inlined, prefetch
+from .trend import TREND_TERMS
+
+# A sketch's columns after the counts. Its signs start at this word of 64 bits.
+_SIZE, _ERROR, _SIGNS = TREND_TERMS, TREND_TERMS + 1, TREND_TERMS // 2 + 1
+_DEVIATIONS = 3.5  # An item is passed over if its estimate is this many errors short.
+_AHEAD = 4  # How many rows early a loop asks for memory.
+_SKETCHES_AT_ONCE = 32
+_ROWS_AT_ONCE = 8192  # A loop holds the interpreter's lock.
+_IN_SNAPSHOT = -1
+
+
+@inlined
+def _place(base: Matrix, patches: Matrix, slots: Int32s, item: int) -> tuple[Matrix, int]:
+    slot = int(slots[item])
+    return (base, item) if slot == _IN_SNAPSHOT else (patches, slot)
+
+
+@compiled
+def _sketch(items: Ints, vectors: Matrix, sketches: Matrix, words: WordMatrix) -> None:
+    for place, item in enumerate(items):
+        vector, magnitude = vectors[place], np.float32(0)
+        for word in range(words.shape[1] - _SIGNS):
+            signs = np.uint64(0)
+            for bit, entry in enumerate(vector[64 * word : 64 * word + 64]):
+                signs |= np.uint64(entry < 0) << np.uint64(bit)
+                magnitude += abs(entry)
+            words[item, _SIGNS + word] = signs
+        square = dot(vector, vector)
+        size = sketches[item, _SIZE] = square / magnitude if magnitude else 0
+        sketches[item, _ERROR] = np.sqrt(max(size * size - square / len(vector), 0))
+
+
+@compiled
+def _gather(
+    base: Matrix, patches: Matrix, slots: Int32s, sketches: Matrix, size: int,
+    items: Ints, unknown: Floats, rows: Matrix,
+) -> None:  # fmt: skip
+    for place in range(-_AHEAD, len(items)):
+        if place + _AHEAD < len(items) and items[place + _AHEAD] < size:
+            prefetch(*_place(base, patches, slots, items[place + _AHEAD]))
+        if place >= 0:
+            item, row = items[place], rows[place]
+            vector, counts = unknown, unknown[base.shape[1] :]
+            if item < size:
+                table, at = _place(base, patches, slots, item)
+                vector, counts = table[at], sketches[item]
+            for entry in range(base.shape[1]):
+                row[entry] = vector[entry]
+            for term in range(len(row) - base.shape[1]):
+                row[base.shape[1] + term] = counts[term]
+
+
+@compiled
+def _bound(
+    sketches: Matrix, words: WordMatrix, size: int, query: Floats, items: Ints, unknown: Floats,
+    planes: WordMatrix, bounds: Floats,
+) -> None:  # fmt: skip
+    """What each item scores at most. The taste is rounded to a sign and three bits an entry."""
+    taste, trend = query[:-TREND_TERMS], query[-TREND_TERMS:]
+    step, total, rounding = np.float32(1e-30), 0, np.float32(0)
+    for entry in taste:
+        step = max(step, abs(entry) / np.float32(7))
+    for at, entry in enumerate(taste):
+        steps, bit = int(abs(entry) / step + 0.5), np.uint64(at & 63)
+        total, rounding = total + steps, rounding + (abs(entry) - np.float32(steps) * step) ** 2
+        planes[at >> 6, 3] |= np.uint64(entry < 0) << bit
+        for plane in range(3):
+            planes[at >> 6, plane] |= np.uint64(steps >> plane & 1) << bit
+    per_error = np.float32(_DEVIATIONS * np.sqrt(dot(taste, taste)))
+    per_size, of_unknown = np.float32(_DEVIATIONS * np.sqrt(rounding)), dot(unknown, query)
+
+    last = max(size - 1, 0)
+    for start in range(0, len(items), _SKETCHES_AT_ONCE):
+        block, own = items[start : start + _SKETCHES_AT_ONCE], bounds[start:]
+        for item in items[start + _SKETCHES_AT_ONCE : start + 2 * _SKETCHES_AT_ONCE]:
+            prefetch(sketches, item)
+        for place in range(len(block)):
+            own[place] = total
+        for word in range(len(planes)):  # The inner loops are the long ones, to be vectorised.
+            ones, twos, fours, signs = planes[word]
+            for place in range(len(block)):
+                against = words[np.uint64(min(block[place], last)), _SIGNS + word] ^ signs
+                steps = count_ones(against & ones) + 2 * count_ones(against & twos)
+                own[place] -= np.float32(2 * steps + 8 * count_ones(against & fours))
+        for place in range(len(block)):
+            sketch = sketches[np.uint64(min(block[place], last))]
+            bound = sketch[_SIZE] * (own[place] * step + per_size) + sketch[_ERROR] * per_error
+            for term in range(TREND_TERMS):
+                bound += sketch[term] * trend[term]
+            own[place] = bound if block[place] < size else of_unknown
+
+
+@inlined
+def _enter(items: Ints, scores: Floats, count: int, item: int, score: np.float32) -> int:
+    """Into a list that is in order, unless it is there already. A tie goes to the older item."""
+    at = count
+    while at and (scores[at - 1] < score or (scores[at - 1] == score and items[at - 1] > item)):
+        at -= 1
+    if at == len(items):
+        return count
+    for listed in items[:count]:  # Under any score, since a patch may have come in between.
+        if listed == item:
+            return count
+    count = min(count + 1, len(items))
+    for later in range(count - 1, at, -1):
+        items[later], scores[later] = items[later - 1], scores[later - 1]
+    items[at], scores[at] = item, score
+    return count
+
+
+@compiled
+def _choose(
+    base: Matrix, patches: Matrix, slots: Int32s, sketches: Matrix, size: int,
+    query: Floats, items: Ints, unknown: Floats, boosts: Floats, bounds: Floats,
+    queue: Ints, best: Ints, scores: Floats,
+) -> int:  # fmt: skip
+    """Scores the items with the highest bounds, and then every other that might beat them."""
+    taste, trend, count = query[:-TREND_TERMS], query[-TREND_TERMS:], 0
+    for place, item in enumerate(items):
+        bounds[place] += boosts[item] if len(boosts) else np.float32(0)
+        if count < len(best) or bounds[place] > scores[-1]:
+            count = _enter(best, scores, count, item, bounds[place])
+    for place in range(count):
+        queue[place] = best[place]
+    waiting, count = count, 0
+
+    for is_first_round in (True, False):
+        for turn in range(-_AHEAD, waiting):
+            if turn + _AHEAD < waiting and queue[turn + _AHEAD] < size:
+                prefetch(*_place(base, patches, slots, queue[turn + _AHEAD]))
+            if turn >= 0:
+                item = queue[turn]
+                if item < size:
+                    table, at = _place(base, patches, slots, item)
+                    score = dot(table[at], taste) + dot(sketches[item, :TREND_TERMS], trend)
+                else:
+                    score = dot(unknown, query)
+                score += boosts[item] if len(boosts) else np.float32(0)
+                count = _enter(best, scores, count, item, score)
+        if is_first_round:
+            waiting = 0
+            for place, item in enumerate(items):
+                if bounds[place] >= scores[count - 1]:
+                    queue[waiting] = item
+                    waiting += 1
+    return count
+
+
+class Table:
+    """A snapshot's vectors, which are never written and so may be shared, and patches over them.
+
+    Successive versions share their rows, because a copy per delta would cost the whole table. A
+    request that overlaps a patch may mix two neighbouring versions, which is harmless.
+    """
+
+    def __init__(self, vectors: Floats) -> None:
+        self.size, self.dimensions = vectors.shape
+        self._base = vectors
+        self._patches = np.zeros((1, self.dimensions), np.float32)
+        self._patch_count = 1  # The first is for any item that comes without a vector.
+        self._slots = np.full(self.size, _IN_SNAPSHOT, np.int32)
+        self._set_sketches(_aligned(self.size + 1, 2 * (_SIGNS - self.dimensions // -64)))
+        self._draw(np.arange(self.size), vectors)
+
+    @property
+    def counts(self) -> Floats:
+        """A view, to be written too."""
+        return self._sketches[: self.size, :TREND_TERMS]
+
+    def patched(self, size: int, items: Ints, vectors: Floats) -> Self:
+        table = object.__new__(type(self))
+        vars(table).update(vars(self), size=size, _slots=with_room(self._slots, size))
+        if size > len(self._sketches):
+            table._set_sketches(_aligned(len(table._slots), self._sketches.shape[1]))
+            table._sketches[: self.size] = self._sketches[: self.size]
+        slots = table._slots[items]
+        table._patch_count += int(np.count_nonzero(is_first := slots <= 0))
+        slots[is_first] = np.arange(self._patch_count, table._patch_count)
+        table._patches = with_room(self._patches, table._patch_count)
+        if table._patches is not self._patches:  # Older versions must not meet slots they lack.
+            table._slots = table._slots.copy()
+        table._patches[slots], table._slots[items] = vectors, slots
+        table._draw(items, vectors)
+        return table
+
+    def rows(self, items: Ints, unknown: Floats) -> Floats:
+        """As wide as the row for unknown items: with the counts, or without."""
+        rows = np.empty((len(items), len(unknown)), np.float32)
+        table = self._base, self._patches, self._slots, self._sketches, self.size
+        _gather(*table, items, unknown, rows)
+        return rows
+
+    def best(
+        self, query: Floats, items: Ints, k: int, unknown: Floats, boosts: Floats
+    ) -> tuple[Ints, Floats]:
+        """The best k of these items, which may repeat, with their exact scores."""
+        bounds = np.empty(len(items), np.float32)
+        planes = np.zeros((self._words.shape[1] - _SIGNS, 4), np.uint64)
+        _bound(self._sketches, self._words, self.size, query, items, unknown, planes, bounds)
+        table = self._base, self._patches, self._slots, self._sketches, self.size
+        best, scores = np.empty(k, np.int64), np.empty(k, np.float32)
+        queue = np.empty_like(items)
+        count = _choose(*table, query, items, unknown, boosts, bounds, queue, best, scores)
+        return best[:count], scores[:count]
+
+    def _set_sketches(self, sketches: Floats) -> None:
+        self._sketches, self._words = sketches, sketches.view(np.uint64)
+
+    def _draw(self, items: Ints, vectors: Floats) -> None:
+        for start in range(0, len(items), _ROWS_AT_ONCE):
+            block = slice(start, start + _ROWS_AT_ONCE)
+            _sketch(items[block], vectors[block], self._sketches, self._words)
+
+
+def _aligned(rows: int, columns: int) -> Floats:
+    """Zeros that start at a cache line."""
+    room = np.zeros(rows * columns + 16, np.float32)
+    return room[-room.ctypes.data % 64 // 4 :][: rows * columns].reshape(rows, columns)

@@ -1,0 +1,122 @@
+"""The served model against plain arithmetic on its rows."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from planted import START, clustered_model, history, random_snapshot
+
+from tiderank.ranking import model as modelling
+from tiderank.ranking.model import Model
+from tiderank.ranking.queries import likeness, trend
+from tiderank.ranking.recommend import Scorer
+from tiderank.ranking.sets import ItemSet
+from tiderank.ranking.trend import RATES, TREND_TERMS
+
+numbers = st.lists(st.integers(0, 200), max_size=30)
+
+
+@given(numbers, numbers, st.integers(0, 260))
+def test_item_sets_of_any_lengths_act_as_sets(left, right, first):
+    a, b = ItemSet.of(np.array(left, int)), ItemSet.where(np.bincount([*right, 0]) > 0)
+    b.put(0, 0 in right)
+    for found, expected in [
+        (a & b, {*left} & {*right}),
+        (a | b, {*left} | {*right}),
+        (a - b, {*left} - {*right}),
+        (b.without(np.array([*left, -1])), {*right} - {*left}),
+    ]:
+        assert found.members(first).tolist() == sorted(n for n in expected if n >= first)
+        assert len(found) == len(expected) and (first in found) == (first in expected)
+        assert set(found.among(np.arange(-1, 300))) == expected
+
+
+@pytest.mark.parametrize("dimensions", [4, 33, 64, 192, 300])
+@pytest.mark.parametrize("k", [1, 10, 1000])
+def test_the_sketches_lose_none_of_the_best(dimensions, k, monkeypatch):
+    monkeypatch.setattr(modelling, "_CANDIDATES_AT_ONCE", 3000)
+    model, rng = clustered_model(5000, dimensions), np.random.default_rng(0)
+    items = rng.integers(0, 5100, 8000)  # Some repeat, and some are unknown.
+    for past in rng.integers(0, 5000, (20, 3)):
+        query = model.query(history(*past))
+        found, scores = model.best(query, items, k)
+        exact = np.sort(model.scores(query, np.unique(items)))[::-1][:k]
+        assert len(set(found)) == k
+        np.testing.assert_allclose(scores, exact, atol=1e-4)
+        np.testing.assert_allclose(scores, model.scores(query, found), atol=1e-4)
+
+
+def patch(model, items, size, clock=START, rise=-np.inf):
+    rows = {"moved": items, "counted": items, "size": size, "clock": clock}
+    delta = replace(
+        random_snapshot(len(items), seed=model.version, version=model.version + 1), **rows
+    )
+    delta.levels[:] = np.maximum(delta.levels, clock * RATES + rise)
+    return Model(delta, model), delta
+
+
+@given(st.lists(st.tuples(st.sets(st.integers(0, 19)), st.integers(0, 30)), max_size=6))
+def test_patches_add_up_to_a_snapshot_and_leave_its_vectors_alone(steps):
+    model, whole = Model(first := random_snapshot(20)), random_snapshot(20)
+    versions, vectors, levels = (
+        [model],
+        dict(enumerate(whole.vectors)),
+        dict(enumerate(whole.levels)),
+    )
+    for changed, added in steps:
+        items = np.array([*changed, *range(model.size, model.size + added)], int)
+        model, delta = patch(model, items, model.size + added, START + model.version)
+        vectors |= zip(items.tolist(), delta.vectors, strict=True)
+        levels |= zip(items.tolist(), delta.levels, strict=True)
+        versions.append(model)
+    rows = {"vectors": np.stack([*vectors.values()]), "levels": np.stack([*levels.values()])}
+    expected = Model(random_snapshot(model.size, clock=model.clock, **rows))
+    np.testing.assert_array_equal(model.table, expected.table)
+    query, items = model.query(history(1, 2)), np.arange(model.size)
+    np.testing.assert_array_equal(model.best(query, items, 5), expected.best(query, items, 5))
+    np.testing.assert_array_equal(first.vectors, whole.vectors)
+    assert all(np.abs(older.table).max() < 10 for older in versions)
+
+
+def test_a_large_table_counts_new_events_at_once_and_ages_in_steps():
+    levels = np.tile(START * RATES, (100_000, 1))
+    model = Model(random_snapshot(100_000, levels=levels))
+    model, _ = patch(model, np.array([5]), 100_000, START + 1, rise=12)
+    assert model.counts[0, 0] == pytest.approx(np.log(2), abs=1e-6)
+    assert 5 in model.restless and model.counts[5, -1] > 10
+    model, _ = patch(model, np.array([6]), 100_000, START + 900)
+    assert model.counts[0, 0] == pytest.approx(np.log(1.5), abs=1e-6)
+
+
+class EmptyIndex:
+    lineage, size = 7, 9000
+
+    def search(self, query, k, eligible):
+        return np.zeros(0, int)
+
+
+@pytest.mark.parametrize("k", [1, 10, 31, 200])
+@pytest.mark.parametrize("half_life", [900, 86_400, 1e9])
+def test_a_trending_list_is_exact_whether_or_not_the_leaders_settle_it(k, half_life):
+    model, eligible = clustered_model(9000, 8), ItemSet.where(np.arange(9000) % 4 > 0)
+    query = trend(model, half_life)
+    exact = np.sort(model.scores(query, eligible.members()))[::-1][:k]
+    served = Scorer(model, EmptyIndex(), query).best(eligible, k).scores
+    np.testing.assert_allclose(served, exact, atol=1e-5)
+
+
+def test_a_basket_gets_the_kin_of_each_item_though_one_has_closer_kin():
+    rng, shelves = np.random.default_rng(0), np.arange(400) % 4
+    spread = np.array([0.05, 0.08, 0.1, 0.1])[shelves, None]
+    vectors = np.eye(128)[shelves] + spread * rng.normal(size=(400, 128))
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    model = Model(random_snapshot(400, dimensions=128, vectors=vectors.astype(np.float32)))
+
+    def of_second_shelf(query):
+        return np.count_nonzero(shelves[model.best(query, np.arange(2, 400), 40)[0]] == 1)
+
+    plain_mean = np.pad(vectors[:2].sum(axis=0), (0, TREND_TERMS)).astype(np.float32)
+    assert of_second_shelf(plain_mean) < 5
+    assert 12 <= of_second_shelf(likeness(model, np.array([0, 1]))) <= 28
