@@ -54,11 +54,14 @@ def check_event(event: pb.Event, now: float) -> None:
     check_id("item_id", event.item_id)
     check_length("type", event.type, MAX_TYPE_BYTES)
     check_length("event_id", event.event_id, MAX_ID_BYTES)
-    if event.time.seconds > now + MAX_FUTURE_SECONDS:
+    if not event.HasField("time"):
+        return
+    time = event.time
+    if time.seconds > now + MAX_FUTURE_SECONDS:
         raise InvalidError("time is over an hour in the future; check its unit and its time zone")
-    if event.time.seconds < 0:
+    if time.seconds < 0:
         raise InvalidError("time is before 1970; leave it out to use the time of arrival")
-    if not 0 <= event.time.nanos < 10**9:
+    if not 0 <= time.nanos < 10**9:
         raise InvalidError("time has nanos outside 0 to 999,999,999")
 
 
@@ -112,9 +115,9 @@ def check_ids(field: str, values: Sequence[str], limit: int) -> None:
 
 
 def check_id(field: str, value: str) -> None:
-    if not value:
+    if not 0 < len(value.encode()) <= MAX_ID_BYTES:
+        check_length(field, value, MAX_ID_BYTES)
         raise InvalidError(f"{field} is empty")
-    check_length(field, value, MAX_ID_BYTES)
 
 
 def check_length(field: str, value: str, limit: int) -> None:

@@ -4,6 +4,7 @@ A history is one string: the user's random token, then fixed-size records in eve
 """
 
 import hashlib
+import io
 import random
 import re
 import secrets
@@ -32,6 +33,7 @@ RECORD = np.dtype(
 _EVENT = struct.Struct("<c8sIHq")
 _HASHED_ID = re.compile("hash:([0-9a-f]{16})")
 _PARTITION_KEYS = ("stream", "counts", "users", "aliases", "merging", "impressed")
+_NEW = ord("1")
 _USERS_PER_READ = 500
 _USERS_PER_PAGE = 100
 _EVENTS_PER_COPY = 1000
@@ -72,28 +74,31 @@ class Histories:
 
     def record(self, events: Iterable[NewEvent]) -> list[bool]:
         """Store the events that are no duplicates, and return for each whether it was new."""
-        waiting, is_new = dict(enumerate(events)), {}
-        while waiting:  # A merged visitor's events go round again, under the id of their user.
+        events = list(events)
+        waiting = sorted(range(len(events)), key=[event.time_us for event in events].__getitem__)
+        by_user: defaultdict[str, list[int]] = defaultdict(list)
+        for place in waiting:
+            by_user[events[place].user_id].append(place)
+        packed, is_new = list(map(_packed, events)), [False] * len(events)
+        while by_user:  # A merged visitor's events go round again, under the id of their user.
             partitions: defaultdict[int, dict[str, list[int]]] = defaultdict(dict)
-            for place, event in sorted(
-                waiting.items(), key=lambda pair: (pair[1].time_us, pair[0])
-            ):
-                partitions[partition_of(event.user_id)].setdefault(event.user_id, []).append(place)
-            pipeline = self._connection.pipeline()
+            for user_id, places in by_user.items():
+                partitions[partition_of(user_id)][user_id] = places
+            pipeline, by_user = self._connection.pipeline(), defaultdict(list)
             for users in partitions.values():
                 self._add(
-                    {u: b"".join(_packed(waiting[p]) for p in own) for u, own in users.items()},
-                    pipeline,
+                    {u: b"".join([packed[p] for p in own]) for u, own in users.items()}, pipeline
                 )
             for users, replies in zip(partitions.values(), pipeline.execute(), strict=True):
                 for places, reply in zip(users.values(), replies, strict=True):
-                    for order, place in enumerate(places, 1):
-                        event = waiting.pop(place)
-                        if reply.startswith(b">"):
-                            waiting[place] = event._replace(user_id=reply[1:].decode())
-                        else:
-                            is_new[place] = reply[order] == ord("1")
-        return [is_new[place] for place in range(len(is_new))]
+                    if reply.startswith(b">"):
+                        by_user[reply[1:].decode()] += places
+                    else:
+                        for place, outcome in zip(places, reply[1:], strict=True):
+                            is_new[place] = outcome == _NEW
+            for places in by_user.values():
+                places.sort(key=lambda place: (events[place].time_us, place))
+        return is_new
 
     def copy(self, visitor_id: str, user_id: str) -> bool:
         """Add a visitor's events to their user's. False if that user has been deleted."""
@@ -114,7 +119,7 @@ class Histories:
         key, commands = self._connection.key, []
         for user_id in user_ids:
             partition = partition_of(user_id)
-            commands.append(("GET", key(partition, f"history:{user_id}")))
+            commands.append(("GET", self._history_key(partition, user_id)))
             commands.append(("HGET", key(partition, "aliases"), user_id))
         *replies, stamp = self._connection.read([*commands, self._connection.stamp_command])
         found = [
@@ -193,7 +198,7 @@ class Histories:
             yield [history for history in redis.mget(keys) if history]
 
     def key(self, user_id: str) -> str:
-        return self._connection.key(partition_of(user_id), f"history:{user_id}")
+        return self._history_key(partition_of(user_id), user_id)
 
     def visitors_key(self, user_id: str) -> str:
         return self._connection.key(partition_of(user_id), f"visitors:{user_id}")
@@ -201,17 +206,22 @@ class Histories:
     def partition_keys(self, partition: int) -> list[str]:
         return [self._connection.key(partition, name) for name in _PARTITION_KEYS]
 
+    def _history_key(self, partition: int, user_id: str) -> str:
+        return self._connection.key(partition, f"history:{user_id}")
+
     def _add(self, packed: dict[str, bytes], pipeline: Any, visitor_id: str = "") -> Any:
         """For users of one partition."""
-        first = next(iter(packed))
+        partition = partition_of(first := next(iter(packed)))
+        prefix = self._history_key(partition, "")
         keys = [
-            *self.partition_keys(partition_of(first)),
-            *map(self.key, packed),
+            *self.partition_keys(partition),
+            *[prefix + user_id for user_id in packed],
             self.visitors_key(first),
         ]
         arguments: list[int | str | bytes] = [STREAM_CAP_EVENTS, self._impression, visitor_id]
+        tokens = io.BytesIO(secrets.token_bytes(TOKEN_BYTES * len(packed)))
         for user_id, events in packed.items():
-            arguments += [user_id, secrets.token_bytes(TOKEN_BYTES), events]
+            arguments += user_id, tokens.read(TOKEN_BYTES), events
         return self._record(keys, arguments, pipeline)
 
 

@@ -54,7 +54,8 @@ class Memory:
         if not len(events):
             return
         numbers, start = self.user_numbers, self.size
-        numbered = [numbers.setdefault(user, len(numbers)) for user in events.users.tolist()]
+        tokens, places = np.unique(events.users, return_inverse=True)
+        numbered = np.array([numbers.setdefault(t, len(numbers)) for t in tokens.tolist()])[places]
         users, items, times, weights = (
             torch.tensor(np.asarray(values), device=self.device)
             for values in (numbered, events.items, events.times, events.weights)

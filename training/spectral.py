@@ -7,8 +7,9 @@ from torch import Tensor
 
 from .towers import unit
 
-_ROUNDS = 6
-_LENGTH = 0.3
+_ROUNDS = 4
+_USER_POWER, _ITEM_POWER = 0.25, 0.3  # The usual 0.5 spends most directions on small cliques.
+_LENGTH = 1.0  # Shorter vectors would be scrambled by their first steps.
 
 
 def spectral_start(
@@ -19,19 +20,21 @@ def spectral_start(
     generator: torch.Generator,
 ) -> tuple[Tensor, Tensor]:
     """Users' and items' rows of the leading singular vectors of the degree-normalised matrix."""
-    weights = (users.bincount()[users] * items.bincount()[items]).rsqrt()
+    weights = users.bincount()[users] ** -_USER_POWER * items.bincount()[items] ** -_ITEM_POWER
     with warnings.catch_warnings(action="ignore"):  # That sparse tensors are in beta.
         entries = torch.sparse_coo_tensor(torch.stack([users, items]), weights, shape)
         matrix, transposed = entries.to_sparse_csr(), entries.T.to_sparse_csr()
     # A few rounds of subspace iteration are near enough for a start.
     of_items = torch.randn(shape[1], dimensions, generator=generator, device=users.device)
     for _ in range(_ROUNDS):
-        of_users = _orthonormal(matrix @ of_items)
-        of_items = _orthonormal(transposed @ of_users)
-    of_items = transposed @ (matrix @ of_items)  # Weights each direction by its strength.
-    return unit(matrix @ of_items, 1e-12) * _LENGTH, unit(of_items, 1e-12) * _LENGTH
+        of_items = _orthonormal(transposed @ (matrix @ of_items))
+    of_users = matrix @ of_items
+    of_items = transposed @ of_users  # Weights each direction by its strength.
+    return unit(of_users, 1e-12) * _LENGTH, unit(of_items, 1e-12) * _LENGTH
 
 
 def _orthonormal(columns: Tensor) -> Tensor:
-    basis = torch.linalg.qr(columns).Q
-    return torch.nn.functional.pad(basis, (0, columns.shape[1] - basis.shape[1])).contiguous()
+    """From the small Gram matrix, in a tenth of QR's time. Spare directions become zeros."""
+    strengths, axes = torch.linalg.eigh((columns.T @ columns).double())
+    scales = torch.where(strengths > 1e-6 * strengths[-1], strengths.rsqrt(), 0)
+    return columns @ (axes * scales).float()
