@@ -31,7 +31,7 @@ def untrained() -> Iterator[tuple[Server, redis.Redis]]:
         Server(Path(folder)) as server,
         redis.Redis(unix_socket_path=str(server.data_dir / "redis/redis.sock")) as client,
     ):
-        shops.eventually(lambda: server.client.status().training_state == "idle", "it is up")
+        shops.poll(lambda: server.client.status().training_state == "idle", "it is up")
         with shops.paused(server, "trainer"):
             yield server, client
 

@@ -13,7 +13,7 @@ from tiderank.protos.v1 import recommender_pb2 as pb
 from tiderank.ranking.trend import TREND_TERMS
 from tiderank.store.histories import RECORD, TOKEN_BYTES
 
-THREADS = 32  # As many as a worker has.
+THREADS = 48  # As many as a worker has.
 
 
 def main(data_dir: Path) -> None:

@@ -59,7 +59,7 @@ def recalls(server: Server, by_case: dict[str, Requests]) -> dict[str, float]:
             some = requests[start : start + BATCH]
             owned = store.histories.read([request.user_id for request in some])[0]
             histories = [store.types.past(records).history for _, records in owned]
-            all_scores = np.stack([*map(model.query, histories)]) @ table.T
+            all_scores = model.queries(histories) @ table.T
             for request, history, scores in zip(some, histories, all_scores, strict=True):
                 rules = Filter(request.filter.all_tags)
                 allowed = catalogue.eligible(rules, {"seen": history.items}, 0).members()

@@ -1,9 +1,11 @@
 """A real server that has been sent a generated log and has learned it."""
 
 import contextlib
+import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import datasets
@@ -17,9 +19,7 @@ from tiderank.store.connection import Connection
 from tiderank.store.store import Store
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
-from harness import Server, eventually
-
-__all__ = ["Server", "eventually"]
+from harness import TIDERANK, Server, eventually
 
 # Items and users.
 SIZES = {"100k": (100_000, 20_000), "1m": (1_000_000, 100_000)}
@@ -46,8 +46,8 @@ def send_items(server: Server, log: Log) -> None:
 def send_events(server: Server, log: Log) -> None:
     columns = log.events.users.tolist(), log.events.items.tolist(), log.events.times.tolist()
     server.client.record_events(
-        Event(f"user-{user}", log.item_ids[item], time=time)
-        for user, item, time in zip(*columns, strict=True)
+        Event(f"user-{user}", log.item_ids[item], time=at)
+        for user, item, at in zip(*columns, strict=True)
     )
 
 
@@ -72,7 +72,16 @@ def settle(server: Server) -> None:
         is_indexed = status.index_version == status.model_version
         return status.training_state == "idle" and not status.pending_events and is_indexed
 
-    eventually(is_settled, "all is learned and indexed", _LONGEST_FIT_SECONDS)
+    poll(is_settled, "all is learned and indexed")
+
+
+def poll(condition: Callable[[], object], what: str) -> None:
+    """Gently, since each status costs the server some work."""
+    eventually(lambda: condition() or time.sleep(0.25), what, _LONGEST_FIT_SECONDS)
+
+
+def run(*arguments: object) -> None:
+    subprocess.run([TIDERANK, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
 
 
 @contextlib.contextmanager

@@ -48,9 +48,7 @@ class Tiderank:
         self._table = self.model.table
 
     def scores(self, cases: Sequence[Case]) -> Floats:
-        model = self.model
+        tastes = None
         if self._tower == "user":
-            queries = [model.query(c.history, self.learner.user_taste(c.user)) for c in cases]
-        else:
-            queries = [model.query(case.history) for case in cases]
-        return np.stack(queries) @ self._table.T
+            tastes = np.stack([self.learner.user_taste(case.user) for case in cases])
+        return self.model.queries([case.history for case in cases], tastes) @ self._table.T

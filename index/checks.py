@@ -44,8 +44,7 @@ def _check(gpu: Gpu) -> None:
     scores = queries @ table.T
     _compare("built", scores.max(axis=1), scores[range(_QUERIES), gpu.nearest(table, queries)])
     served = gpu.serve(Index(0, 0, 0, _ROWS, None), table)
-    for query, own in zip(queries, scores, strict=True):
-        found = gpu.best(served, query, _BEST)
+    for found, own in zip(gpu.best(served, queries, [_BEST] * _QUERIES), scores, strict=True):
         _compare("searched", np.sort(own)[::-1][:_BEST], own[:0] if found is None else own[found])
 
 

@@ -10,13 +10,13 @@ from ..ranking.arrays import Floats, Ints
 from ..ranking.compiled import Matrix, add_row, compiled
 from ..ranking.model import Model
 from ..ranking.trend import TREND_TERMS
-from .search import CodedIndex, Reach, faiss, in_pairs
+from .fast_scan import FastScanIndex, Reach, in_pairs
+from .search import faiss
 
 _ROUNDS = 8
 _SAMPLE_PER_CLUSTER, _CODING_SAMPLE = 64, 3000
 _ROWS_AT_ONCE = 8192
 _CODE_BITS = 4
-_ONE_QUERY_AT_A_TIME = 11  # Of FAISS's ways to scan. Its default first sorts a batch by cluster.
 
 Nearest = Callable[[Floats, Floats], Ints]  # From centres and rows to each row's best centre.
 
@@ -26,7 +26,7 @@ def nearest_on_cpu(centres: Floats, rows: Floats) -> Ints:
     return np.concatenate([(block @ centres.T).argmax(axis=1) for block in blocks])
 
 
-def coded(model: Model, clusters: int, nearest: Nearest = nearest_on_cpu) -> CodedIndex:
+def coded(model: Model, clusters: int, nearest: Nearest = nearest_on_cpu) -> FastScanIndex:
     """An index that searches every cluster, until it is tuned."""
     rng = np.random.default_rng(model.version)
     sample = model.rows(_likely_items(model, _SAMPLE_PER_CLUSTER * clusters, rng))
@@ -45,9 +45,10 @@ def coded(model: Model, clusters: int, nearest: Nearest = nearest_on_cpu) -> Cod
         codes.add_core(len(rows), *map(faiss.swig_ptr, arrays))
     directions[:, -TREND_TERMS:] = highest
     index = faiss.clone_index(faiss.IndexIVFPQFastScan(codes))  # Or it would borrow from `codes`.
-    index.implem = _ONE_QUERY_AT_A_TIME
     facts = model.version, model.lineage, time.time(), model.size
-    return CodedIndex(*facts, index, directions, sizes, blur, [Reach(np.inf, clusters, 1000)] * 2)
+    return FastScanIndex(
+        *facts, index, directions, sizes, blur, [Reach(np.inf, clusters, 1000)] * 2
+    )
 
 
 def _likely_items(model: Model, count: int, rng: np.random.Generator) -> Ints:

@@ -2,6 +2,7 @@
 
 import logging
 import queue
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -44,13 +45,21 @@ class Gpu:
         self._serving = GpuSearch(index, self)
         return self._serving
 
-    def best(self, search: "GpuSearch", query: Floats, count: int) -> Ints | None:
-        """The best rows, unfiltered, or None if the GPU cannot say."""
-        if search is not self._serving or count > MOST_RESULTS:
-            return None
-        search.waiting.put(call := _Call(query, count, Future()))
-        self._thread.submit(self._answer, search)
-        return call.answer.result()
+    def best(
+        self, search: "GpuSearch", queries: Floats, counts: Sequence[int]
+    ) -> list[Ints | None]:
+        """The best rows for each query, unfiltered, or None where the GPU cannot say."""
+        calls = [
+            _Call(query, count, Future()) for query, count in zip(queries, counts, strict=True)
+        ]
+        for call in calls:
+            if search is self._serving and call.wanted <= MOST_RESULTS:
+                search.waiting.put(call)
+            else:
+                call.answer.set_result(None)
+        if not search.waiting.empty():
+            self._thread.submit(self._answer, search)
+        return [call.answer.result() for call in calls]
 
     def _flat(self, table: Floats) -> Any:
         empty = faiss.IndexFlatIP(table.shape[1])
@@ -87,9 +96,13 @@ class GpuSearch:
         self._index = index
         self._gpu = gpu
 
-    def search(self, query: Floats, k: int, eligible: ItemSet) -> Ints:
-        count = 2 * k + FLAT_SPARE
-        best = self._gpu.best(self, query, _OVER_FETCH * count * self.size // max(len(eligible), 1))
-        if best is not None and len(found := eligible.among(best)) >= count:
-            return found[:count]
-        return self._index.search(query, k, eligible)
+    def search(self, queries: Floats, k: int, eligible: Sequence[ItemSet]) -> list[Ints]:
+        count, results = 2 * k + FLAT_SPARE, []
+        enough = [_OVER_FETCH * count * self.size // max(len(own), 1) for own in eligible]
+        unfiltered = self._gpu.best(self, queries, enough)
+        for query, own, best in zip(queries, eligible, unfiltered, strict=True):
+            if best is not None and len(found := own.among(best)) >= count:
+                results.append(found[:count])
+            else:
+                results += self._index.search(query[None], k, [own])
+        return results

@@ -10,51 +10,47 @@ from ..ranking.arrays import Floats, Ints
 from ..ranking.events import History
 from ..ranking.model import Model
 from ..ranking.queries import likeness
-from ..ranking.recommend import Scorer, Search
+from ..ranking.recommend import Search, best_for_each
 from ..ranking.sets import ItemSet
-from .search import CodedIndex, Reach
+from ..ranking.trend import TREND_TERMS
+from .fast_scan import FastScanIndex, Reach
 
 _K = 10
 _TUNED_RECALL = 0.995  # Leaves room for other users, and for the model to move.
 _SLACKS = (*np.linspace(-0.3, 0.6, 31).tolist(), np.inf)
-_SPARES = (10, 20, 40, 80, 160, 320, 1000)
+_SPARES = (20, 40, 80, 160, 320)
 _SLACK_IN_HAND = 0.03
-_ONE_ROUND_SHARE = 0.9
+_ONE_ROUND_SHARE = 0.95
 _FEWEST_USERS, _SIMILAR_ITEMS = 64, 64
 
 
 class Exam(NamedTuple):
-    """Queries, the items that their lists leave out, and the lowest score of each top 10."""
+    """Queries, the items that they may be given, and the lowest score of each true top 10."""
 
     model: Model
     queries: list[Floats]
-    barred: list[Ints]
+    eligible: list[ItemSet]
     bars: list[float]
 
     @classmethod
     def of(cls, model: Model, queries: list[Floats], barred: list[Ints]) -> Self:
-        lists = cls(model, queries, barred, [])._lists(None)
-        return cls(model, queries, barred, [scores.min(initial=np.inf) for scores in lists])
+        eligible = [*map(ItemSet.where(np.ones(model.size, np.bool_)).without, barred)]
+        lists = best_for_each(model, None, queries, eligible, _K)
+        return cls(model, queries, eligible, [scores.min(initial=np.inf) for _, scores in lists])
 
     @classmethod
     def of_users(cls, model: Model, histories: Sequence[History]) -> Self:
-        return cls.of(model, [*map(model.query, histories)], [h.items for h in histories])
+        return cls.of(model, [*model.queries(histories)], [h.items for h in histories])
 
     def recall(self, index: Search) -> float:
         """By score, since items may tie."""
-        hits = [s >= bar - 1e-4 for s, bar in zip(self._lists(index), self.bars, strict=True)]
+        lists = best_for_each(self.model, index, self.queries, self.eligible, _K)
+        hits = [scores >= bar - 1e-4 for (_, scores), bar in zip(lists, self.bars, strict=True)]
         found = np.concatenate([np.ones(0, np.bool_), *hits])
         return float(found.mean()) if len(found) else 1.0
 
-    def _lists(self, index: Search | None) -> list[Floats]:
-        everything = ItemSet.where(np.ones(self.model.size, np.bool_))
-        return [
-            Scorer(self.model, index, query).best(everything.without(barred), _K).scores
-            for query, barred in zip(self.queries, self.barred, strict=True)
-        ]
 
-
-def tune(index: CodedIndex, model: Model, histories: Sequence[History]) -> None:
+def tune(index: FastScanIndex, model: Model, histories: Sequence[History]) -> None:
     """On these users, and on items like their last. Lone items stand in for users who lack."""
     rng = np.random.default_rng(model.version)
     lone = rng.integers(0, model.size, (max(_FEWEST_USERS - len(histories), 0), 1))
@@ -67,21 +63,21 @@ def tune(index: CodedIndex, model: Model, histories: Sequence[History]) -> None:
     index.reaches = [_reach(index, exam) for exam in exams]
 
 
-def _reach(index: CodedIndex, exam: Exam) -> Reach:
-    def suffices(reach: Reach) -> bool:
-        index.reaches = [reach, reach]
+def _reach(index: FastScanIndex, exam: Exam) -> Reach:
+    """The slack decides the recall. The rest lets most queries be settled in the first round."""
+    queries = np.array(exam.queries)
+    promises, lengths = index.centres @ queries.T, np.linalg.norm(queries[:, :-TREND_TERMS], axis=1)
+
+    def with_slack(slack: float) -> Reach:
+        needed = (promises > exam.bars - slack * lengths).sum(axis=0)
+        probes = min(int(np.quantile(needed, _ONE_ROUND_SHARE)) + 1, len(promises))
+        reaches = [Reach(slack, probes, spare) for spare in _SPARES]
+        rounds = (index.first_round(queries, _K, exam.eligible, reach) for reach in reaches)
+        settled = np.array([sum(len(found) > 0 for found in own) for own in rounds])
+        return reaches[np.argmax(settled >= _ONE_ROUND_SHARE * settled.max())]
+
+    def suffices(slack: float) -> bool:
+        index.reaches = [with_slack(slack)] * 2
         return exam.recall(index) >= _TUNED_RECALL
 
-    def with_slack(slack: float, spare: int) -> Reach:
-        """Most queries should need only their first round."""
-        queries = np.array(exam.queries)
-        margins = slack * np.linalg.norm(queries[:, : -exam.model.counts.shape[1]], axis=1)
-        needed = (index.centres @ queries.T > exam.bars - margins).sum(axis=0)
-        return Reach(
-            slack, min(int(np.quantile(needed, _ONE_ROUND_SHARE)) + 1, len(index.sizes)), spare
-        )
-
-    place = bisect_left(_SLACKS[:-1], True, key=lambda s: suffices(with_slack(s, _SPARES[-2])))
-    reach = with_slack(_SLACKS[place] + _SLACK_IN_HAND, _SPARES[-1])
-    fewer = (reach._replace(spare=spare) for spare in _SPARES[:-1])
-    return next(filter(suffices, fewer), reach)
+    return with_slack(_SLACKS[bisect_left(_SLACKS[:-1], True, key=suffices)] + _SLACK_IN_HAND)

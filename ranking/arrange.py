@@ -1,14 +1,14 @@
 """The order of a list: by score, then as diversity and exploration ask. No item is dropped."""
 
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Ints, largest
+from .arrays import NO_ITEMS, Ints, largest
 from .catalogue import Catalogue
-from .recommend import Ranking, Scorer
+from .recommend import Ranking, Scorer, best_for_each
 from .sets import ItemSet
 
 _NEWEST_EXPLORED = 1000
@@ -26,6 +26,31 @@ class Arrangement(NamedTuple):
     k: int
     diversity: Diversity | None = None
     explore_share: float = 0
+
+
+def arrange_each(
+    scorers: Sequence[Scorer],
+    catalogue: Catalogue,
+    eligible: Sequence[ItemSet],
+    wanted: Sequence[Arrangement],
+    rng: np.random.Generator,
+) -> list[Ranking]:
+    """For scorers of one model. The lists that go by its scores alone share their search."""
+    (model, index, *_), by_length = scorers[0], defaultdict(list)
+    for place, (scorer, (k, diversity, explore_share)) in enumerate(
+        zip(scorers, wanted, strict=True)
+    ):
+        if scorer.boosts is None and not diversity and not explore_share:
+            by_length[k].append(place)
+    rankings: dict[int, Ranking] = {}
+    if model:
+        for k, places in by_length.items():
+            queries, own = [scorers[p].query for p in places], [eligible[p] for p in places]
+            rankings |= zip(places, best_for_each(model, index, queries, own, k), strict=True)
+    return [
+        rankings.get(place) or arrange(scorer, catalogue, eligible[place], wanted[place], rng)
+        for place, scorer in enumerate(scorers)
+    ]
 
 
 def arrange(
@@ -76,7 +101,7 @@ class _Picker:
     ) -> None:
         self._catalogue = catalogue
         self._diversity = diversity
-        self._left = ItemSet(eligible.words.copy())
+        self._left = eligible.without(NO_ITEMS)  # A copy.
         self._over_caps = ItemSet()
         self._counts: Counter[str] = Counter()
 
@@ -94,7 +119,7 @@ class _Picker:
         return picked if self._diversity else self.uncapped(best, tier, count)
 
     def uncapped(self, best: Best, tier: ItemSet, count: int) -> list[int]:
-        picked = best(self._left & tier, count) if count else np.zeros(0, np.int64)
+        picked = best(self._left & tier, count) if count else NO_ITEMS
         self._left = self._left.without(picked)
         return picked.tolist()
 

@@ -11,6 +11,8 @@ Doubles = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Tensors = dict[str, np.ndarray]
 
+NO_ITEMS = np.zeros(0, np.int64)
+
 Scalar = TypeVar("Scalar", bound=np.generic)
 
 
@@ -21,6 +23,12 @@ def with_room(table: NDArray[Scalar], rows: int, fill: float = 0) -> NDArray[Sca
     grown = np.full((max(rows, len(table) * 3 // 2), *table.shape[1:]), fill, table.dtype)
     grown[: len(table)] = table
     return grown
+
+
+def aligned_zeros(rows: int, columns: int) -> Floats:
+    """A table that starts at a cache line."""
+    room = np.zeros(rows * columns + 16, np.float32)
+    return room[-room.ctypes.data % 64 // 4 :][: rows * columns].reshape(rows, columns)
 
 
 def ragged(lengths: Ints) -> tuple[Ints, Ints]:

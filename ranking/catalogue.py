@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Floats, Ints
+from .arrays import NO_ITEMS, Floats, Ints
 from .facets import Numbers, Range, Tags, Windows
 from .sets import ItemSet
 
@@ -104,7 +104,7 @@ class Catalogue:
         """The one place that decides what may be listed, whatever proposes the candidates."""
         with self._lock:
             ((_, eligible),) = deque(self._narrowed(rules, barred, now), maxlen=1)
-            return ItemSet(eligible.words.copy()) if eligible is self._listed else eligible
+            return eligible.without(NO_ITEMS) if eligible is self._listed else eligible
 
     def removed_by(self, item: int, rules: Filter, barred: Mapping[str, Ints], now: float) -> str:
         """The name of the first condition that the item fails, or ""."""

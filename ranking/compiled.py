@@ -1,8 +1,8 @@
 """Loops over single rows, compiled by Numba, for work on which NumPy would spend its time in calls.
 
 A loop allocates nothing and checks no index: its caller does both. Numba's cache on disk notices a
-change only in a function's own file, so a loop takes another module's constants as arguments, and
-calls nothing from elsewhere but the helpers here.
+change only in a function's own file, so a loop uses nothing from another module but the helpers
+here and the constants of the stored format.
 """
 
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from .arrays import Floats
+from .arrays import Floats, Ints
 
 Result = TypeVar("Result")
 
@@ -24,6 +24,7 @@ Matrix = Annotated[Floats, 2]
 Cube = Annotated[Floats, 3]
 Int32s = NDArray[np.int32]
 Words = NDArray[np.uint64]
+IntMatrix = Annotated[Ints, 2]
 WordMatrix = Annotated[Words, 2]
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
@@ -34,6 +35,7 @@ _OPTIONS: dict[str, Any] = {
     "_nrt": False,  # Or every view of a row would count its references, atomically.
 }
 _CACHE_LINE_BYTES = 64
+ABREAST = 4
 
 
 def compiled(function: Callable[..., Result]) -> Callable[..., Result]:
@@ -99,3 +101,19 @@ def dot(left: np.ndarray, right: Floats) -> np.float32:
     for entry in range(len(left)):
         total += left[entry] * right[entry]
     return total
+
+
+@inlined
+def dots(left: Floats, table: Matrix, first: int) -> tuple[np.float32, ...]:
+    """With `ABREAST` rows of the table at once, so that `left` is fetched once for them all."""
+    a, b, c, d = table[first], table[first + 1], table[first + 2], table[first + 3]
+    of_a = of_b = of_c = of_d = np.float32(0)
+    for entry in range(len(left)):
+        of_a, of_b = of_a + left[entry] * a[entry], of_b + left[entry] * b[entry]
+        of_c, of_d = of_c + left[entry] * c[entry], of_d + left[entry] * d[entry]
+    return of_a, of_b, of_c, of_d
+
+
+@inlined
+def holds(bitmap: Words, item: int) -> bool:
+    return 0 <= item < 64 * len(bitmap) and bitmap[item >> 6] >> np.uint64(item & 63) & 1 != 0

@@ -1,7 +1,7 @@
 """Positive events: one user's, and many users'."""
 
 from dataclasses import dataclass, field
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,8 +12,7 @@ UNDATED = 0.0
 MAX_FUTURE_SECONDS = 3600  # How far ahead of ours a sender's clock may run.
 
 
-@dataclass(frozen=True)
-class History:
+class History(NamedTuple):
     """One user's positive events, oldest first: item numbers, and times in epoch seconds."""
 
     items: Ints

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Floats, Ints, largest
+from .arrays import Floats, Ints, Mask, largest
 from .compiled import Matrix, compiled, dot
 from .events import History
 from .model import Model
@@ -43,21 +43,22 @@ def reasons(scorer: Scorer, items: Ints) -> list[str]:
     """ "new", or else the part that lifts each item further above the average one."""
     if scorer.model is None:
         return ["new"] * len(items)
-    leads = np.empty(len(items), np.float32)
-    rows, average = scorer.model.rows(items), scorer.model.average_row
-    _leads_of_taste(rows, average, scorer.query, len(average) - TREND_TERMS, leads)
-    return [
-        "new" if is_new else "taste" if scorer.follows_taste and lead >= 0 else "trending"
-        for is_new, lead in zip(scorer.model.is_new(items), leads.tolist(), strict=True)
-    ]
+    model, chosen = scorer.model, np.empty_like(items)
+    _choose_reasons(items, model.is_new, model.rows(items), model.average_row, scorer.query, chosen)
+    names = ("new", "trending", "taste" if scorer.follows_taste else "trending")
+    return [names[number] for number in chosen.tolist()]
 
 
 @compiled
-def _leads_of_taste(rows: Matrix, average: Floats, query: Floats, cut: int, leads: Floats) -> None:
+def _choose_reasons(
+    items: Ints, is_new: Mask, rows: Matrix, average: Floats, query: Floats, chosen: Ints
+) -> None:
+    """0 if the item is new, 1 if its trend lifts it further, and 2 if taste does."""
+    cut = len(query) - TREND_TERMS
     of_average = dot(average[:cut], query[:cut]) - dot(average[cut:], query[cut:])
-    for place in range(len(rows)):
-        taste, trend = dot(rows[place, :cut], query[:cut]), dot(rows[place, cut:], query[cut:])
-        leads[place] = taste - trend - of_average
+    for place, item in enumerate(items):
+        lead = dot(rows[place, :cut], query[:cut]) - dot(rows[place, cut:], query[cut:])
+        chosen[place] = 0 if item >= len(is_new) or is_new[item] else 1 + (lead >= of_average)
 
 
 def influences(model: Model, history: History, item: int) -> list[tuple[int, float]]:

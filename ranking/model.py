@@ -1,17 +1,18 @@
 """The published model: what the trainer hands over, and what every final score comes from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
 
-from .arrays import Doubles, Floats, Ints, Tensors, largest
+from .arrays import Doubles, Floats, Ints, Mask, Tensors, largest
 from .counts import Counts
 from .events import History
 from .sets import ItemSet
 from .table import Table
-from .tower import WINDOW, Tower
+from .tower import Tower
 from .trend import TREND_TERMS
 
 TOWER = "tower."
@@ -77,7 +78,7 @@ class Model:
         self.size = delta.size
         self.clock = delta.clock
         self.width = delta.vectors.shape[1] + TREND_TERMS
-        self._tower = Tower(delta.tower)
+        self._tower = Tower(delta.tower, delta.vectors.shape[1])
         self._no_vector = np.zeros(delta.vectors.shape[1], np.float32)
 
         touched = np.union1d(delta.moved, delta.counted) if base else delta.moved[:0]
@@ -98,10 +99,13 @@ class Model:
         # Items whose scores change faster than an index is rebuilt.
         self.restless = np.union1d(self._counts.leaders, self._movers[0])
 
-    def query(self, history: History, taste: Floats | None = None) -> Floats:
+    def queries(self, histories: Sequence[History], tastes: Floats | None = None) -> Floats:
         # An item that the model has not met adds nothing.
-        vectors = self._table.rows(history.items[-WINDOW:], self._no_vector)
-        return self._tower.query(history, vectors, self.clock, taste)
+        vectors = partial(self._table.rows, unknown=self._no_vector)
+        return self._tower.queries(histories, vectors, self.clock, tastes)
+
+    def query(self, history: History) -> Floats:
+        return self.queries([history])[0]
 
     def rows(self, items: Ints) -> Floats:
         """A copy. Items that the model has not met get the row of an average item."""
@@ -134,15 +138,15 @@ class Model:
             return leaders[:0]
         return leaders[self.counts[leaders] @ weights > self._counts.bars @ weights]
 
-    def is_new(self, items: Ints) -> list[bool]:
+    @property
+    def is_new(self) -> Mask:
         """Whether each item has no events, or those of a few users in about the last week."""
-        is_new = self._counts.is_new
-        return [item >= self.size or is_new.item(item) for item in items.tolist()]
+        return self._counts.is_new[: self.size]
 
     @cached_property
     def established(self) -> ItemSet:
         """The items that are not new."""
-        return ItemSet.where(~self._counts.is_new[: self.size])
+        return ItemSet.where(~self.is_new)
 
     @cached_property
     def with_events(self) -> ItemSet:

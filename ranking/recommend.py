@@ -1,17 +1,17 @@
 """From a query to the best of the eligible items. Every list and the index checks go through it."""
 
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from .arrays import Floats, Ints, largest
+from .arrays import NO_ITEMS, Floats, Ints, largest
 from .events import History
 from .model import Model
 from .sets import ItemSet
 
 # With this few eligible items, or this small a share, going through them beats a search.
 SCANNED_UP_TO, _SCANNED_SHARE = 4096, 1 / 32
-_NOTHING = np.zeros(0, np.int64)
 
 
 class Search(Protocol):
@@ -20,8 +20,8 @@ class Search(Protocol):
     size: int
     lineage: int
 
-    def search(self, query: Floats, k: int, eligible: ItemSet) -> Ints:
-        """Candidates among which the best k should be. With fewer, the caller does without."""
+    def search(self, queries: Floats, k: int, eligible: Sequence[ItemSet]) -> list[Ints]:
+        """For each query, items among which its best k should be. Or too few, to decline."""
         ...
 
 
@@ -51,24 +51,48 @@ class Scorer(NamedTuple):
             items = eligible.members()
             best = items[largest(self.scores(items), k)]
             return Ranking(best, self.scores(best))
-        if self.boosts is None:
-            candidates = self._candidates(self.model, eligible, k)
-        else:  # The index knows nothing of boosts, so it is only asked about the other items.
-            boosted = eligible & ItemSet.where(self.boosts != 0)
-            others = self._candidates(self.model, eligible - boosted, k)
-            candidates = np.concatenate([others, boosted.members()])
-        return Ranking(*self.model.best(self.query, candidates, k, self.boosts))
+        # The index knows nothing of boosts, so it is only asked about the other items.
+        boosted = ItemSet() if self.boosts is None else eligible & ItemSet.where(self.boosts != 0)
+        (others,) = candidates(self.model, self.search, [self.query], [eligible - boosted], k)
+        items = np.concatenate([others, boosted.members()])
+        return Ranking(*self.model.best(self.query, items, k, self.boosts))
 
-    def _candidates(self, model: Model, eligible: ItemSet, k: int) -> Ints:
-        index = self.search
-        is_wide = len(eligible) > max(SCANNED_UP_TO, _SCANNED_SHARE * model.size)
-        if is_wide and index and index.lineage == model.lineage:
-            found = eligible.among(index.search(self.query, k, eligible))
-            if len(found) >= k:
-                unindexed = eligible.members(index.size)
-                return np.concatenate([found, eligible.among(model.restless), unindexed])
-        leaders = model.sure_leaders(self.query, eligible) if is_wide else _NOTHING
-        return leaders if len(leaders) >= k else eligible.members()
+
+def best_for_each(
+    model: Model,
+    index: Search | None,
+    queries: Sequence[Floats],
+    eligible: Sequence[ItemSet],
+    k: int,
+) -> list[Ranking]:
+    """What a scorer without boosts finds, for many queries with one search."""
+    gathered = zip(queries, candidates(model, index, queries, eligible, k), strict=True)
+    return [Ranking(*model.best(query, items, k)) for query, items in gathered]
+
+
+def candidates(
+    model: Model,
+    index: Search | None,
+    queries: Sequence[Floats],
+    eligible: Sequence[ItemSet],
+    k: int,
+) -> Iterator[Ints]:
+    """Eligible items only, and at least k of them if there are that many."""
+    most_scanned = max(SCANNED_UP_TO, _SCANNED_SHARE * model.size)
+    wide = [place for place, own in enumerate(eligible) if len(own) > most_scanned]
+    proposed: dict[int, Ints] = dict.fromkeys(wide, NO_ITEMS)
+    indexed = index.size if index and index.lineage == model.lineage else 0
+    if wide and index and indexed:
+        asked = np.array([queries[place] for place in wide])
+        proposed |= zip(wide, index.search(asked, k, [eligible[p] for p in wide]), strict=True)
+    for place, (query, own) in enumerate(zip(queries, eligible, strict=True)):
+        if place not in proposed:
+            yield own.members()
+        elif len(found := own.among(proposed[place])) >= k:
+            yield np.concatenate([found, own.among(model.restless), own.members(indexed)])
+        else:
+            leaders = model.sure_leaders(query, own)
+            yield leaders if len(leaders) >= k else own.members()
 
 
 def recommend(

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 
 from .arrays import Ints, Mask, with_room
-from .compiled import Words, compiled, count_ones, inlined
+from .compiled import Words, compiled, count_ones, holds, inlined
 
 _ONE = np.uint64(1)
 
@@ -16,15 +16,17 @@ def _bit(item: int) -> np.uint64:
 
 
 @compiled
-def _count(words: Words) -> int:
-    count = 0
-    for word in range(len(words)):
-        count += count_ones(words[word])
+def _count(words: Words, first: int) -> int:
+    count, rest = 0, words[first:]
+    for place in range(len(rest)):
+        count += count_ones(rest[place])
     return count
 
 
 @compiled
-def _assign(words: Words, items: Ints, is_member: bool) -> None:
+def _assign(source: Words, items: Ints, is_member: bool, words: Words) -> None:
+    for place in range(len(words)):
+        words[place] = source[place]
     for item in items:
         if 0 <= item < 64 * len(words):
             word = words[item >> 6]
@@ -32,10 +34,20 @@ def _assign(words: Words, items: Ints, is_member: bool) -> None:
 
 
 @compiled
+def _narrow(source: Words, other: Words, keeps_other: bool, words: Words) -> None:
+    """NumPy would hand the interpreter's lock to another thread, which takes far longer."""
+    flip, shared = np.uint64(0) if keeps_other else ~np.uint64(0), min(len(words), len(other))
+    for place in range(shared):
+        words[place] = source[place] & (other[place] ^ flip)
+    for place in range(shared, len(words)):
+        words[place] = source[place] & flip
+
+
+@compiled
 def _among(words: Words, items: Ints, found: Ints) -> int:
     count = 0
     for item in items:
-        if 0 <= item < 64 * len(words) and words[item >> 6] & _bit(item):
+        if holds(words, item):
             found[count] = item
             count += 1
     return count
@@ -70,21 +82,21 @@ class ItemSet:
     @classmethod
     def of(cls, items: Ints) -> Self:
         words = np.zeros(items.max(initial=0) // 64 + 1, np.uint64)
-        _assign(words, items, True)
+        _assign(words, items, True, words)
         return cls(words)
 
     def __len__(self) -> int:
-        return _count(self.words)
+        return _count(self.words, 0)
 
     def __contains__(self, item: int) -> bool:
         return item >> 6 < len(self.words) and bool(int(self.words[item >> 6]) >> (item & 63) & 1)
 
     def __and__(self, other: Self) -> Self:
-        return type(self)(self.words[: len(other.words)] & other.words[: len(self.words)])
+        _narrow(self.words, other.words, True, words := np.empty_like(self.words))
+        return type(self)(words)
 
     def __sub__(self, other: Self) -> Self:
-        words = self.words.copy()
-        words[: len(other.words)] &= ~other.words[: len(words)]
+        _narrow(self.words, other.words, False, words := np.empty_like(self.words))
         return type(self)(words)
 
     def __or__(self, other: Self) -> Self:
@@ -94,8 +106,7 @@ class ItemSet:
         return type(self)(words)
 
     def without(self, items: Ints) -> Self:
-        words = self.words.copy()
-        _assign(words, items, False)
+        _assign(self.words, items, False, words := np.empty_like(self.words))
         return type(self)(words)
 
     def put(self, item: int, is_member: bool) -> None:
@@ -106,7 +117,7 @@ class ItemSet:
 
     def members(self, first: int = 0) -> Ints:
         """In order, from that item on."""
-        found = np.empty(_count(self.words[first >> 6 :]), np.int64)
+        found = np.empty(_count(self.words, first >> 6), np.int64)
         return found[: _list(self.words, first, found)]
 
     def among(self, items: Ints) -> Ints:

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from .arrays import Floats, Ints, with_room
+from .arrays import Floats, Ints, aligned_zeros, with_room
 from .compiled import Int32s, Matrix, WordMatrix, compiled, count_ones, dot, inlined, prefetch
 from .trend import TREND_TERMS
 
@@ -172,7 +172,7 @@ class Table:
         self._patches = np.zeros((1, self.dimensions), np.float32)
         self._patch_count = 1  # The first is for any item that comes without a vector.
         self._slots = np.full(self.size, _IN_SNAPSHOT, np.int32)
-        self._set_sketches(_aligned(self.size + 1, 2 * (_SIGNS - self.dimensions // -64)))
+        self._set_sketches(aligned_zeros(self.size + 1, 2 * (_SIGNS - self.dimensions // -64)))
         self._draw(np.arange(self.size), vectors)
 
     @property
@@ -184,7 +184,7 @@ class Table:
         table = object.__new__(type(self))
         vars(table).update(vars(self), size=size, _slots=with_room(self._slots, size))
         if size > len(self._sketches):
-            table._set_sketches(_aligned(len(table._slots), self._sketches.shape[1]))
+            table._set_sketches(aligned_zeros(len(table._slots), self._sketches.shape[1]))
             table._sketches[: self.size] = self._sketches[: self.size]
         slots = table._slots[items]
         table._patch_count += int(np.count_nonzero(is_first := slots <= 0))
@@ -223,9 +223,3 @@ class Table:
         for start in range(0, len(items), _ROWS_AT_ONCE):
             block = slice(start, start + _ROWS_AT_ONCE)
             _sketch(items[block], vectors[block], self._sketches, self._words)
-
-
-def _aligned(rows: int, columns: int) -> Floats:
-    """Zeros that start at a cache line."""
-    room = np.zeros(rows * columns + 16, np.float32)
-    return room[-room.ctypes.data % 64 // 4 :][: rows * columns].reshape(rows, columns)

@@ -1,9 +1,11 @@
 """The query tower as it is served: a history in, a query out. `training.towers` is its twin."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
-from .arrays import Doubles, Floats, Tensors
-from .compiled import Matrix, add_row, compiled, dot, inlined
+from .arrays import Doubles, Floats, Ints, Tensors, aligned_zeros
+from .compiled import ABREAST, Matrix, add_row, compiled, dot, dots, inlined
 from .events import UNDATED, History
 
 WINDOW = 200  # The tower reads this many of the newest events.
@@ -21,6 +23,7 @@ POOLING = np.array(
 
 CONTEXT_TERMS = 7
 EPSILON = 1e-6
+_PADDING = 32
 
 
 @inlined
@@ -30,94 +33,120 @@ def _resize(vector: Floats, length: float) -> None:
         vector[entry] *= scale
 
 
-@compiled
-def _context(times: Doubles, clock: float, undated: float, context: Floats) -> None:
+@inlined
+def _context(length: int, previous: float, last: float, clock: float, context: Floats) -> None:
     """What is known of a history apart from its items: its length and its tempo."""
-    last = times[-1] if len(times) > 0 else undated
-    previous = times[-2] if len(times) > 1 else undated
-    dated, paced = last != undated, previous != undated
+    dated, paced = last != UNDATED, previous != UNDATED
     idle = np.log1p(max(clock - last, 0)) * dated
     pause = np.log1p(max(last - previous, 0)) * paced
-    context[0], context[1] = len(times) == 0, np.log1p(min(len(times), WINDOW)) / 3
+    context[0], context[1] = length == 0, np.log1p(min(length, WINDOW)) / 3
     context[2], context[3] = dated, paced
     context[4], context[5], context[6] = min(idle, 16) / 8, min(pause, 16) / 8, dated and idle < 6
 
 
 @compiled
-def _taste(
-    vectors: Matrix, pooling: Matrix, mix: Matrix, hidden: Matrix, hidden_bias: Floats,
-    output: Matrix, output_bias: Floats, inputs: Floats, taste: Floats,
-) -> None:  # fmt: skip
-    """The inputs end with the context, and the pools are put before it."""
-    width = len(taste)
-    for decay in range(len(pooling)):
+def _read(vectors: Matrix, times: Doubles, clock: float, inputs: Floats) -> None:
+    """A history's pools, and then its context."""
+    width = vectors.shape[1]
+    for decay in range(len(POOLING)):
         pool = inputs[decay * width : (decay + 1) * width]
-        for age in range(len(vectors)):
-            if pooling[decay, age] > 0:
-                add_row(pool, vectors[len(vectors) - 1 - age], pooling[decay, age])
+        for age in range(min(len(vectors), SPANS[decay])):
+            add_row(pool, vectors[len(vectors) - 1 - age], POOLING[decay, age])
         _resize(pool, np.sqrt(width))
-        for entry in range(width):
-            taste[entry] += pool[entry] * mix[decay, entry]
-    for unit in range(len(hidden)):
-        activation = dot(hidden[unit], inputs) + hidden_bias[unit]
-        if activation > 0:
-            add_row(taste, output[unit], activation)
-    add_row(taste, output_bias, np.float32(1))
-    _resize(taste, 1)
+    last = times[-1] if len(times) > 0 else UNDATED
+    previous = times[-2] if len(times) > 1 else UNDATED
+    _context(len(times), previous, last, clock, inputs[len(POOLING) * width :])
+
+
+@compiled
+def _tastes(
+    inputs: Matrix, mix: Matrix, hidden: Matrix, hidden_bias: Floats,
+    output: Matrix, output_bias: Floats, queries: Matrix,
+) -> None:  # fmt: skip
+    """Four at a time, since fetching a weight costs more than using it.
+
+    A library's product would do that too, but its rounding would depend on the other rows.
+    """
+    width = len(output_bias)
+    for row in range(0, len(inputs), ABREAST):
+        for unit in range(len(hidden)):
+            for place, total in enumerate(dots(hidden[unit], inputs, row)):
+                if total + hidden_bias[unit] > 0:
+                    add_row(queries[row + place, :width], output[unit], total + hidden_bias[unit])
+    for row in range(len(inputs)):
+        taste = queries[row, :width]
+        for decay in range(len(mix)):
+            pool = inputs[row, decay * width :]
+            for entry in range(width):
+                taste[entry] += pool[entry] * mix[decay, entry]
+        add_row(taste, output_bias, np.float32(1))
+        _resize(taste, 1)
 
 
 @compiled
 def _blend(
-    context: Floats, hidden: Matrix, hidden_bias: Floats, output: Matrix, output_bias: Floats,
-    query: Floats,
+    inputs: Matrix, hidden: Matrix, hidden_bias: Floats, output: Matrix, output_bias: Floats,
+    queries: Matrix,
 ) -> None:  # fmt: skip
-    """Scales the taste that the query starts with, and adds the trend weights.
+    """Scales the taste that each query starts with, and adds the trend weights.
 
     Their sum is never negative, so that having events never counts against an item. Passes over a
     small log teach the opposite, since an item that has had more of its events has fewer to come.
     Served, that would put the least known items first.
     """
     terms = len(output_bias) - 1
-    taste, trend, log_scale = query[:-terms], query[-terms:], output_bias[0]
-    add_row(trend, output_bias[1:], np.float32(1))
-    for unit in range(len(hidden)):
-        activation = np.tanh(dot(hidden[unit], context) + hidden_bias[unit])
-        log_scale += output[unit, 0] * activation
-        add_row(trend, output[unit, 1:], activation)
-    scale, shortfall = np.exp(log_scale), min(trend.sum() / terms, 0)
-    for entry in range(len(taste)):
-        taste[entry] *= scale
-    for term in range(terms):
-        trend[term] -= shortfall
+    for row in range(len(queries)):
+        taste, trend, log_scale = queries[row, :-terms], queries[row, -terms:], output_bias[0]
+        context = inputs[row, len(POOLING) * len(taste) :]
+        add_row(trend, output_bias[1:], np.float32(1))
+        for unit in range(len(hidden)):
+            activation = np.tanh(dot(hidden[unit], context) + hidden_bias[unit])
+            log_scale += output[unit, 0] * activation
+            add_row(trend, output[unit, 1:], activation)
+        scale, shortfall = np.exp(log_scale), min(trend.sum() / terms, 0)
+        for entry in range(len(taste)):
+            taste[entry] *= scale
+        for term in range(terms):
+            trend[term] -= shortfall
 
 
 class Tower:
-    def __init__(self, weights: Tensors) -> None:
-        def layers(first: str, second: str) -> tuple[Floats, ...]:
-            """The second is transposed, so that each hidden unit adds one row."""
-            outputs = np.ascontiguousarray(weights[f"{second}.weight"].T)
-            biases = weights[f"{first}.bias"], weights[f"{second}.bias"]
-            return weights[f"{first}.weight"], biases[0], outputs, biases[1]
+    def __init__(self, weights: Tensors, dimensions: int) -> None:
+        self._dimensions = dimensions
+        # Padded, so that no load of a vector register straddles two cache lines.
+        self._inputs = -(-(len(DECAYS) * dimensions + CONTEXT_TERMS) // _PADDING) * _PADDING
+        self._blend = weights["context.weight"], *_rest(weights, "context", "weights")
+        self._taste = ()
+        if "mix" in weights:  # A model with a vector per user has no layers for a taste.
+            units, inputs = weights["hidden.weight"].shape
+            (hidden := aligned_zeros(units, self._inputs))[:, :inputs] = weights["hidden.weight"]
+            self._taste = weights["mix"], hidden, *_rest(weights, "hidden", "output")
 
-        self._blend = layers("context", "weights")
-        # A model with a vector per user has no layers for a taste.
-        self._taste = (weights["mix"], *layers("hidden", "output")) if "mix" in weights else ()
-
-    def query(
-        self, history: History, vectors: Floats, clock: float, taste: Floats | None = None
+    def queries(
+        self,
+        histories: Sequence[History],
+        vectors: Callable[[Ints], Floats],
+        clock: float,
+        tastes: Floats | None = None,
     ) -> Floats:
-        """The weights of an item's vector, followed by those of its log counts.
+        """For each history, the weights of an item's vector and then those of its log counts.
 
-        The taste comes from the vectors of the history's newest events, unless one is given.
+        The tastes come from the vectors of the newest events, unless they are given.
         """
-        width = vectors.shape[1]
-        inputs = np.zeros(len(DECAYS) * width + CONTEXT_TERMS, np.float32)
-        query = np.zeros(width + len(self._blend[-1]) - 1, np.float32)
-        context = inputs[-CONTEXT_TERMS:]
-        _context(history.times, clock, UNDATED, context)
-        if taste is None:
-            _taste(vectors, POOLING, *self._taste, inputs, query[:width])
+        count, width = len(histories), self._dimensions
+        inputs = aligned_zeros(count + -count % ABREAST, self._inputs)
+        queries = np.zeros((len(inputs), width + len(self._blend[-1]) - 1), np.float32)
+        for (items, times), own in zip(histories, inputs, strict=False):
+            _read(vectors(items[-WINDOW:]), times, clock, own)
+        if tastes is None:
+            _tastes(inputs, *self._taste, queries)
         else:
-            query[:width] = taste
-        _blend(context, *self._blend, query)
-        return query
+            queries[:count, :width] = tastes
+        _blend(inputs, *self._blend, queries[:count])
+        return queries[:count]
+
+
+def _rest(weights: Tensors, first: str, second: str) -> tuple[Floats, ...]:
+    """The first layer's bias and the second layer, transposed so that each unit adds one row."""
+    outputs = np.ascontiguousarray(weights[f"{second}.weight"].T)
+    return weights[f"{first}.bias"], outputs, weights[f"{second}.bias"]

@@ -17,7 +17,7 @@ from .validation import MAX_REQUEST_BYTES, InvalidError
 MAX_STREAMS = 16  # Each holds a thread while it is open, so they have threads of their own.
 MAX_CALLS = 128  # At work or waiting for a thread. gRPC itself refuses any more.
 DRAIN_SECONDS = 5
-_THREADS = 16 + MAX_STREAMS
+_THREADS = 32 + MAX_STREAMS
 
 
 class GrpcFront:

@@ -1,7 +1,7 @@
 """The calls that rank. Each chooses a query; all share eligibility, scoring and order."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial, wraps
 from itertools import chain
 from typing import Any, TypeVar
@@ -10,8 +10,8 @@ import numpy as np
 
 from ..protos.v1 import recommender_pb2 as pb
 from ..ranking import explain, queries
-from ..ranking.arrange import Arrangement, arrange
-from ..ranking.arrays import Floats, Ints
+from ..ranking.arrange import Arrangement, arrange, arrange_each
+from ..ranking.arrays import NO_ITEMS, Floats, Ints
 from ..ranking.catalogue import Boost, Filter
 from ..ranking.model import Model
 from ..ranking.past import Past
@@ -20,16 +20,19 @@ from ..ranking.sets import ItemSet
 from ..store.connection import StoreError
 from ..store.store import Store
 from . import metrics, rules, tokens, validation
+from .gathering import Gatherer
 from .replica import Replica
 from .rules import Page, Rules
 from .validation import MAX_BATCH, InvalidError
 
 MAX_BATCH_ITEMS = 100_000
-_HISTORIES_AT_ONCE = 100
+_LISTS_AT_ONCE = 32
+_LONGEST_GATHERED = 100
+_NO_QUERY = np.zeros(0, np.float32)
 _DEFAULT_HALF_LIFE_SECONDS = 16 * 3600
 
 Visit = pb.RecommendRequest | pb.RankItemsRequest | pb.ExplainRequest
-Query = Callable[[Model], Floats]
+Asked = tuple[pb.RecommendRequest, Page]
 Request = TypeVar("Request", bound=rules.ListRequest)
 Handler = Callable[["ListCalls", Request], pb.RecommendResponse]
 
@@ -53,19 +56,24 @@ class ListCalls:
         self._replica = replica
         self._catalogue = replica.catalogue
         self._rng = np.random.default_rng()
+        self._gatherer = Gatherer(self._recommend)
 
     @_degradable
     def recommend(self, request: pb.RecommendRequest) -> pb.RecommendResponse:
-        return self._recommend(request, _checked(request), next(self._visits([request])))
+        page = _checked(request)
+        if _may_take_long(page):
+            return self._recommend([(request, page)])[0]
+        return self._gatherer.answer((request, page))
 
     def batch_recommend(self, batch: pb.BatchRecommendRequest) -> pb.BatchRecommendResponse:
-        pages, rejected = validation.sift("requests", batch.requests, _checked)
+        asked, rejected = validation.sift("requests", batch.requests, lambda r: (r, _checked(r)))
         if rejected:
             raise InvalidError(f"requests[{rejected[0].index}].{rejected[0].reason}")
-        if sum(page.arrangement.k for page in pages) > MAX_BATCH_ITEMS:
+        if sum(page.arrangement.k for _, page in asked) > MAX_BATCH_ITEMS:
             raise InvalidError(f"requests ask for over {MAX_BATCH_ITEMS:,} items in all")
         try:
-            lists = list(map(self._recommend, batch.requests, pages, self._visits(batch.requests)))
+            groups = (asked[n : n + _LISTS_AT_ONCE] for n in range(0, len(asked), _LISTS_AT_ONCE))
+            lists = list(chain.from_iterable(map(self._recommend, groups)))
         except StoreError:
             if not all(request.allow_degraded for request in batch.requests):
                 raise
@@ -77,18 +85,19 @@ class ListCalls:
         validation.check_ids("item_ids", request.item_ids, MAX_BATCH)
         if request.item_id or not request.item_ids:
             validation.check_id("item_id", request.item_id)
-        page, past = rules.page(request), next(self._pasts([request.user_id]))
+        page, past = rules.page(request), self._pasts([request.user_id])[0]
         basket = np.unique(self._catalogue.known([request.item_id, *request.item_ids]))
-        eligible = self._eligible(page.rules, past, basket=basket)
-        query = partial(queries.likeness, items=basket, index=self._replica.search)
-        scorer = self._scorer(query, page.rules.boosts, basket)
-        return self._page("similar", request, page, scorer, eligible)
+        eligible, model = self._eligible(page, past, basket=basket), self._replica.model
+        query = queries.likeness(model, basket, self._replica.search) if model else _NO_QUERY
+        scorer = self._scorer(model, query, page.rules.boosts, basket)
+        ranking = arrange(scorer, self._catalogue, eligible, page.arrangement, self._rng)
+        return self._page("similar", request, page, scorer, eligible, ranking)
 
     @_degradable
     def trending(self, request: pb.TrendingRequest) -> pb.RecommendResponse:
         half_life = validation.seconds_or(request, "half_life", _DEFAULT_HALF_LIFE_SECONDS)
         page = rules.page(request)
-        eligible = self._eligible(page.rules, next(self._pasts([request.user_id])))
+        eligible = self._eligible(page, *self._pasts([request.user_id]))
         return self._trending(request, page, eligible, half_life)
 
     def degraded(self, request: rules.ListRequest) -> pb.RecommendResponse:
@@ -96,6 +105,7 @@ class ListCalls:
         named = (getattr(request, field, []) for field in ("recent_item_ids", "item_ids"))
         barred = {"named": self._catalogue.known(chain([getattr(request, "item_id", "")], *named))}
         page = rules.page(request)
+        barred["earlier"] = page.earlier
         eligible = self._catalogue.eligible(page.rules.filter, barred, time.time())
         reply = self._trending(request, page, eligible, _DEFAULT_HALF_LIFE_SECONDS)
         reply.degraded = True
@@ -106,12 +116,12 @@ class ListCalls:
         rules.check_visitor(request)
         validation.check_ids("item_ids", request.item_ids, MAX_BATCH)
         wanted = Arrangement(len(request.item_ids), rules.diversity(request))
-        boosts, past = rules.boosts(request), next(self._visits([request]))
+        boosts, past = rules.boosts(request), self._visits([request])[0]
         unknown = [i for i in dict.fromkeys(request.item_ids) if i not in self._catalogue.numbers]
         known = [*{*request.item_ids} - {*unknown}]
         given = Filter(only_item_ids=known or [""])  # An empty list would set no condition.
         eligible = self._catalogue.eligible(given, {}, time.time())
-        scorer, disliked = self._taste(past, boosts), ItemSet.of(past.disliked)
+        scorer, disliked = self._tastes([past], [boosts])[0], ItemSet.of(past.disliked)
         ranking = arrange(scorer, self._catalogue, eligible, wanted, self._rng, last=disliked)
         reply = self._reply("rank", scorer, ranking, request.include_attributes)
         for item_id in unknown:
@@ -121,10 +131,10 @@ class ListCalls:
     def explain(self, request: pb.ExplainRequest) -> pb.ExplainResponse:
         rules.check_visitor(request)
         validation.check_id("item_id", request.item_id)
-        checked, past, now = rules.rules(request), next(self._visits([request])), time.time()
+        checked, past, now = rules.rules(request), self._visits([request])[0], time.time()
         item, barred = self._catalogue.numbers.get(request.item_id), _barred(checked, past, now)
         eligible = self._catalogue.eligible(checked.filter, barred, now)
-        scorer = self._taste(past, checked.boosts)
+        (scorer,) = self._tastes([past], [checked.boosts])
         facts: dict[str, Any] = {"eligible": len(eligible), "model_version": _version(scorer)}
         if item is None:
             return pb.ExplainResponse(removed_by="unknown", **facts)
@@ -139,51 +149,60 @@ class ListCalls:
                 reply.influences.add(item_id=source.item_id, title=source.title, weight=weight)
         return reply
 
-    def _recommend(
-        self, request: pb.RecommendRequest, page: Page, past: Past
-    ) -> pb.RecommendResponse:
-        eligible = self._eligible(page.rules, past)
-        return self._page(
-            "recommend", request, page, self._taste(past, page.rules.boosts), eligible
-        )
+    def _recommend(self, asked: Sequence[Asked]) -> list[pb.RecommendResponse]:
+        """Stage by stage, which takes half as long as list by list."""
+        requests, pages = zip(*asked, strict=True)
+        pasts = self._visits(requests)
+        eligible = list(map(self._eligible, pages, pasts))
+        scorers = self._tastes(pasts, [page.rules.boosts for page in pages])
+        wanted = [page.arrangement for page in pages]
+        rankings = arrange_each(scorers, self._catalogue, eligible, wanted, self._rng)
+        finish = partial(self._page, "recommend")
+        return list(map(finish, requests, pages, scorers, eligible, rankings))
 
     def _trending(
         self, request: rules.ListRequest, page: Page, eligible: ItemSet, half_life: float
     ) -> pb.RecommendResponse:
-        scorer = self._scorer(
-            partial(queries.trend, half_life_seconds=half_life), page.rules.boosts
-        )
+        model = self._replica.model
+        query = queries.trend(model, half_life) if model else _NO_QUERY
+        scorer = self._scorer(model, query, page.rules.boosts, NO_ITEMS)
         # Items without events borrow counts, which suits a taste but would be no trend.
         untouched = eligible - scorer.model.with_events if scorer.model else eligible
         if scorer.boosts is not None:
             untouched -= ItemSet.where(scorer.boosts > 0)
-        return self._page("trending", request, page, scorer, eligible, last=untouched)
+        ranking = arrange(scorer, self._catalogue, eligible, page.arrangement, self._rng, untouched)
+        return self._page("trending", request, page, scorer, eligible, ranking)
 
-    def _pasts(self, user_ids: Sequence[str]) -> Iterator[Past]:
-        for start in range(0, len(user_ids), _HISTORIES_AT_ONCE):
-            for _, records in self._replica.histories(user_ids[start : start + _HISTORIES_AT_ONCE]):
-                yield self._store.types.past(records)
+    def _pasts(self, user_ids: Sequence[str]) -> list[Past]:
+        return [self._store.types.past(own) for _, own in self._replica.histories(user_ids)]
 
-    def _visits(self, visits: Sequence[Visit]) -> Iterator[Past]:
-        for visit, past in zip(visits, self._pasts([v.user_id for v in visits]), strict=True):
-            yield past.then_viewed(self._catalogue.known(visit.recent_item_ids), time.time())
+    def _visits(self, visits: Sequence[Visit]) -> list[Past]:
+        pasts, known = self._pasts([visit.user_id for visit in visits]), self._catalogue.known
+        return [
+            past.then_viewed(known(ids), time.time()) if (ids := visit.recent_item_ids) else past
+            for visit, past in zip(visits, pasts, strict=True)
+        ]
 
-    def _eligible(self, checked: Rules, past: Past, **also_barred: Ints) -> ItemSet:
+    def _eligible(self, page: Page, past: Past, **also_barred: Ints) -> ItemSet:
         now = time.time()
-        return self._catalogue.eligible(
-            checked.filter, _barred(checked, past, now) | also_barred, now
-        )
+        barred = _barred(page.rules, past, now) | {"earlier": page.earlier} | also_barred
+        return self._catalogue.eligible(page.rules.filter, barred, now)
 
-    def _taste(self, past: Past, boosts: Sequence[Boost]) -> Scorer:
-        return self._scorer(lambda model: model.query(past.history), boosts, past.history.items)
+    def _tastes(self, pasts: Sequence[Past], boosts: Sequence[Sequence[Boost]]) -> list[Scorer]:
+        model, histories = self._replica.model, [past.history for past in pasts]
+        queries = model.queries(histories) if model else [_NO_QUERY] * len(pasts)
+        seeds = [history.items for history in histories]
+        return list(map(partial(self._scorer, model), queries, boosts, seeds))
 
-    def _scorer(self, query: Query, boosts: Sequence[Boost], seeds: Ints | None = None) -> Scorer:
+    def _scorer(
+        self, model: Model | None, query: Floats, boosts: Sequence[Boost], seeds: Ints
+    ) -> Scorer:
         """Comes after the eligible set, so that the boosts cover every item of that."""
-        model, amounts = self._replica.model, self._catalogue.boosts(boosts)
-        if model is None:
-            return Scorer(None, None, np.zeros(0, np.float32), amounts)
-        follows_taste = seeds is not None and any(seed < model.size for seed in seeds)
-        return Scorer(model, self._replica.search, query(model), amounts, follows_taste)
+        known = model.size if model else 0
+        follows_taste = len(seeds) > 0 and (seeds.item(0) < known or bool(seeds.min() < known))
+        return Scorer(
+            model, self._replica.search, query, self._catalogue.boosts(boosts), follows_taste
+        )
 
     def _page(
         self,
@@ -192,13 +211,10 @@ class ListCalls:
         page: Page,
         scorer: Scorer,
         eligible: ItemSet,
-        last: ItemSet | None = None,
+        ranking: Ranking,
     ) -> pb.RecommendResponse:
-        if len(page.earlier):
-            eligible = eligible.without(page.earlier)
-        ranking = arrange(scorer, self._catalogue, eligible, page.arrangement, self._rng, last)
         reply = self._reply(kind, scorer, ranking, request.include_attributes)
-        listed = np.concatenate([page.earlier, ranking.items])
+        listed = np.append(page.earlier, ranking.items) if len(page.earlier) else ranking.items
         if len(eligible) > len(ranking.items) and len(listed) < tokens.MAX_LISTED:
             reply.next_page_token = tokens.write("list", listed)
         return reply
@@ -228,6 +244,12 @@ class ListCalls:
 def _checked(request: pb.RecommendRequest) -> Page:
     rules.check_visitor(request)
     return rules.page(request)
+
+
+def _may_take_long(page: Page) -> bool:
+    """Such a list is made by itself, so that it holds up no others."""
+    wanted = page.arrangement
+    return bool(wanted.k > _LONGEST_GATHERED or wanted.diversity or page.rules.boosts)
 
 
 def _barred(checked: Rules, past: Past, now: float) -> dict[str, Ints]:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 
 from ..index.checks import gpu_for_searching
+from ..index.fast_scan import read_index
 from ..index.search import Index
 from ..ranking.catalogue import Catalogue
 from ..ranking.model import Model, UnsoundModelError
@@ -110,7 +111,7 @@ class Replica:
                 self.model = newer
         if head.index != (self.index.version if self.index else 0):
             with self._asking_again(lambda: models.count("unreadable_indexes")):
-                self._serve(Index.from_tensors(models.files.read("index", head.index)))
+                self._serve(read_index(models.files.read("index", head.index)))
 
     @contextlib.contextmanager
     def _asking_again(self, ask: Callable[[], None]) -> Iterator[None]:

@@ -1,12 +1,13 @@
 """The fields that the requests for lists share, checked and turned into ranking's types."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from ..protos.v1 import recommender_pb2 as pb
 from ..ranking.arrange import Arrangement, Diversity
-from ..ranking.arrays import Ints
+from ..ranking.arrays import NO_ITEMS, Ints
 from ..ranking.catalogue import Boost, Filter
 from ..ranking.facets import Range
 from ..ranking.past import Seen
@@ -28,6 +29,7 @@ from .validation import (
 
 DEFAULT_K = 10
 _MAX_BOOST = 1000
+_NO_RULES = {"user_id", "recent_item_ids", "k", "include_attributes", "allow_degraded"}
 
 ListRequest = pb.RecommendRequest | pb.SimilarItemsRequest | pb.TrendingRequest
 
@@ -47,12 +49,20 @@ class Page(NamedTuple):
 
 
 def page(request: ListRequest) -> Page:
+    if all(field.name in _NO_RULES for field, _ in request.ListFields()):
+        check_length("user_id", request.user_id, MAX_ID_BYTES)
+        return _page_without_rules(count_or(request, "k", DEFAULT_K))
     if not 0 <= request.explore_share <= 1:
         raise InvalidError(f"explore_share is {request.explore_share}; it must be from 0 to 1")
     wanted = Arrangement(
         count_or(request, "k", DEFAULT_K), diversity(request), request.explore_share
     )
     return Page(rules(request), wanted, tokens.read("list", request.page_token))
+
+
+@cache
+def _page_without_rules(k: int) -> Page:
+    return Page(rules(pb.RecommendRequest()), Arrangement(k), NO_ITEMS)
 
 
 def rules(request: ListRequest | pb.ExplainRequest) -> Rules:
@@ -70,7 +80,8 @@ def check_visitor(request: pb.RecommendRequest | pb.RankItemsRequest | pb.Explai
     if not request.user_id and not request.recent_item_ids:
         raise InvalidError("user_id is empty; give it (a new visitor's will do) or recent_item_ids")
     check_length("user_id", request.user_id, MAX_ID_BYTES)
-    check_ids("recent_item_ids", request.recent_item_ids, MAX_RECENT_ITEMS)
+    if request.recent_item_ids:
+        check_ids("recent_item_ids", request.recent_item_ids, MAX_RECENT_ITEMS)
 
 
 def boosts(request: ListRequest | pb.RankItemsRequest | pb.ExplainRequest) -> list[Boost]:

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from ..ranking.arrays import Ints
+from ..ranking.arrays import NO_ITEMS, Ints
 from ..store.histories import Place
 from .validation import InvalidError
 
@@ -30,7 +30,7 @@ def write(kind: Kind, numbers: Sequence[int] | Ints) -> str:
 
 def read(kind: Kind, token: str) -> Ints:
     if not token:
-        return np.zeros(0, np.int64)
+        return NO_ITEMS
     try:
         content = base64.urlsafe_b64decode(token)
         numbers = np.frombuffer(content[4:], _TYPES[kind]).astype(np.int64)

@@ -36,7 +36,7 @@ class Trial:
 
     def _standing(self, model: Model) -> float:
         """The share of the rivals that an event's item beats, which is steady on few events."""
-        queries = np.stack([model.query(case.history) for case in self._cases])
+        queries = model.queries([case.history for case in self._cases])
         own = (queries * model.rows(np.array([case.target for case in self._cases]))).sum(axis=1)
         leads = own[:, None] - queries @ model.rows(self._rivals).T
         return float(np.sign(leads).mean() / 2 + _CHANCE)

@@ -5,6 +5,7 @@ import pytest
 from planted import clustered_model, history
 
 from tiderank.index.coding import coded, nearest_on_cpu
+from tiderank.index.fast_scan import read_index
 from tiderank.index.search import Index
 from tiderank.index.tuning import tune
 from tiderank.ranking.queries import likeness, trend
@@ -28,7 +29,7 @@ FILTERS = {
 
 def built(clusters, nearest=nearest_on_cpu):
     index = coded(MODEL, clusters, nearest) if clusters else Index.flat(MODEL)
-    return Index.from_tensors(index.to_tensors())
+    return read_index(index.to_tensors())
 
 
 def assert_finds_the_best(index, clusters):
@@ -37,9 +38,9 @@ def assert_finds_the_best(index, clusters):
         allowed = np.flatnonzero(eligible[:SIZE])
         exact = np.sort(TABLE[allowed] @ QUERY)[::-1]
         for k in (1, 50, 1050):
-            found = index.search(QUERY, k, ItemSet.where(eligible))
-            found = found[found >= 0]
-            assert len(set(found)) == len(found) and set(found) <= set(allowed), name
+            (found,) = index.search(QUERY[None], k, [ItemSet.where(eligible)])
+            found = found[np.isin(found, allowed)]
+            assert len(set(found)) == len(found), name
             if len(found) or len(allowed) > SIZE / 3:  # Or it may leave the few to the model.
                 best = np.sort(TABLE[found] @ QUERY)[::-1][:k]
                 missed = np.count_nonzero(best < exact[:k].min(initial=np.inf) - 1e-5)
@@ -63,7 +64,7 @@ def test_searched_on_the_gpu(clusters, gpu):
 @pytest.fixture(scope="module")
 def tuned():
     tune(index := coded(MODEL, 100), MODEL, [history(n, n + 50) for n in range(100)])
-    return Index.from_tensors(index.to_tensors())
+    return read_index(index.to_tensors())
 
 
 @pytest.mark.parametrize("name", FILTERS)
@@ -81,7 +82,7 @@ def test_a_search_tuned_on_short_plain_lists_widens_for_all_others(tuned, name, 
 def test_a_clear_taste_searches_few_clusters(tuned, monkeypatch):
     scan, opened = tuned._scan, []
     monkeypatch.setattr(
-        tuned, "_scan", lambda q, own, *rest: opened.extend(own) or scan(q, own, *rest)
+        tuned, "_scan", lambda q, own, *rest: opened.extend(own[0]) or scan(q, own, *rest)
     )
-    tuned.search(QUERY, 10, ItemSet.where(FILTERS["none"]))
+    tuned.search(QUERY[None], 10, [ItemSet.where(FILTERS["none"])])
     assert 0 < len(set(opened)) < 20

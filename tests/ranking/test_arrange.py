@@ -8,6 +8,7 @@ from planted import START, history, random_snapshot
 
 from tiderank.ranking.arrange import Arrangement, Diversity, arrange
 from tiderank.ranking.catalogue import Boost, Catalogue, Item
+from tiderank.ranking.explain import reasons
 from tiderank.ranking.model import Model
 from tiderank.ranking.recommend import Scorer
 from tiderank.ranking.sets import ItemSet
@@ -29,8 +30,8 @@ for n in range(SIZE):  # One brand has all of the best thousand.
 class ExactIndex:
     lineage, size = 7, SIZE
 
-    def search(self, query, count, eligible):
-        return eligible.among(BY_SCORE)[:count]
+    def search(self, queries, k, eligible):
+        return [own.among(BY_SCORE)[:k] for own in eligible]
 
 
 def listed(k, eligible=NUMBERS >= 0, boosts=(), last=None, seed=0, **wanted):
@@ -133,4 +134,6 @@ def test_an_item_is_new_with_no_events_or_with_a_few_recent_ones():
     with np.errstate(divide="ignore"):
         levels = np.array([(START - age) * RATES + np.log(users) for users, age, _ in cases])
     model = Model(random_snapshot(4, levels=levels))
-    assert model.is_new(np.arange(5)) == [*(is_new for *_, is_new in cases), True]
+    assert model.is_new.tolist() == [is_new for *_, is_new in cases]
+    found = reasons(Scorer(model, None, QUERY), np.arange(5))
+    assert [reason == "new" for reason in found] == [*model.is_new, True]

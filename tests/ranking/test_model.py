@@ -93,8 +93,8 @@ def test_a_large_table_counts_new_events_at_once_and_ages_in_steps():
 class EmptyIndex:
     lineage, size = 7, 9000
 
-    def search(self, query, k, eligible):
-        return np.zeros(0, int)
+    def search(self, queries, k, eligible):
+        return [np.zeros(0, int)] * len(queries)
 
 
 @pytest.mark.parametrize("k", [1, 10, 31, 200])

@@ -51,8 +51,8 @@ class CarelessIndex:
 
     lineage, size = 7, 6000
 
-    def search(self, query, count, eligible):
-        return np.arange(min(count, self.size))
+    def search(self, queries, k, eligible):
+        return [np.arange(2 * k + 100)] * len(queries)
 
 
 @given(

@@ -1,0 +1,69 @@
+"""Lets calls that arrive together be answered together."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+Question = TypeVar("Question")
+Answer = TypeVar("Answer")
+
+_PAUSE_SECONDS = 0.0002  # About what gRPC takes to hand over the next call.
+_ENOUGH, _LONE_TURNS = 24, 4
+
+
+class _Ticket(Generic[Question, Answer]):
+    def __init__(self, question: Question) -> None:
+        self.question = question
+        self.outcome: Answer | BaseException | None = None
+        self.called = threading.Lock()  # Opened with the outcome, or to make this thread the next.
+        self.called.acquire()
+
+
+class Gatherer(Generic[Question, Answer]):
+    """One caller's thread answers all that are waiting, and then the next takes over.
+
+    Each stage of the work then runs for a whole group while its code and weights are in the cache.
+    A call waits for company only while others keep arriving, and only if recent calls had some.
+    """
+
+    def __init__(self, answer_all: Callable[[list[Question]], list[Answer]]) -> None:
+        self._answer_all = answer_all
+        self._lock = threading.Lock()
+        self._waiting: list[_Ticket[Question, Answer]] = []
+        self._is_busy = False
+        self._lone_turns = _LONE_TURNS
+
+    def answer(self, question: Question) -> Answer:
+        """A failure is raised for the whole group."""
+        ticket: _Ticket[Question, Answer] = _Ticket(question)
+        with self._lock:
+            self._waiting.append(ticket)
+            must_wait, self._is_busy = self._is_busy, True
+        if must_wait:
+            ticket.called.acquire()
+        if ticket.outcome is None:
+            self._take_turn()
+        if isinstance(outcome := ticket.outcome, BaseException):
+            raise outcome
+        assert outcome is not None
+        return outcome
+
+    def _take_turn(self) -> None:
+        count = 0
+        while self._lone_turns < _LONE_TURNS and count < (count := len(self._waiting)) < _ENOUGH:
+            time.sleep(_PAUSE_SECONDS)
+        with self._lock:
+            group, self._waiting = self._waiting, []
+        self._lone_turns = self._lone_turns + 1 if len(group) == 1 else 0
+        try:
+            outcomes = self._answer_all([ticket.question for ticket in group])
+        except BaseException as error:
+            outcomes = [error] * len(group)
+        for ticket, outcome in zip(group, outcomes, strict=True):
+            ticket.outcome = outcome
+            ticket.called.release()
+        with self._lock:
+            self._is_busy = bool(self._waiting)
+            if self._waiting:
+                self._waiting[0].called.release()
