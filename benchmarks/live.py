@@ -56,9 +56,8 @@ def report_tail(server: Server) -> None:
             stopped = milliseconds()
         server.client.wait_until_learned()
         rounds.append([stopped, milliseconds()])
-        print(
-            f"  lag {server.client.status().pending_events:,} events; ms: {np.round(rounds[-1], 1).tolist()}"
-        )
+        lag = server.client.status().pending_events
+        print(f"  ms: {np.round(rounds[-1], 1).tolist()}; then {lag:,} events were pending")
         shops.settle(server)
     rebuilds, examples = [server.metric(f"tiderank_{name}") for name in counted] - before
     stopped, running = np.array(rounds).transpose(1, 0, 2)

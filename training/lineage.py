@@ -66,9 +66,9 @@ class Lineage:
             return 0
         if self.unpublished_from is None:
             self.unpublished_from = self.learner.memory.size
-        is_behind = (heads - positions).sum() > _REPLAYED_UP_TO_BACKLOG
-        self.learner.learn(events, with_replay=not is_behind)
-        metrics.UNREPLAYED.inc(len(events) * is_behind)
+        with_replay = int((heads - positions).sum()) <= _REPLAYED_UP_TO_BACKLOG
+        self.learner.learn(events, with_replay)
+        metrics.UNREPLAYED.inc(0 if with_replay else len(events))
         self.positions, self.is_saved = positions, False
         return len(streamed)
 

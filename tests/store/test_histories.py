@@ -123,3 +123,13 @@ def test_a_newer_format_is_refused(new_store, name):
     connection.redis.hset(connection.state_key, "format", 99)
     with pytest.raises(IncompatibleStoreError, match="format 99"):
         new_store(name)
+
+
+def test_a_read_goes_on_after_redis_has_closed_its_connection(store):
+    store.histories.record([NewEvent("user", 5, 0, 1)])
+    for _ in range(2):
+        ((_, records),), _ = store.histories.read(["user"])
+        assert records["item"].tolist() == [5]
+        (line,) = store.connection._idle
+        line.send_command("CLIENT", "ID")
+        assert store.connection.redis.client_kill_filter(_id=line.read_response()) == 1

@@ -32,12 +32,16 @@ def test_a_follower_reaches_the_head_from_anywhere_and_old_files_go(store, tmp_p
 @pytest.mark.parametrize(
     "damage", [lambda b: b[:-9], lambda b: b"", lambda b: b[:2000] + b"oops" + b[2004:]]
 )
-def test_a_damaged_file_is_refused(store, tmp_path, damage):
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_a_damaged_file_is_refused_until_it_is_mended(store, tmp_path, damage, is_shared):
+    store.models.files._shared_folder = tmp_path if is_shared else None
     store.models.publish_snapshot(store.models.acquire("trainer"), random_snapshot(50))
     (path,) = tmp_path.rglob("*.safetensors")
-    path.write_bytes(damage(path.read_bytes()))
+    path.write_bytes(damage(content := path.read_bytes()))
     with pytest.raises(UnreadableFileError):
         store.models.caught_up(None)
+    path.write_bytes(content)
+    assert store.models.caught_up(None).size == 50
 
 
 def test_a_deposed_trainer_can_change_nothing_even_once_its_successor_is_gone(store):

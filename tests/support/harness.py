@@ -115,15 +115,17 @@ class Server:
         self.process.wait(10)
         eventually(lambda: all(map(is_gone, processes)), "every process is gone")
 
-    def child(self, role):
-        def find():
-            for child in self.process.children():
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    words = child.cmdline()
-                    if role in words or (role == "redis" and words and "-server" in words[0]):
-                        return child
+    def children(self, role):
+        found = []
+        for child in self.process.children():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                words = child.cmdline()
+                if role in words or (role == "redis" and words and "-server" in words[0]):
+                    found.append(child)
+        return found
 
-        return eventually(find, f"the {role} runs")
+    def child(self, role):
+        return eventually(lambda: self.children(role), f"the {role} runs")[0]
 
     def http(self, path, body=None, headers=None):
         """The status, and the reply as JSON if it is that."""

@@ -9,6 +9,7 @@ from prometheus_client import REGISTRY
 
 from tiderank.ranking.events import UNDATED
 from tiderank.store.histories import NewEvent
+from tiderank.training import lineage
 from tiderank.training.backend import Backend
 from tiderank.training.learner import Learner
 from tiderank.training.lease import Lease
@@ -94,6 +95,25 @@ def test_after_a_crash_it_resumes_and_learns_each_event_once(rig):
     rig.send(10)
     rig.restart()
     assert (rig.counted(), rig.fits) == (360, 1)
+
+
+def test_it_sheds_replay_only_while_it_is_far_behind(rig, monkeypatch):
+    def learned(writes):
+        names = "tiderank_trainer_examples_total", "tiderank_trainer_unreplayed_events_total"
+        before = np.array([*map(REGISTRY.get_sample_value, names)])
+        for _ in range(writes):
+            rig.send(30)
+        rig.catch_up()
+        return [*map(REGISTRY.get_sample_value, names)] - before
+
+    monkeypatch.setattr(lineage, "EVENTS_PER_ROUND", 64)
+    monkeypatch.setattr(lineage, "_REPLAYED_UP_TO_BACKLOG", 100)
+    rig.send(1000)
+    rig.catch_up()
+    examples, unreplayed = learned(1)
+    assert examples > 90 and unreplayed == 0
+    examples, unreplayed = learned(20)
+    assert 1500 < unreplayed < 1800 <= examples < 2150 and rig.fits == 2
 
 
 def test_streams_are_trimmed_behind_the_checkpoint(rig):
