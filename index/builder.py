@@ -43,7 +43,7 @@ def recall(model: Model, index: Index, histories: Sequence[History]) -> float:
 def build(model: Model, histories: Sequence[History], nearest: Nearest = nearest_on_cpu) -> Index:
     if model.size <= FLAT_UP_TO:
         return Index.flat(model)
-    clusters = 1 if model.size <= UNCLUSTERED_UP_TO else math.isqrt(model.size)
+    clusters = 1 if model.size <= UNCLUSTERED_UP_TO else math.isqrt(model.size // 2)
     tune(index := coded(model, clusters, nearest), model, histories)
     return index
 

@@ -23,6 +23,7 @@ from ..ranking.compiled import (
     dots,
     holds,
     inlined,
+    widen_vectors,
 )
 from ..ranking.sets import ItemSet
 from ..ranking.trend import TREND_TERMS
@@ -68,6 +69,7 @@ def _open_more(promises: Floats, bar: float, opened: Ints, count: int) -> int:
 def _open_first(
     centres: Matrix, queries: Matrix, promises: Matrix, opened: IntMatrix, lengths: Floats
 ) -> None:
+    widen_vectors()
     for row in range(len(queries)):
         for first in range(0, len(centres) - ABREAST + 1, ABREAST):
             for place, promise in enumerate(dots(queries[row], centres, first)):

@@ -19,9 +19,10 @@ from .arrays import Floats, Ints
 
 Result = TypeVar("Result")
 
-# To a compiled loop, any other array has one axis. All are contiguous.
+# To a compiled loop, any other array has one axis and is contiguous.
 Matrix = Annotated[Floats, 2]
 Cube = Annotated[Floats, 3]
+Columns = Annotated[Floats, 2, "A"]  # Some of a matrix's, so not contiguous.
 Int32s = NDArray[np.int32]
 Words = NDArray[np.uint64]
 IntMatrix = Annotated[Ints, 2]
@@ -53,11 +54,11 @@ def inlined(function: Callable[..., Result]) -> Callable[..., Result]:
 def _numba_type(hint: Any) -> Any:
     if hint in _SCALARS:
         return _SCALARS[hint]
-    array, axes = get_args(hint) if get_origin(hint) is Annotated else (hint, 1)
+    array, axes, *layout = get_args(hint) if get_origin(hint) is Annotated else (hint, 1)
     if isinstance(axes, np.dtype):  # Records, as they were received.
         return types.Array(numba.from_dtype(axes), 1, "C", readonly=True)
     entry = get_args(array)[-1]
-    return types.Array(numba.from_dtype((get_args(entry) or (entry,))[0]), axes, "C")
+    return types.Array(numba.from_dtype((get_args(entry) or (entry,))[0]), axes, *layout or "C")
 
 
 @intrinsic
@@ -78,6 +79,16 @@ def _count_ones(_: Any, word: Any) -> Any:
     return types.int64(word), lambda _, builder, __, arguments: builder.ctpop(arguments[0])
 
 
+@intrinsic
+def _widen_vectors(_: Any) -> Any:
+    def emit(_: Any, builder: Any, __: Any, ___: Any) -> None:
+        set.add(builder.function.attributes, '"prefer-vector-width"="512"')  # Not on its own list.
+
+    return types.void(), emit
+
+
+# Lets the calling loop use all of AVX-512. LLVM holds back, which suits code with less arithmetic.
+widen_vectors: Callable[[], None] = _widen_vectors  # pyright: ignore[reportAssignmentType]
 count_ones: Callable[[np.uint64], int] = _count_ones  # pyright: ignore[reportAssignmentType]
 
 

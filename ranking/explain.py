@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .arrays import Floats, Ints, Mask, largest
-from .compiled import Matrix, compiled, dot
+from .compiled import Columns, compiled, dot
 from .events import History
 from .model import Model
-from .recommend import Scorer
+from .recommend import Ranking, Scorer
 from .sets import ItemSet
 from .tower import WINDOW
 from .trend import TREND_TERMS
@@ -28,7 +28,8 @@ def explanation(scorer: Scorer, item: int) -> Explanation:
     one = np.array([item])
     taste, trend = _parts(scorer.model.rows(one), scorer.query) if scorer.model else ([0], [0])
     boost = 0 if scorer.boosts is None else scorer.boosts[item]
-    return Explanation(scorer.scores(one)[0], taste[0], trend[0], boost, *reasons(scorer, one))
+    alone = Ranking(one, scorer.scores(one))
+    return Explanation(alone.scores[0], taste[0], trend[0], boost, *reasons(scorer, alone))
 
 
 def rank(scorer: Scorer, eligible: ItemSet, item: int) -> int:
@@ -39,26 +40,35 @@ def rank(scorer: Scorer, eligible: ItemSet, item: int) -> int:
     return 1 + int(np.sum((scores > own) | ((scores == own) & (rivals < item))))
 
 
-def reasons(scorer: Scorer, items: Ints) -> list[str]:
+def reasons(scorer: Scorer, ranking: Ranking) -> list[str]:
     """ "new", or else the part that lifts each item further above the average one."""
-    if scorer.model is None:
+    (items, scores), model = ranking, scorer.model
+    if model is None:
         return ["new"] * len(items)
-    model, chosen = scorer.model, np.empty_like(items)
-    _choose_reasons(items, model.is_new, model.rows(items), model.average_row, scorer.query, chosen)
+    scores = scores if scorer.boosts is None else scores - scorer.boosts[items]
+    chosen = np.empty(len(items), np.int64)
+    _choose_reasons(
+        items, scores, model.is_new, model.counts, model.average_row, scorer.query, chosen
+    )
     names = ("new", "trending", "taste" if scorer.follows_taste else "trending")
     return [names[number] for number in chosen.tolist()]
 
 
 @compiled
 def _choose_reasons(
-    items: Ints, is_new: Mask, rows: Matrix, average: Floats, query: Floats, chosen: Ints
-) -> None:
+    items: Ints, scores: Floats, is_new: Mask, counts: Columns, average: Floats, query: Floats,
+    chosen: Ints,
+) -> None:  # fmt: skip
     """0 if the item is new, 1 if its trend lifts it further, and 2 if taste does."""
-    cut = len(query) - TREND_TERMS
-    of_average = dot(average[:cut], query[:cut]) - dot(average[cut:], query[cut:])
+    weights, usual = query[-TREND_TERMS:], dot(average, query)
+    usual_trend = dot(average[-TREND_TERMS:], weights)
     for place, item in enumerate(items):
-        lead = dot(rows[place, :cut], query[:cut]) - dot(rows[place, cut:], query[cut:])
-        chosen[place] = 0 if item >= len(is_new) or is_new[item] else 1 + (lead >= of_average)
+        if item >= len(is_new) or is_new[item]:
+            chosen[place] = 0
+        else:
+            chosen[place] = 1 + (
+                scores[place] - usual >= 2 * (dot(counts[item], weights) - usual_trend)
+            )
 
 
 def influences(model: Model, history: History, item: int) -> list[tuple[int, float]]:

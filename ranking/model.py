@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from .arrays import Doubles, Floats, Ints, Mask, Tensors, largest
+from .arrays import Doubles, Floats, Ints, Tensors, largest
 from .counts import Counts
 from .events import History
 from .sets import ItemSet
@@ -92,6 +92,8 @@ class Model:
         self._counts = Counts(
             self.counts, delta.clock, delta.counted, delta.levels, base and base._counts
         )
+        # Whether each item has no events, or those of a few users in about the last week.
+        self.is_new = self._counts.is_new[: self.size]
         self.average_row = np.zeros(self.width, np.float32)
         sample = self.rows(np.arange(0, self.size, 1 + self.size // 1024))
         self.average_row = sample.sum(axis=0) / max(len(sample), 1)
@@ -137,11 +139,6 @@ class Model:
         if query[:-TREND_TERMS].any() or (weights < 0).any():
             return leaders[:0]
         return leaders[self.counts[leaders] @ weights > self._counts.bars @ weights]
-
-    @property
-    def is_new(self) -> Mask:
-        """Whether each item has no events, or those of a few users in about the last week."""
-        return self._counts.is_new[: self.size]
 
     @cached_property
     def established(self) -> ItemSet:

@@ -82,14 +82,17 @@ def candidates(
     wide = [place for place, own in enumerate(eligible) if len(own) > most_scanned]
     proposed: dict[int, Ints] = dict.fromkeys(wide, NO_ITEMS)
     indexed = index.size if index and index.lineage == model.lineage else 0
+    missed = NO_ITEMS  # What the index lacks, or has wrong.
     if wide and index and indexed:
+        unindexed = np.arange(indexed, max(own.end for own in eligible))
+        missed = np.concatenate([model.restless, unindexed])
         asked = np.array([queries[place] for place in wide])
         proposed |= zip(wide, index.search(asked, k, [eligible[p] for p in wide]), strict=True)
     for place, (query, own) in enumerate(zip(queries, eligible, strict=True)):
         if place not in proposed:
             yield own.members()
         elif len(found := own.among(proposed[place])) >= k:
-            yield np.concatenate([found, own.among(model.restless), own.members(indexed)])
+            yield np.concatenate([found, own.among(missed)])
         else:
             leaders = model.sure_leaders(query, own)
             yield leaders if len(leaders) >= k else own.members()

@@ -63,7 +63,7 @@ def _gather(
                 row[base.shape[1] + term] = counts[term]
 
 
-@compiled
+@inlined
 def _bound(
     sketches: Matrix, words: WordMatrix, size: int, query: Floats, items: Ints, unknown: Floats,
     planes: WordMatrix, bounds: Floats,
@@ -124,11 +124,16 @@ def _enter(items: Ints, scores: Floats, count: int, item: int, score: np.float32
 @compiled
 def _choose(
     base: Matrix, patches: Matrix, slots: Int32s, sketches: Matrix, size: int,
-    query: Floats, items: Ints, unknown: Floats, boosts: Floats, bounds: Floats,
-    queue: Ints, best: Ints, scores: Floats,
+    words: WordMatrix, query: Floats, items: Ints, unknown: Floats, boosts: Floats,
+    planes: WordMatrix, bounds: Floats, best: Ints, scores: Floats,
 ) -> int:  # fmt: skip
-    """Scores the items with the highest bounds, and then every other that might beat them."""
+    """Scores the items with the highest bounds, and then every other that might beat them.
+
+    `best` has room for the result, and after that for a queue of the items to score.
+    """
+    _bound(sketches, words, size, query, items, unknown, planes, bounds)
     taste, trend, count = query[:-TREND_TERMS], query[-TREND_TERMS:], 0
+    queue, best = best[len(scores) :], best[: len(scores)]
     for place, item in enumerate(items):
         bounds[place] += boosts[item] if len(boosts) else np.float32(0)
         if count < len(best) or bounds[place] > scores[-1]:
@@ -207,14 +212,13 @@ class Table:
         self, query: Floats, items: Ints, k: int, unknown: Floats, boosts: Floats
     ) -> tuple[Ints, Floats]:
         """The best k of these items, which may repeat, with their exact scores."""
-        bounds = np.empty(len(items), np.float32)
         planes = np.zeros((self._words.shape[1] - _SIGNS, 4), np.uint64)
-        _bound(self._sketches, self._words, self.size, query, items, unknown, planes, bounds)
-        table = self._base, self._patches, self._slots, self._sketches, self.size
-        best, scores = np.empty(k, np.int64), np.empty(k, np.float32)
-        queue = np.empty_like(items)
-        count = _choose(*table, query, items, unknown, boosts, bounds, queue, best, scores)
-        return best[:count], scores[:count]
+        best, scores = np.empty(k + len(items), np.int64), np.empty(k, np.float32)
+        count = _choose(
+            self._base, self._patches, self._slots, self._sketches, self.size, self._words,
+            query, items, unknown, boosts, planes, np.empty(len(items), np.float32), best, scores,
+        )  # fmt: skip
+        return best[:count].copy(), scores[:count]
 
     def _set_sketches(self, sketches: Floats) -> None:
         self._sketches, self._words = sketches, sketches.view(np.uint64)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from .arrays import Doubles, Floats, Ints, Tensors, aligned_zeros
-from .compiled import ABREAST, Matrix, add_row, compiled, dot, dots, inlined
+from .compiled import ABREAST, Matrix, add_row, compiled, dot, dots, inlined, widen_vectors
 from .events import UNDATED, History
 
 WINDOW = 200  # The tower reads this many of the newest events.
@@ -47,6 +47,7 @@ def _context(length: int, previous: float, last: float, clock: float, context: F
 @compiled
 def _read(vectors: Matrix, times: Doubles, clock: float, inputs: Floats) -> None:
     """A history's pools, and then its context."""
+    widen_vectors()
     width = vectors.shape[1]
     for decay in range(len(POOLING)):
         pool = inputs[decay * width : (decay + 1) * width]
@@ -67,6 +68,7 @@ def _tastes(
 
     A library's product would do that too, but its rounding would depend on the other rows.
     """
+    widen_vectors()
     width = len(output_bias)
     for row in range(0, len(inputs), ABREAST):
         for unit in range(len(hidden)):

@@ -229,7 +229,7 @@ class ListCalls:
         reply = pb.RecommendResponse(
             model_version=_version(scorer), recommendation_id=metrics.count_list(kind)
         )
-        reasons = explain.reasons(scorer, ranking.items)
+        reasons = explain.reasons(scorer, ranking)
         listed = zip(ranking.items.tolist(), ranking.scores.tolist(), reasons, strict=True)
         ids, titles, add = self._catalogue.ids, self._catalogue.titles, reply.items.add
         for number, score, reason in listed:

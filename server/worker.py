@@ -18,6 +18,10 @@ from .grpc_front import DRAIN_SECONDS, GrpcFront
 from .http_front import http_app
 from .replica import Replica
 
+_OBJECTS_PER_COLLECTION = (
+    10_000  # More than a group of calls has alive, so that it is not searched.
+)
+
 
 @dataclass(frozen=True)
 class Doors:
@@ -42,6 +46,7 @@ def serve(
     replica.refresh()  # Before the ports open, so that a restart never serves an empty model.
     table = calls(store, replica)
     gc.collect()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     gc.freeze()  # Or every full collection would stop all calls to go through the catalogue.
     with (
         contextlib.closing(

@@ -16,6 +16,8 @@ from redis.retry import Retry
 FORMAT_VERSION = 1
 PARTITIONS = 16  # Part of the format: a user's partition never changes.
 
+_READ_BYTES = 256 * 1024  # As much as a socket holds, so that a long history takes few reads.
+
 StoreError = redis.RedisError
 StoreLoadingError = redis.BusyLoadingError  # Redis is up, and still reading its files.
 StoreTimeoutError = redis.TimeoutError
@@ -62,7 +64,8 @@ class Connection:
         self.redis: Any = redis.Redis(connection_pool=pool)  # Its stubs mix sync and async replies.
         self.is_cluster = bool(self.redis.info("cluster").get("cluster_enabled"))
         self._idle: list[Any] = []  # Connections for `read`, at most one for each thread.
-        self._connect = functools.partial(pool.connection_class, **pool.connection_kwargs)
+        options = pool.connection_kwargs | {"socket_read_size": _READ_BYTES}
+        self._connect = functools.partial(pool.connection_class, **options)
         if self.is_cluster:
             pool.disconnect()
             self.redis = _as_store_error(_Cluster.from_url)(

@@ -36,7 +36,7 @@ def test_the_index_is_rebuilt_early_after_a_refit_or_when_its_recall_drops():
     assert built_versions(3600, unmoved, moved, refitted) == [1, 3, 4]
 
 
-@pytest.mark.parametrize(("size", "clusters"), [(4000, 0), (9000, 1), (22_500, 150)])
+@pytest.mark.parametrize(("size", "clusters"), [(4000, 0), (9000, 1), (20_000, 100)])
 @pytest.mark.parametrize("users", [0, 128])
 def test_the_kind_follows_the_size_and_is_tuned_for_users_it_has_not_seen(size, clusters, users):
     model, rng = clustered_model(size, 32), np.random.default_rng(0)

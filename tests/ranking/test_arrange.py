@@ -10,7 +10,7 @@ from tiderank.ranking.arrange import Arrangement, Diversity, arrange
 from tiderank.ranking.catalogue import Boost, Catalogue, Item
 from tiderank.ranking.explain import reasons
 from tiderank.ranking.model import Model
-from tiderank.ranking.recommend import Scorer
+from tiderank.ranking.recommend import Ranking, Scorer
 from tiderank.ranking.sets import ItemSet
 from tiderank.ranking.trend import NO_EVENTS, RATES
 
@@ -135,5 +135,5 @@ def test_an_item_is_new_with_no_events_or_with_a_few_recent_ones():
         levels = np.array([(START - age) * RATES + np.log(users) for users, age, _ in cases])
     model = Model(random_snapshot(4, levels=levels))
     assert model.is_new.tolist() == [is_new for *_, is_new in cases]
-    found = reasons(Scorer(model, None, QUERY), np.arange(5))
+    found = reasons(Scorer(model, None, QUERY), Ranking(np.arange(5), np.zeros(5, np.float32)))
     assert [reason == "new" for reason in found] == [*model.is_new, True]

@@ -19,7 +19,7 @@ numbers = st.lists(st.integers(0, 200), max_size=30)
 
 
 @given(numbers, numbers, st.integers(0, 260))
-def test_item_sets_of_any_lengths_act_as_sets(left, right, first):
+def test_item_sets_of_any_lengths_act_as_sets(left, right, one):
     a, b = ItemSet.of(np.array(left, int)), ItemSet.where(np.bincount([*right, 0]) > 0)
     b.put(0, 0 in right)
     for found, expected in [
@@ -28,8 +28,8 @@ def test_item_sets_of_any_lengths_act_as_sets(left, right, first):
         (a - b, {*left} - {*right}),
         (b.without(np.array([*left, -1])), {*right} - {*left}),
     ]:
-        assert found.members(first).tolist() == sorted(n for n in expected if n >= first)
-        assert len(found) == len(expected) and (first in found) == (first in expected)
+        assert found.members().tolist() == sorted(expected)
+        assert len(found) == len(expected) and (one in found) == (one in expected)
         assert set(found.among(np.arange(-1, 300))) == expected
 
 
