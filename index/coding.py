@@ -47,7 +47,7 @@ def coded(model: Model, clusters: int, nearest: Nearest = nearest_on_cpu) -> Fas
     index = faiss.clone_index(faiss.IndexIVFPQFastScan(codes))  # Or it would borrow from `codes`.
     facts = model.version, model.lineage, time.time(), model.size
     return FastScanIndex(
-        *facts, index, directions, sizes, blur, [Reach(np.inf, clusters, 1000)] * 2
+        *facts, index, directions, sizes, blur, [Reach(np.inf, np.inf, clusters, 1000)] * 2
     )
 
 

@@ -41,8 +41,9 @@ class Reach(NamedTuple):
     """How hard a search looks."""
 
     slack: float  # By how much an item may beat its cluster's centre, for a taste of length 1.
-    probes: int  # The clusters of the first round.
-    spare: int  # Its candidates beyond 2k. It is unfiltered, so this allows for seen items.
+    margin: float  # The first round has the clusters that promise within this of the best,
+    probes: int  # and at most this many.
+    spare: int  # The first round's candidates beyond 2k, some of which will be seen.
 
 
 @inlined
@@ -67,7 +68,12 @@ def _open_more(promises: Floats, bar: float, opened: Ints, count: int) -> int:
 
 @compiled
 def _open_first(
-    centres: Matrix, queries: Matrix, promises: Matrix, opened: IntMatrix, lengths: Floats
+    centres: Matrix,
+    queries: Matrix,
+    margin: float,
+    promises: Matrix,
+    opened: IntMatrix,
+    lengths: Floats,
 ) -> None:
     widen_vectors()
     for row in range(len(queries)):
@@ -76,9 +82,11 @@ def _open_first(
                 promises[row, first + place] = promise
         for cluster in range(len(centres) - len(centres) % ABREAST, len(centres)):
             promises[row, cluster] = dot(queries[row], centres[cluster])
-        opened[row] = -1
-        _open(promises[row], -np.inf, opened[row], 0)
         lengths[row] = np.sqrt(dot(queries[row, :-TREND_TERMS], queries[row, :-TREND_TERMS]))
+        opened[row] = -1
+        if _open(promises[row], -np.inf, opened[row, :1], 0):
+            highest = dot(queries[row], centres[opened[row, 0]])
+            _open(promises[row], highest - margin * lengths[row], opened[row], 1)
 
 
 @compiled
@@ -120,7 +128,7 @@ class FastScanIndex(Index):
         self, queries: Floats, k: int, eligible: Sequence[ItemSet], reach: Reach
     ) -> list[Ints]:
         """One call of FAISS for all. Returns nothing for a query that needs more."""
-        promises, opened, lengths = self._first_clusters(queries, reach.probes)
+        promises, opened, lengths = self._first_clusters(queries, reach.margin, reach.probes)
         scores, found = self._scan(queries, opened, 2 * k + reach.spare, None)
         slack, gap = reach.slack, _BLURS * self.blur
         return [
@@ -137,14 +145,14 @@ class FastScanIndex(Index):
     def from_tensors(cls, tensors: Tensors, **_: Any) -> Self:
         centres, sizes, blur, reaches = (tensors[name].copy() for name in _FIELDS)
         reaches = [
-            Reach(slack, int(probes), int(spare)) for slack, probes, spare in reaches.tolist()
+            Reach(*floats, int(probes), int(spare)) for *floats, probes, spare in reaches.tolist()
         ]
         return super().from_tensors(
             tensors, centres=centres, sizes=sizes, blur=blur.item(), reaches=reaches
         )
 
     def _widening(self, query: Floats, k: int, eligible: ItemSet, reach: Reach) -> Ints:
-        (promises,), _, (length,) = self._first_clusters(query[None], 0)
+        (promises,), _, (length,) = self._first_clusters(query[None], 0, 0)
         if not length:  # The codes keep too little of the trend to rank by it alone.
             return NO_ITEMS
         opened, slack, gap = np.empty_like(self.sizes), reach.slack, _BLURS * self.blur
@@ -167,14 +175,16 @@ class FastScanIndex(Index):
                 return found
         return NO_ITEMS
 
-    def _first_clusters(self, queries: Floats, probes: int) -> tuple[Floats, Ints, list[float]]:
+    def _first_clusters(
+        self, queries: Floats, margin: float, probes: int
+    ) -> tuple[Floats, Ints, list[float]]:
         """The other clusters' promises, the best clusters, and the length of each taste."""
         promises = np.empty((len(queries), len(self.centres)), np.float32)
         opened, lengths = (
             np.empty((len(queries), probes), np.int64),
             np.empty(len(queries), np.float32),
         )
-        _open_first(self.centres, queries, promises, opened, lengths)
+        _open_first(self.centres, queries, margin, promises, opened, lengths)
         return promises, opened, lengths.tolist()
 
     def _scan(

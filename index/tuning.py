@@ -19,7 +19,7 @@ _K = 10
 _TUNED_RECALL = 0.995  # Leaves room for other users, and for the model to move.
 _SLACKS = (*np.linspace(-0.3, 0.6, 31).tolist(), np.inf)
 _SPARES = (20, 40, 80, 160, 320)
-_SLACK_IN_HAND = 0.03
+_SLACK_IN_HAND = _MARGIN_IN_HAND = 0.03
 _ONE_ROUND_SHARE = 0.95
 _FEWEST_USERS, _SIMILAR_ITEMS = 64, 64
 
@@ -28,19 +28,19 @@ class Exam(NamedTuple):
     """Queries, the items that they may be given, and the lowest score of each true top 10."""
 
     model: Model
-    queries: list[Floats]
+    queries: Floats
     eligible: list[ItemSet]
     bars: list[float]
 
     @classmethod
-    def of(cls, model: Model, queries: list[Floats], barred: list[Ints]) -> Self:
+    def of(cls, model: Model, queries: Floats, barred: list[Ints]) -> Self:
         eligible = [*map(ItemSet.where(np.ones(model.size, np.bool_)).without, barred)]
         lists = best_for_each(model, None, queries, eligible, _K)
         return cls(model, queries, eligible, [scores.min(initial=np.inf) for _, scores in lists])
 
     @classmethod
     def of_users(cls, model: Model, histories: Sequence[History]) -> Self:
-        return cls.of(model, [*model.queries(histories)], [h.items for h in histories])
+        return cls.of(model, model.queries(histories), [h.items for h in histories])
 
     def recall(self, index: Search) -> float:
         """By score, since items may tie."""
@@ -58,20 +58,25 @@ def tune(index: FastScanIndex, model: Model, histories: Sequence[History]) -> No
     last = [history.items[-1:] for history in histories[:_SIMILAR_ITEMS]]
     exams = (
         Exam.of_users(model, histories),
-        Exam.of(model, [likeness(model, i) for i in last], last),
+        Exam.of(model, np.array([likeness(model, i) for i in last]), last),
     )
     index.reaches = [_reach(index, exam) for exam in exams]
 
 
 def _reach(index: FastScanIndex, exam: Exam) -> Reach:
     """The slack decides the recall. The rest lets most queries be settled in the first round."""
-    queries = np.array(exam.queries)
-    promises, lengths = index.centres @ queries.T, np.linalg.norm(queries[:, :-TREND_TERMS], axis=1)
+    queries = exam.queries
+    promises, lengths = (
+        index.centres @ queries.T,
+        np.linalg.norm(queries[:, :-TREND_TERMS], axis=1).clip(min=1e-9),
+    )
 
     def with_slack(slack: float) -> Reach:
         needed = (promises > exam.bars - slack * lengths).sum(axis=0)
         probes = min(int(np.quantile(needed, _ONE_ROUND_SHARE)) + 1, len(promises))
-        reaches = [Reach(slack, probes, spare) for spare in _SPARES]
+        lead = np.quantile((promises.max(axis=0) - exam.bars) / lengths, _ONE_ROUND_SHARE)
+        margin = max(float(lead) + slack, 0) + _MARGIN_IN_HAND
+        reaches = [Reach(slack, margin, probes, spare) for spare in _SPARES]
         rounds = (index.first_round(queries, _K, exam.eligible, reach) for reach in reaches)
         settled = np.array([sum(len(found) > 0 for found in own) for own in rounds])
         return reaches[np.argmax(settled >= _ONE_ROUND_SHARE * settled.max())]

@@ -8,8 +8,9 @@ import numpy as np
 
 from .arrays import NO_ITEMS, Ints, largest
 from .catalogue import Catalogue
-from .recommend import Ranking, Scorer, best_for_each
+from .recommend import Scorer, best_for_each
 from .sets import ItemSet
+from .table import Ranking
 
 _NEWEST_EXPLORED = 1000
 _SPARE_FOR_CAPS = 100
@@ -45,7 +46,10 @@ def arrange_each(
     rankings: dict[int, Ranking] = {}
     if model:
         for k, places in by_length.items():
-            queries, own = [scorers[p].query for p in places], [eligible[p] for p in places]
+            queries, own = (
+                np.array([scorers[p].query for p in places]),
+                [eligible[p] for p in places],
+            )
             rankings |= zip(places, best_for_each(model, index, queries, own, k), strict=True)
     return [
         rankings.get(place) or arrange(scorer, catalogue, eligible[place], wanted[place], rng)

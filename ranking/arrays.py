@@ -1,5 +1,7 @@
 """Array types and the few array idioms that every package needs."""
 
+from collections.abc import Sequence
+from itertools import accumulate
 from typing import TypeVar
 
 import numpy as np
@@ -35,6 +37,11 @@ def ragged(lengths: Ints) -> tuple[Ints, Ints]:
     """For runs of these lengths laid end to end: each element's run, and its place in the run."""
     runs = np.repeat(np.arange(len(lengths)), lengths)
     return runs, np.arange(len(runs)) - (np.cumsum(lengths) - lengths)[runs]
+
+
+def end_to_end(runs: Sequence[NDArray[Scalar]]) -> tuple[NDArray[Scalar], Ints]:
+    """One array of them all, and where each ends in it."""
+    return np.concatenate(runs), np.fromiter(accumulate(map(len, runs)), np.int64, len(runs))
 
 
 def largest(values: np.ndarray, count: int) -> Ints:

@@ -8,8 +8,9 @@ from .arrays import Floats, Ints, Mask, largest
 from .compiled import Columns, compiled, dot
 from .events import History
 from .model import Model
-from .recommend import Ranking, Scorer
+from .recommend import Scorer
 from .sets import ItemSet
+from .table import Ranking
 from .tower import WINDOW
 from .trend import TREND_TERMS
 

@@ -1,17 +1,17 @@
 """The published model: what the trainer hands over, and what every final score comes from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from .arrays import Doubles, Floats, Ints, Tensors, largest
+from .arrays import Doubles, Floats, Ints, Tensors, end_to_end, largest
 from .counts import Counts
 from .events import History
 from .sets import ItemSet
-from .table import Table
+from .table import Ranking, Table
 from .tower import Tower
 from .trend import TREND_TERMS
 
@@ -20,7 +20,7 @@ _MOST_MOVERS = 256
 _MOVERS_HALF_LIFE_SECONDS = 60
 _ROWS_AT_ONCE = 4096
 _CANDIDATES_AT_ONCE = 131_072  # A compiled loop holds the interpreter's lock.
-_NO_BOOSTS = np.zeros(0, np.float32)
+NO_BOOSTS = np.zeros(0, np.float32)
 
 
 class UnsoundModelError(Exception):
@@ -79,7 +79,6 @@ class Model:
         self.clock = delta.clock
         self.width = delta.vectors.shape[1] + TREND_TERMS
         self._tower = Tower(delta.tower, delta.vectors.shape[1])
-        self._no_vector = np.zeros(delta.vectors.shape[1], np.float32)
 
         touched = np.union1d(delta.moved, delta.counted) if base else delta.moved[:0]
         before = base.rows(touched) if base else 0
@@ -102,9 +101,7 @@ class Model:
         self.restless = np.union1d(self._counts.leaders, self._movers[0])
 
     def queries(self, histories: Sequence[History], tastes: Floats | None = None) -> Floats:
-        # An item that the model has not met adds nothing.
-        vectors = partial(self._table.rows, unknown=self._no_vector)
-        return self._tower.queries(histories, vectors, self.clock, tastes)
+        return self._tower.queries(histories, self._table, self.clock, tastes)
 
     def query(self, history: History) -> Floats:
         return self.queries([history])[0]
@@ -123,15 +120,27 @@ class Model:
         blocks = np.array_split(items, 1 + len(items) // _ROWS_AT_ONCE)
         return np.concatenate([queries @ self.rows(block).T for block in blocks], axis=-1)
 
-    def best(
-        self, query: Floats, items: Ints, k: int, boosts: Floats | None = None
-    ) -> tuple[Ints, Floats]:
-        """The best k of these items, which may repeat, and their scores."""
+    def best(self, query: Floats, items: Ints, k: int, boosts: Floats = NO_BOOSTS) -> Ranking:
+        """The best k of these items, which may repeat."""
         if len(items) > max(_CANDIDATES_AT_ONCE, 4 * k):
             halves = np.array_split(items, 2)
-            items = np.concatenate([self.best(query, half, k, boosts)[0] for half in halves])
-        boosts = _NO_BOOSTS if boosts is None else boosts
-        return self._table.best(query, items, k, self.average_row, boosts)
+            items = np.concatenate([self.best(query, half, k, boosts).items for half in halves])
+        ends = np.array([len(items)])
+        return self._table.best(query[None], items, ends, k, self.average_row, boosts)[0]
+
+    def best_for_each(self, queries: Floats, items: Iterable[Ints], k: int) -> list[Ranking]:
+        """The same for many, in one loop."""
+        few = [
+            own
+            if len(own) * len(queries) <= _CANDIDATES_AT_ONCE
+            else self.best(query, own, k).items
+            for query, own in zip(queries, items, strict=True)
+        ]
+        return (
+            self._table.best(queries, *end_to_end(few), k, self.average_row, NO_BOOSTS)
+            if few
+            else []
+        )
 
     def sure_leaders(self, query: Floats, eligible: ItemSet) -> Ints:
         """For a query that only rewards counts, eligible items that beat all the others."""

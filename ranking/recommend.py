@@ -7,8 +7,9 @@ import numpy as np
 
 from .arrays import NO_ITEMS, Floats, Ints, largest
 from .events import History
-from .model import Model
+from .model import NO_BOOSTS, Model
 from .sets import ItemSet
+from .table import Ranking
 
 # With this few eligible items, or this small a share, going through them beats a search.
 SCANNED_UP_TO, _SCANNED_SHARE = 4096, 1 / 32
@@ -23,11 +24,6 @@ class Search(Protocol):
     def search(self, queries: Floats, k: int, eligible: Sequence[ItemSet]) -> list[Ints]:
         """For each query, items among which its best k should be. Or too few, to decline."""
         ...
-
-
-class Ranking(NamedTuple):
-    items: Ints
-    scores: Floats
 
 
 class Scorer(NamedTuple):
@@ -53,27 +49,28 @@ class Scorer(NamedTuple):
             return Ranking(best, self.scores(best))
         # The index knows nothing of boosts, so it is only asked about the other items.
         boosted = ItemSet() if self.boosts is None else eligible & ItemSet.where(self.boosts != 0)
-        (others,) = candidates(self.model, self.search, [self.query], [eligible - boosted], k)
+        (others,) = candidates(self.model, self.search, self.query[None], [eligible - boosted], k)
         items = np.concatenate([others, boosted.members()])
-        return Ranking(*self.model.best(self.query, items, k, self.boosts))
+        return self.model.best(
+            self.query, items, k, NO_BOOSTS if self.boosts is None else self.boosts
+        )
 
 
 def best_for_each(
     model: Model,
     index: Search | None,
-    queries: Sequence[Floats],
+    queries: Floats,
     eligible: Sequence[ItemSet],
     k: int,
 ) -> list[Ranking]:
     """What a scorer without boosts finds, for many queries with one search."""
-    gathered = zip(queries, candidates(model, index, queries, eligible, k), strict=True)
-    return [Ranking(*model.best(query, items, k)) for query, items in gathered]
+    return model.best_for_each(queries, candidates(model, index, queries, eligible, k), k)
 
 
 def candidates(
     model: Model,
     index: Search | None,
-    queries: Sequence[Floats],
+    queries: Floats,
     eligible: Sequence[ItemSet],
     k: int,
 ) -> Iterator[Ints]:
@@ -86,15 +83,16 @@ def candidates(
     if wide and index and indexed:
         unindexed = np.arange(indexed, max(own.end for own in eligible))
         missed = np.concatenate([model.restless, unindexed])
-        asked = np.array([queries[place] for place in wide])
-        proposed |= zip(wide, index.search(asked, k, [eligible[p] for p in wide]), strict=True)
-    for place, (query, own) in enumerate(zip(queries, eligible, strict=True)):
+        proposed |= zip(
+            wide, index.search(queries[wide], k, [eligible[p] for p in wide]), strict=True
+        )
+    for place, own in enumerate(eligible):
         if place not in proposed:
             yield own.members()
         elif len(found := own.among(proposed[place])) >= k:
             yield np.concatenate([found, own.among(missed)])
         else:
-            leaders = model.sure_leaders(query, own)
+            leaders = model.sure_leaders(queries[place], own)
             yield leaders if len(leaders) >= k else own.members()
 
 

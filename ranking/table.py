@@ -5,12 +5,24 @@ of the vector: one cache line at the default width, where the row has thirteen. 
 an unbiased estimate of a score with a known error, as in Gao and Long's RaBitQ (SIGMOD 2024).
 """
 
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from .arrays import Floats, Ints, aligned_zeros, with_room
-from .compiled import Int32s, Matrix, WordMatrix, compiled, count_ones, dot, inlined, prefetch
+from .compiled import (
+    Int32s,
+    IntMatrix,
+    Matrix,
+    WordMatrix,
+    add_row,
+    compiled,
+    count_ones,
+    dot,
+    inlined,
+    prefetch,
+    widen_vectors,
+)
 from .trend import TREND_TERMS
 
 # A sketch's columns after the counts. Its signs start at this word of 64 bits.
@@ -20,6 +32,11 @@ _AHEAD = 4  # How many rows early a loop asks for memory.
 _SKETCHES_AT_ONCE = 32
 _ROWS_AT_ONCE = 8192  # A loop holds the interpreter's lock.
 _IN_SNAPSHOT = -1
+
+
+class Ranking(NamedTuple):
+    items: Ints
+    scores: Floats
 
 
 @inlined
@@ -59,8 +76,27 @@ def _gather(
                 vector, counts = table[at], sketches[item]
             for entry in range(base.shape[1]):
                 row[entry] = vector[entry]
-            for term in range(len(row) - base.shape[1]):
+            for term in range(TREND_TERMS):
                 row[base.shape[1] + term] = counts[term]
+
+
+@compiled
+def _pool(
+    base: Matrix, patches: Matrix, slots: Int32s, size: int,
+    items: Ints, ends: Ints, weights: Matrix, sums: Matrix,
+) -> None:  # fmt: skip
+    widen_vectors()
+    width, run = base.shape[1], 0
+    for place, item in enumerate(items):
+        if place + _AHEAD < len(items) and items[place + _AHEAD] < size:
+            prefetch(*_place(base, patches, slots, items[place + _AHEAD]))
+        while place >= ends[run]:
+            run += 1
+        if item < size:
+            table, at = _place(base, patches, slots, item)
+            for pool, weight in enumerate(weights[:, ends[run] - 1 - place]):
+                if weight:
+                    add_row(sums[run, pool * width : (pool + 1) * width], table[at], weight)
 
 
 @inlined
@@ -121,19 +157,15 @@ def _enter(items: Ints, scores: Floats, count: int, item: int, score: np.float32
     return count
 
 
-@compiled
+@inlined
 def _choose(
     base: Matrix, patches: Matrix, slots: Int32s, sketches: Matrix, size: int,
     words: WordMatrix, query: Floats, items: Ints, unknown: Floats, boosts: Floats,
-    planes: WordMatrix, bounds: Floats, best: Ints, scores: Floats,
+    planes: WordMatrix, bounds: Floats, queue: Ints, best: Ints, scores: Floats,
 ) -> int:  # fmt: skip
-    """Scores the items with the highest bounds, and then every other that might beat them.
-
-    `best` has room for the result, and after that for a queue of the items to score.
-    """
+    """Scores the items with the highest bounds, and then every other that might beat them."""
     _bound(sketches, words, size, query, items, unknown, planes, bounds)
     taste, trend, count = query[:-TREND_TERMS], query[-TREND_TERMS:], 0
-    queue, best = best[len(scores) :], best[: len(scores)]
     for place, item in enumerate(items):
         bounds[place] += boosts[item] if len(boosts) else np.float32(0)
         if count < len(best) or bounds[place] > scores[-1]:
@@ -162,6 +194,21 @@ def _choose(
                     queue[waiting] = item
                     waiting += 1
     return count
+
+
+@compiled
+def _choose_each(
+    base: Matrix, patches: Matrix, slots: Int32s, sketches: Matrix, size: int,
+    words: WordMatrix, queries: Matrix, items: Ints, ends: Ints, unknown: Floats, boosts: Floats,
+    planes: WordMatrix, bounds: Floats, queue: Ints, best: IntMatrix, scores: Matrix, counts: Ints,
+) -> None:  # fmt: skip
+    for run, end in enumerate(ends):
+        planes[:] = 0
+        counts[run] = _choose(
+            base, patches, slots, sketches, size, words, queries[run],
+            items[ends[run - 1] if run else 0 : end], unknown, boosts,
+            planes, bounds, queue, best[run], scores[run],
+        )  # fmt: skip
 
 
 class Table:
@@ -202,23 +249,32 @@ class Table:
         return table
 
     def rows(self, items: Ints, unknown: Floats) -> Floats:
-        """As wide as the row for unknown items: with the counts, or without."""
         rows = np.empty((len(items), len(unknown)), np.float32)
         table = self._base, self._patches, self._slots, self._sketches, self.size
         _gather(*table, items, unknown, rows)
         return rows
 
+    def pool(self, items: Ints, ends: Ints, weights: Floats, sums: Floats) -> None:
+        """Adds each run of items' vectors into its row of sums, once for each row of weights.
+
+        A weight's column is the item's distance from the run's end. Unknown items add nothing.
+        """
+        _pool(self._base, self._patches, self._slots, self.size, items, ends, weights, sums)
+
     def best(
-        self, query: Floats, items: Ints, k: int, unknown: Floats, boosts: Floats
-    ) -> tuple[Ints, Floats]:
-        """The best k of these items, which may repeat, with their exact scores."""
-        planes = np.zeros((self._words.shape[1] - _SIGNS, 4), np.uint64)
-        best, scores = np.empty(k + len(items), np.int64), np.empty(k, np.float32)
-        count = _choose(
+        self, queries: Floats, items: Ints, ends: Ints, k: int, unknown: Floats, boosts: Floats
+    ) -> list[Ranking]:
+        """For each query, the best k of its run of items, which may repeat."""
+        planes = np.empty((self._words.shape[1] - _SIGNS, 4), np.uint64)
+        scratch = planes, np.empty(len(items), np.float32), np.empty_like(items)
+        best, scores = np.empty((len(ends), k), np.int64), np.empty((len(ends), k), np.float32)
+        _choose_each(
             self._base, self._patches, self._slots, self._sketches, self.size, self._words,
-            query, items, unknown, boosts, planes, np.empty(len(items), np.float32), best, scores,
+            queries, items, ends, unknown, boosts, *scratch, best, scores, counts := ends.copy(),
         )  # fmt: skip
-        return best[:count].copy(), scores[:count]
+        return [
+            Ranking(best[n, :count], scores[n, :count]) for n, count in enumerate(counts.tolist())
+        ]
 
     def _set_sketches(self, sketches: Floats) -> None:
         self._sketches, self._words = sketches, sketches.view(np.uint64)

@@ -1,12 +1,13 @@
 """The query tower as it is served: a history in, a query out. `training.towers` is its twin."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from .arrays import Doubles, Floats, Ints, Tensors, aligned_zeros
+from .arrays import NO_ITEMS, Doubles, Floats, Ints, Tensors, aligned_zeros, end_to_end
 from .compiled import ABREAST, Matrix, add_row, compiled, dot, dots, inlined, widen_vectors
 from .events import UNDATED, History
+from .table import Table
 
 WINDOW = 200  # The tower reads this many of the newest events.
 
@@ -45,18 +46,15 @@ def _context(length: int, previous: float, last: float, clock: float, context: F
 
 
 @compiled
-def _read(vectors: Matrix, times: Doubles, clock: float, inputs: Floats) -> None:
-    """A history's pools, and then its context."""
-    widen_vectors()
-    width = vectors.shape[1]
-    for decay in range(len(POOLING)):
-        pool = inputs[decay * width : (decay + 1) * width]
-        for age in range(min(len(vectors), SPANS[decay])):
-            add_row(pool, vectors[len(vectors) - 1 - age], POOLING[decay, age])
-        _resize(pool, np.sqrt(width))
-    last = times[-1] if len(times) > 0 else UNDATED
-    previous = times[-2] if len(times) > 1 else UNDATED
-    _context(len(times), previous, last, clock, inputs[len(POOLING) * width :])
+def _read(times: Doubles, ends: Ints, clock: float, width: int, inputs: Matrix) -> None:
+    """Scales each history's pools, and puts its context after them."""
+    for row, end in enumerate(ends):
+        for decay in range(len(POOLING)):
+            _resize(inputs[row, decay * width : (decay + 1) * width], np.sqrt(width))
+        length = end - (ends[row - 1] if row else 0)
+        last = times[end - 1] if length > 0 else UNDATED
+        previous = times[end - 2] if length > 1 else UNDATED
+        _context(length, previous, last, clock, inputs[row, len(POOLING) * width :])
 
 
 @compiled
@@ -127,7 +125,7 @@ class Tower:
     def queries(
         self,
         histories: Sequence[History],
-        vectors: Callable[[Ints], Floats],
+        table: Table,
         clock: float,
         tastes: Floats | None = None,
     ) -> Floats:
@@ -138,8 +136,10 @@ class Tower:
         count, width = len(histories), self._dimensions
         inputs = aligned_zeros(count + -count % ABREAST, self._inputs)
         queries = np.zeros((len(inputs), width + len(self._blend[-1]) - 1), np.float32)
-        for (items, times), own in zip(histories, inputs, strict=False):
-            _read(vectors(items[-WINDOW:]), times, clock, own)
+        items, ends = end_to_end([NO_ITEMS, *(history.items[-WINDOW:] for history in histories)])
+        times = np.concatenate([np.zeros(0), *(history.times[-WINDOW:] for history in histories)])
+        table.pool(items, ends[1:], POOLING, inputs)
+        _read(times, ends[1:], clock, width, inputs)
         if tastes is None:
             _tastes(inputs, *self._taste, queries)
         else:

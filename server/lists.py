@@ -15,8 +15,9 @@ from ..ranking.arrays import NO_ITEMS, Floats, Ints
 from ..ranking.catalogue import Boost, Filter
 from ..ranking.model import Model
 from ..ranking.past import Past
-from ..ranking.recommend import Ranking, Scorer
+from ..ranking.recommend import Scorer
 from ..ranking.sets import ItemSet
+from ..ranking.table import Ranking
 from ..store.connection import StoreError
 from ..store.store import Store
 from . import metrics, rules, tokens, validation
@@ -233,7 +234,9 @@ class ListCalls:
         listed = zip(ranking.items.tolist(), ranking.scores.tolist(), reasons, strict=True)
         ids, titles, add = self._catalogue.ids, self._catalogue.titles, reply.items.add
         for number, score, reason in listed:
-            entry = add(item_id=ids[number], score=score, title=titles[number], reason=reason)
+            entry = add()  # Keywords would take a third longer.
+            entry.item_id, entry.title = ids[number], titles[number]
+            entry.score, entry.reason = score, reason
             if with_attributes:
                 item = self._catalogue.item(number)
                 entry.tags.extend(item.tags)

@@ -70,6 +70,8 @@ class Histories:
     def __init__(self, connection: Connection, impression: int) -> None:
         self._connection = connection
         self._impression = impression
+        self._prefixes = [connection.key(partition, "history:") for partition in range(PARTITIONS)]
+        self._alias_keys = [connection.key(partition, "aliases") for partition in range(PARTITIONS)]
         self._record = connection.script("history.lua", "record_events.lua")
 
     def record(self, events: Iterable[NewEvent]) -> list[bool]:
@@ -116,11 +118,11 @@ class Histories:
 
         A merged visitor gets their user's, with any of their own that have yet to be moved.
         """
-        key, commands = self._connection.key, []
+        commands = []
         for user_id in user_ids:
             partition = partition_of(user_id)
-            commands.append(("GET", self._history_key(partition, user_id)))
-            commands.append(("HGET", key(partition, "aliases"), user_id))
+            commands.append(("GET", self._prefixes[partition] + user_id))
+            commands.append(("HGET", self._alias_keys[partition], user_id))
         *replies, stamp = self._connection.read([*commands, self._connection.stamp_command])
         found = [
             Owned(u, _records(history)) for u, history in zip(user_ids, replies[::2], strict=True)
@@ -198,7 +200,7 @@ class Histories:
             yield [history for history in redis.mget(keys) if history]
 
     def key(self, user_id: str) -> str:
-        return self._history_key(partition_of(user_id), user_id)
+        return self._prefixes[partition_of(user_id)] + user_id
 
     def visitors_key(self, user_id: str) -> str:
         return self._connection.key(partition_of(user_id), f"visitors:{user_id}")
@@ -206,13 +208,10 @@ class Histories:
     def partition_keys(self, partition: int) -> list[str]:
         return [self._connection.key(partition, name) for name in _PARTITION_KEYS]
 
-    def _history_key(self, partition: int, user_id: str) -> str:
-        return self._connection.key(partition, f"history:{user_id}")
-
     def _add(self, packed: dict[str, bytes], pipeline: Any, visitor_id: str = "") -> Any:
         """For users of one partition."""
         partition = partition_of(first := next(iter(packed)))
-        prefix = self._history_key(partition, "")
+        prefix = self._prefixes[partition]
         keys = [
             *self.partition_keys(partition),
             *[prefix + user_id for user_id in packed],

@@ -10,8 +10,9 @@ from tiderank.ranking.arrange import Arrangement, Diversity, arrange
 from tiderank.ranking.catalogue import Boost, Catalogue, Item
 from tiderank.ranking.explain import reasons
 from tiderank.ranking.model import Model
-from tiderank.ranking.recommend import Ranking, Scorer
+from tiderank.ranking.recommend import Scorer
 from tiderank.ranking.sets import ItemSet
+from tiderank.ranking.table import Ranking
 from tiderank.ranking.trend import NO_EVENTS, RATES
 
 SIZE = 6000
