@@ -24,6 +24,12 @@ _ROLES = {
 }
 _METRICS_FOLDER = "metrics"
 _POLL_SECONDS = 0.2
+# Or glibc would keep a heap for every few threads, and fault in fresh pages for each long history.
+_WORKER_MALLOC = {
+    "MALLOC_ARENA_MAX": "2",
+    "MALLOC_MMAP_THRESHOLD_": str(4 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+}
 
 
 class Supervisor:
@@ -111,11 +117,15 @@ class Supervisor:
         module = f"{__package__}.children"
         command = [sys.executable, "-P", "-m", module, role, str(report_to), str(self._log_level)]
         # Requests are parallel already, and the trainer sets its own number of threads.
-        environment = os.environ | {
-            "OMP_NUM_THREADS": "1",
-            "OPENBLAS_NUM_THREADS": "1",
-            "PROMETHEUS_MULTIPROC_DIR": _METRICS_FOLDER,
-        }
+        environment = (
+            (_WORKER_MALLOC if role == "worker" else {})
+            | dict(os.environ)
+            | {
+                "OMP_NUM_THREADS": "1",
+                "OPENBLAS_NUM_THREADS": "1",
+                "PROMETHEUS_MULTIPROC_DIR": _METRICS_FOLDER,
+            }
+        )
         greeting = self.settings.model_dump_json().encode() + b"\n"
         return Child(
             role, command, self.settings.data_dir, environment, (lock, report_to), greeting

@@ -20,7 +20,7 @@ _TUNED_RECALL = 0.995  # Leaves room for other users, and for the model to move.
 _SLACKS = (*np.linspace(-0.3, 0.6, 31).tolist(), np.inf)
 _SPARES = (20, 40, 80, 160, 320)
 _SLACK_IN_HAND = _MARGIN_IN_HAND = 0.03
-_ONE_ROUND_SHARE = 0.95
+_ONE_ROUND_SHARE = 0.97
 _FEWEST_USERS, _SIMILAR_ITEMS = 64, 64
 
 

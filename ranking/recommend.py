@@ -35,6 +35,10 @@ class Scorer(NamedTuple):
     boosts: Floats | None = None  # By item.
     follows_taste: bool = False  # Whether the query comes from some items, and not from none.
 
+    @property
+    def version(self) -> int:
+        return self.model.version if self.model else 0
+
     def scores(self, items: Ints) -> Floats:
         scores = (
             self.model.scores(self.query, items) if self.model else np.zeros(len(items), np.float32)

@@ -17,10 +17,9 @@ from ..ranking.model import Model
 from ..ranking.past import Past
 from ..ranking.recommend import Scorer
 from ..ranking.sets import ItemSet
-from ..ranking.table import Ranking
 from ..store.connection import StoreError
 from ..store.store import Store
-from . import metrics, rules, tokens, validation
+from . import metrics, replies, rules, validation
 from .gathering import Gatherer
 from .replica import Replica
 from .rules import Page, Rules
@@ -72,14 +71,15 @@ class ListCalls:
             raise InvalidError(f"requests[{rejected[0].index}].{rejected[0].reason}")
         if sum(page.arrangement.k for _, page in asked) > MAX_BATCH_ITEMS:
             raise InvalidError(f"requests ask for over {MAX_BATCH_ITEMS:,} items in all")
+        reply = pb.BatchRecommendResponse()
         try:
-            groups = (asked[n : n + _LISTS_AT_ONCE] for n in range(0, len(asked), _LISTS_AT_ONCE))
-            lists = list(chain.from_iterable(map(self._recommend, groups)))
+            for start in range(0, len(asked), _LISTS_AT_ONCE):
+                self._recommend(asked[start : start + _LISTS_AT_ONCE], reply.lists.add)
         except StoreError:
             if not all(request.allow_degraded for request in batch.requests):
                 raise
-            lists = list(map(self.degraded, batch.requests))
-        return pb.BatchRecommendResponse(lists=lists)
+            return pb.BatchRecommendResponse(lists=map(self.degraded, batch.requests))
+        return reply
 
     @_degradable
     def similar_items(self, request: pb.SimilarItemsRequest) -> pb.RecommendResponse:
@@ -91,8 +91,7 @@ class ListCalls:
         eligible, model = self._eligible(page, past, basket=basket), self._replica.model
         query = queries.likeness(model, basket, self._replica.search) if model else _NO_QUERY
         scorer = self._scorer(model, query, page.rules.boosts, basket)
-        ranking = arrange(scorer, self._catalogue, eligible, page.arrangement, self._rng)
-        return self._page("similar", request, page, scorer, eligible, ranking)
+        return self._page("similar", request, page, scorer, eligible)
 
     @_degradable
     def trending(self, request: pb.TrendingRequest) -> pb.RecommendResponse:
@@ -124,7 +123,8 @@ class ListCalls:
         eligible = self._catalogue.eligible(given, {}, time.time())
         scorer, disliked = self._tastes([past], [boosts])[0], ItemSet.of(past.disliked)
         ranking = arrange(scorer, self._catalogue, eligible, wanted, self._rng, last=disliked)
-        reply = self._reply("rank", scorer, ranking, request.include_attributes)
+        (reply,) = replies.blank("rank")
+        replies.add_items(reply, self._catalogue, scorer, ranking, request.include_attributes)
         for item_id in unknown:
             reply.items.add(item_id=item_id, score=ranking.scores.min(initial=0), reason="new")
         return reply
@@ -136,7 +136,7 @@ class ListCalls:
         item, barred = self._catalogue.numbers.get(request.item_id), _barred(checked, past, now)
         eligible = self._catalogue.eligible(checked.filter, barred, now)
         (scorer,) = self._tastes([past], [checked.boosts])
-        facts: dict[str, Any] = {"eligible": len(eligible), "model_version": _version(scorer)}
+        facts: dict[str, Any] = {"eligible": len(eligible), "model_version": scorer.version}
         if item is None:
             return pb.ExplainResponse(removed_by="unknown", **facts)
 
@@ -150,7 +150,9 @@ class ListCalls:
                 reply.influences.add(item_id=source.item_id, title=source.title, weight=weight)
         return reply
 
-    def _recommend(self, asked: Sequence[Asked]) -> list[pb.RecommendResponse]:
+    def _recommend(
+        self, asked: Sequence[Asked], new: replies.NewReply = pb.RecommendResponse
+    ) -> list[pb.RecommendResponse]:
         """Stage by stage, which takes half as long as list by list."""
         requests, pages = zip(*asked, strict=True)
         pasts = self._visits(requests)
@@ -158,8 +160,12 @@ class ListCalls:
         scorers = self._tastes(pasts, [page.rules.boosts for page in pages])
         wanted = [page.arrangement for page in pages]
         rankings = arrange_each(scorers, self._catalogue, eligible, wanted, self._rng)
-        finish = partial(self._page, "recommend")
-        return list(map(finish, requests, pages, scorers, eligible, rankings))
+        lists = replies.blank("recommend", len(asked), new)
+        for n, (reply, ranking) in enumerate(zip(lists, rankings, strict=True)):
+            with_attributes = requests[n].include_attributes
+            replies.add_items(reply, self._catalogue, scorers[n], ranking, with_attributes)
+            replies.add_token(reply, pages[n], eligible[n], ranking)
+        return lists
 
     def _trending(
         self, request: rules.ListRequest, page: Page, eligible: ItemSet, half_life: float
@@ -171,8 +177,7 @@ class ListCalls:
         untouched = eligible - scorer.model.with_events if scorer.model else eligible
         if scorer.boosts is not None:
             untouched -= ItemSet.where(scorer.boosts > 0)
-        ranking = arrange(scorer, self._catalogue, eligible, page.arrangement, self._rng, untouched)
-        return self._page("trending", request, page, scorer, eligible, ranking)
+        return self._page("trending", request, page, scorer, eligible, last=untouched)
 
     def _pasts(self, user_ids: Sequence[str]) -> list[Past]:
         return [self._store.types.past(own) for _, own in self._replica.histories(user_ids)]
@@ -186,7 +191,8 @@ class ListCalls:
 
     def _eligible(self, page: Page, past: Past, **also_barred: Ints) -> ItemSet:
         now = time.time()
-        barred = _barred(page.rules, past, now) | {"earlier": page.earlier} | also_barred
+        barred = _barred(page.rules, past, now)
+        barred.update(also_barred, earlier=page.earlier)
         return self._catalogue.eligible(page.rules.filter, barred, now)
 
     def _tastes(self, pasts: Sequence[Past], boosts: Sequence[Sequence[Boost]]) -> list[Scorer]:
@@ -212,35 +218,12 @@ class ListCalls:
         page: Page,
         scorer: Scorer,
         eligible: ItemSet,
-        ranking: Ranking,
+        last: ItemSet | None = None,
     ) -> pb.RecommendResponse:
-        reply = self._reply(kind, scorer, ranking, request.include_attributes)
-        listed = np.append(page.earlier, ranking.items) if len(page.earlier) else ranking.items
-        if len(eligible) > len(ranking.items) and len(listed) < tokens.MAX_LISTED:
-            reply.next_page_token = tokens.write("list", listed)
-        return reply
-
-    def _reply(
-        self,
-        kind: metrics.ListKind,
-        scorer: Scorer,
-        ranking: Ranking,
-        with_attributes: bool,
-    ) -> pb.RecommendResponse:
-        reply = pb.RecommendResponse(
-            model_version=_version(scorer), recommendation_id=metrics.count_list(kind)
-        )
-        reasons = explain.reasons(scorer, ranking)
-        listed = zip(ranking.items.tolist(), ranking.scores.tolist(), reasons, strict=True)
-        ids, titles, add = self._catalogue.ids, self._catalogue.titles, reply.items.add
-        for number, score, reason in listed:
-            entry = add()  # Keywords would take a third longer.
-            entry.item_id, entry.title = ids[number], titles[number]
-            entry.score, entry.reason = score, reason
-            if with_attributes:
-                item = self._catalogue.item(number)
-                entry.tags.extend(item.tags)
-                entry.numbers.update(item.numbers)
+        ranking = arrange(scorer, self._catalogue, eligible, page.arrangement, self._rng, last)
+        (reply,) = replies.blank(kind)
+        replies.add_items(reply, self._catalogue, scorer, ranking, request.include_attributes)
+        replies.add_token(reply, page, eligible, ranking)
         return reply
 
 
@@ -257,7 +240,3 @@ def _may_take_long(page: Page) -> bool:
 
 def _barred(checked: Rules, past: Past, now: float) -> dict[str, Ints]:
     return {"disliked": past.disliked, "seen": past.seen(checked.seen, now)}
-
-
-def _version(scorer: Scorer) -> int:
-    return scorer.model.version if scorer.model else 0

@@ -39,10 +39,10 @@ def count_events(**outcomes: int) -> None:
         _EVENTS.labels(outcome).inc(count)
 
 
-def count_list(kind: ListKind) -> str:
-    """Returns the list's id. It names the kind, so that no replica has to remember it."""
-    labelled(_LISTS, kind).inc()
-    return f"{kind}-{random.getrandbits(64):016x}"
+def count_lists(kind: ListKind, count: int) -> list[str]:
+    """Returns the lists' ids. They name the kind, so that no replica has to remember them."""
+    labelled(_LISTS, kind).inc(count)
+    return [f"{kind}-{random.randbytes(8).hex()}" for _ in range(count)]
 
 
 def count_outcome(recommendation_id: str, event_type: str) -> None:

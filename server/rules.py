@@ -49,7 +49,7 @@ class Page(NamedTuple):
 
 
 def page(request: ListRequest) -> Page:
-    if all(field.name in _NO_RULES for field, _ in request.ListFields()):
+    if _NO_RULES.issuperset([field.name for field, _ in request.ListFields()]):
         check_length("user_id", request.user_id, MAX_ID_BYTES)
         return _page_without_rules(count_or(request, "k", DEFAULT_K))
     if not 0 <= request.explore_share <= 1:

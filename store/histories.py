@@ -230,8 +230,10 @@ def unpack(records: Annotated[np.ndarray, RECORD], items: Ints, kinds: Ints, tim
     highest = 0
     for place in range(len(records)):
         record = records[place]
-        items[place], kinds[place] = record["item"], record["type"]
-        times[place], highest = record["time_us"] / 1e6, max(highest, kinds[place])
+        items[place], kinds[place], times[place] = record["item"], record["type"], record["time_us"]
+        highest = max(highest, np.int64(record["type"]))
+    for place in range(len(times)):  # Apart, so that it is vectorised.
+        times[place] /= 1e6
     return highest
 
 
