@@ -21,7 +21,7 @@ from tiderank.ranking.catalogue import Catalogue, Filter
 from tiderank.ranking.trend import TREND_TERMS
 
 USERS, CHECKED_LISTS, BATCH = 20_000, 500, 100
-ROUNDS, ROUND_SECONDS, IDLE_SECONDS = 7, 2, 20
+ROUNDS, ROUND_SECONDS, IDLE_SECONDS = 9, 1.5, 15
 EMPTY, PLAIN, USUAL, BATCHED = "empty handler", "plain server", "Recommend", "BatchRecommend"
 
 Requests = list[pb.RecommendRequest]
@@ -47,7 +47,7 @@ def cases(name: str) -> dict[str, Requests]:
 
 
 def recalls(server: Server, by_case: dict[str, Requests]) -> dict[str, float]:
-    """The share of each served top 10 that is in the top 10 of a full matrix product."""
+    """The share of each served top 10 that is in the top 10 of a full matrix product, or ties."""
     store, catalogue = shops.store_of(server.data_dir), Catalogue()
     model, stub = store.models.caught_up(None), RecommenderStub(server.client._channel)
     for _, item in store.items.changes(0):
@@ -63,9 +63,9 @@ def recalls(server: Server, by_case: dict[str, Requests]) -> dict[str, float]:
             for request, history, scores in zip(some, histories, all_scores, strict=True):
                 rules = Filter(request.filter.all_tags)
                 allowed = catalogue.eligible(rules, {"seen": history.items}, 0).members()
-                exact = allowed[np.argpartition(-scores[allowed], 10)[:10]]
+                tenth = np.partition(scores[allowed], -10)[-10]
                 served = catalogue.known(item.item_id for item in stub.Recommend(request).items)
-                shares.append(np.isin(exact, served).mean())
+                shares.append(np.count_nonzero(scores[served] >= tenth - 1e-5) / 10)
         found[case] = float(np.mean(shares))
     raw = model.size * (model.width - TREND_TERMS) * 4
     print(f"{model.size:,} items, whose vectors take {raw / 1e6:,.0f} MB")

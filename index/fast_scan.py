@@ -31,8 +31,8 @@ from .search import Index, faiss, parameters
 
 # The last candidate should lie this many of the codes' errors below the bar. In a crowd it must lie
 # further, since the k-th is then there by luck, and the centres say less than they were tuned to.
-_BLURS, _BLURS_IN_A_CROWD = 2.5, 4.5
-_WIDENING, _ENOUGH_CANDIDATES = 6, 1500
+_BLURS, _BLURS_IN_A_CROWD = 2.5, 3.5
+_WIDENING, _ENOUGH_CANDIDATES = 4, 1500
 _CODES_PER_SKETCH = 3  # Scanning that many codes costs about as much as one item of the model's.
 _FIELDS = ("centres", "sizes", "blur", "reaches")
 

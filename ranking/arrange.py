@@ -105,7 +105,7 @@ class _Picker:
     ) -> None:
         self._catalogue = catalogue
         self._diversity = diversity
-        self._left = eligible.without(NO_ITEMS)  # A copy.
+        self._left = eligible.copy()
         self._over_caps = ItemSet()
         self._counts: Counter[str] = Counter()
 
@@ -124,7 +124,7 @@ class _Picker:
 
     def uncapped(self, best: Best, tier: ItemSet, count: int) -> list[int]:
         picked = best(self._left & tier, count) if count else NO_ITEMS
-        self._left = self._left.without(picked)
+        self._left.discard(picked)
         return picked.tolist()
 
     def _take(self, item: int, diversity: Diversity) -> None:

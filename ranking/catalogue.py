@@ -2,7 +2,6 @@
 
 import marshal
 import threading
-from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
@@ -10,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import NO_ITEMS, Floats, Ints
+from .arrays import Floats, Ints
 from .facets import Numbers, Range, Tags, Windows
 from .sets import ItemSet
 
@@ -103,15 +102,17 @@ class Catalogue:
     def eligible(self, rules: Filter, barred: Mapping[str, Ints], now: float) -> ItemSet:
         """The one place that decides what may be listed, whatever proposes the candidates."""
         with self._lock:
-            ((_, eligible),) = deque(self._narrowed(rules, barred, now), maxlen=1)
-            return eligible.without(NO_ITEMS) if eligible is self._listed else eligible
+            eligible = self._listed.copy()
+            for _ in self._narrow(eligible, rules, barred, now):
+                pass
+            return eligible
 
     def removed_by(self, item: int, rules: Filter, barred: Mapping[str, Ints], now: float) -> str:
         """The name of the first condition that the item fails, or ""."""
         with self._lock:
-            own = self.item(item)
+            own, left = self.item(item), self._listed.copy()
             states = (state for state in ("deleted", "hidden", "missing") if getattr(own, state))
-            failed = (name for name, left in self._narrowed(rules, barred, now) if item not in left)
+            failed = (name for name in self._narrow(left, rules, barred, now) if item not in left)
             return next(chain(states, failed), "")
 
     def tagged(self, tag: str) -> ItemSet:
@@ -128,30 +129,35 @@ class Catalogue:
                 amounts[self._tags.items(tag).members() if tag else self.known([item_id])] += amount
             return amounts
 
-    def _narrowed(
-        self, rules: Filter, barred: Mapping[str, Ints], now: float
-    ) -> Iterator[tuple[str, ItemSet]]:
-        """Each condition's name, and what is left after it."""
-        yield "", (left := self._listed)
+    def _narrow(
+        self, left: ItemSet, rules: Filter, barred: Mapping[str, Ints], now: float
+    ) -> Iterator[str]:
+        """Applies each condition to the set, and then yields its name."""
         for name, closed in self._windows.closed(now):
-            yield name, (left := left - closed)
+            left.drop(closed)
+            yield name
         for name, items in barred.items():
             if len(items):
-                yield name, (left := left.without(items))
+                left.discard(items)
+                yield name
         for tag in rules.all_tags:
-            yield "filter.all_tags", (left := left & self._tags.items(tag))
+            left.keep(self._tags.items(tag))
+            yield "filter.all_tags"
         if rules.any_tags:
-            yield "filter.any_tags", (left := left & self._tags.any_of(rules.any_tags))
+            left.keep(self._tags.any_of(rules.any_tags))
+            yield "filter.any_tags"
         if rules.no_tags:
-            yield "filter.no_tags", (left := left - self._tags.any_of(rules.no_tags))
+            left.drop(self._tags.any_of(rules.no_tags))
+            yield "filter.no_tags"
         if rules.only_item_ids:
-            named = ItemSet.of(self.known(rules.only_item_ids))
-            yield "filter.only_item_ids", (left := left & named)
+            left.keep(ItemSet.of(self.known(rules.only_item_ids)))
+            yield "filter.only_item_ids"
         if rules.exclude_item_ids:
-            named = self.known(rules.exclude_item_ids)
-            yield "filter.exclude_item_ids", (left := left.without(named))
+            left.discard(self.known(rules.exclude_item_ids))
+            yield "filter.exclude_item_ids"
         for bounds in rules.ranges:
-            yield "filter.ranges", (left := left & self._numbers.within(bounds))
+            left.keep(self._numbers.within(bounds))
+            yield "filter.ranges"
 
     def _values(self, name: str) -> list[float]:
         return [

@@ -8,6 +8,7 @@ from .arrays import Ints, Mask, with_room
 from .compiled import Words, compiled, count_ones, holds, inlined, widen_vectors
 
 _ONE = np.uint64(1)
+_UNROLLED = 3
 
 
 @inlined
@@ -15,36 +16,39 @@ def _bit(item: int) -> np.uint64:
     return _ONE << np.uint64(item & 63)
 
 
-@inlined
-def _count(words: Words) -> int:
-    count = 0
+@compiled
+def _copy(source: Words, words: Words) -> None:
+    """NumPy would hand the interpreter's lock to another thread, which takes far longer."""
+    widen_vectors()
     for place in range(len(words)):
-        count += count_ones(words[place])
+        words[place] = source[place]
+
+
+@compiled
+def _assign(words: Words, items: Ints, is_member: bool) -> int:
+    """Returns how many changed."""
+    count = 0
+    for item in items:
+        if np.uint64(item) < np.uint64(64 * len(words)):
+            at = np.uint64(item) >> np.uint64(6)
+            word = words[at] | _bit(item) if is_member else words[at] & ~_bit(item)
+            count, words[at] = count + (word != words[at]), word
     return count
 
 
 @compiled
-def _assign(source: Words, items: Ints, is_member: bool, words: Words) -> int:
-    widen_vectors()
-    for place in range(len(words)):
-        words[place] = source[place]
-    for item in items:
-        if np.uint64(item) < np.uint64(64 * len(words)):
-            at = np.uint64(item) >> np.uint64(6)
-            words[at] = words[at] | _bit(item) if is_member else words[at] & ~_bit(item)
-    return _count(words)
-
-
-@compiled
-def _narrow(source: Words, other: Words, keeps_other: bool, words: Words) -> int:
-    """NumPy would hand the interpreter's lock to another thread, which takes far longer."""
+def _narrow(words: Words, other: Words, keeps_other: bool) -> int:
+    """Returns how many are left."""
     widen_vectors()
     flip, shared = np.uint64(0) if keeps_other else ~np.uint64(0), min(len(words), len(other))
+    count, rest = 0, words[shared:]
     for place in range(shared):
-        words[place] = source[place] & (other[place] ^ flip)
-    for place in range(shared, len(words)):
-        words[place] = source[place] & flip
-    return _count(words)
+        words[place] &= other[place] ^ flip
+        count += count_ones(words[place])
+    for place in range(len(rest)):
+        rest[place] &= flip
+        count += count_ones(rest[place])
+    return count
 
 
 @compiled
@@ -59,12 +63,17 @@ def _among(words: Words, items: Ints, found: Ints) -> int:
 
 @compiled
 def _list(words: Words, found: Ints) -> None:
+    """Writes a few entries for every word, which costs less than a branch. So it needs room."""
     count = 0
-    for place, word in enumerate(words):
-        while word and count < len(found):
-            found[count] = 64 * place + count_ones(~word & (word - _ONE))
-            count += 1
-            word &= word - _ONE
+    for place in range(len(words)):
+        word, at = words[place], np.uint64(count)
+        count += count_ones(word)
+        while at + _UNROLLED <= len(found):
+            for _ in range(_UNROLLED):
+                found[at] = 64 * place + count_ones(~word & (word - _ONE))
+                word, at = word & (word - _ONE), at + _ONE
+            if not word:
+                break
 
 
 class ItemSet:
@@ -85,7 +94,7 @@ class ItemSet:
     @classmethod
     def of(cls, items: Ints) -> Self:
         words = np.zeros(items.max(initial=0) // 64 + 1, np.uint64)
-        return cls(words, _assign(words, items, True, words))
+        return cls(words, _assign(words, items, True))
 
     @property
     def end(self) -> int:
@@ -99,12 +108,10 @@ class ItemSet:
         return item < self.end and bool(self.words.item(item >> 6) >> (item & 63) & 1)
 
     def __and__(self, other: Self) -> Self:
-        words = np.empty(len(self.words), np.uint64)
-        return type(self)(words, _narrow(self.words, other.words, True, words))
+        return self.copy().keep(other)
 
     def __sub__(self, other: Self) -> Self:
-        words = np.empty(len(self.words), np.uint64)
-        return type(self)(words, _narrow(self.words, other.words, False, words))
+        return self.copy().drop(other)
 
     def __or__(self, other: Self) -> Self:
         shorter, longer = sorted((self.words, other.words), key=len)
@@ -112,11 +119,27 @@ class ItemSet:
         return type(self)(words, int(np.bitwise_count(words).sum()))
 
     def without(self, items: Ints) -> Self:
-        words = np.empty(len(self.words), np.uint64)
-        return type(self)(words, _assign(self.words, items, False, words))
+        return self.copy().discard(items)
+
+    def copy(self) -> Self:
+        _copy(self.words, words := np.empty(len(self.words), np.uint64))
+        return type(self)(words, self._count)
+
+    # The next four change the set in place.
+
+    def keep(self, other: Self) -> Self:
+        self._count = _narrow(self.words, other.words, True)
+        return self
+
+    def drop(self, other: Self) -> Self:
+        self._count = _narrow(self.words, other.words, False)
+        return self
+
+    def discard(self, items: Ints) -> Self:
+        self._count -= _assign(self.words, items, False)
+        return self
 
     def put(self, item: int, is_member: bool) -> None:
-        """The only change in place."""
         if is_member != (item in self):
             if item >= self.end:
                 self._room = with_room(self._room, item // 64 + 1)
@@ -125,8 +148,8 @@ class ItemSet:
             self._count += 1 if is_member else -1
 
     def members(self) -> Ints:
-        _list(self.words, found := np.empty(self._count, np.int64))
-        return found
+        _list(self.words, found := np.empty(self._count + _UNROLLED, np.int64))
+        return found[: self._count]
 
     def among(self, items: Ints) -> Ints:
         found = np.empty(len(items), np.int64)

@@ -1,7 +1,7 @@
 """The served rows of all items, and the search for the best among some of them.
 
-An item's row is its vector and then its log counts. Its sketch holds the counts and only the signs
-of the vector: one cache line at the default width, where the row has thirteen. From the signs comes
+An item's row is its vector and then its log counts. Its sketch holds the counts and two bits for
+each entry: two cache lines at the default width, where the row has thirteen. From those bits comes
 an unbiased estimate of a score with a known error, as in Gao and Long's RaBitQ (SIGMOD 2024).
 """
 
@@ -15,6 +15,7 @@ from .compiled import (
     IntMatrix,
     Matrix,
     WordMatrix,
+    Words,
     add_row,
     compiled,
     count_ones,
@@ -26,8 +27,9 @@ from .compiled import (
 from .trend import TREND_TERMS
 
 # A sketch's columns after the counts. Its signs start at this word of 64 bits.
-_SIZE, _ERROR, _SIGNS = TREND_TERMS, TREND_TERMS + 1, TREND_TERMS // 2 + 1
-_DEVIATIONS = 3.5  # An item is passed over if its estimate is this many errors short.
+_SIZE, _VARIANCE, _SIGNS = TREND_TERMS, TREND_TERMS + 1, TREND_TERMS // 2 + 1
+_MEAN_CODE_SQUARE = 4
+_DEVIATIONS = 4  # An item is passed over if its estimate is this many errors short.
 _AHEAD = 4  # How many rows early a loop asks for memory.
 _SKETCHES_AT_ONCE = 32
 _ROWS_AT_ONCE = 8192  # A loop holds the interpreter's lock.
@@ -47,17 +49,22 @@ def _place(base: Matrix, patches: Matrix, slots: Int32s, item: int) -> tuple[Mat
 
 @compiled
 def _sketch(items: Ints, vectors: Matrix, sketches: Matrix, words: WordMatrix) -> None:
+    """An entry's code is -3, -1, 1 or 3: twice one sign, plus another."""
     for place, item in enumerate(items):
-        vector, magnitude = vectors[place], np.float32(0)
-        for word in range(words.shape[1] - _SIGNS):
-            signs = np.uint64(0)
-            for bit, entry in enumerate(vector[64 * word : 64 * word + 64]):
-                signs |= np.uint64(entry < 0) << np.uint64(bit)
-                magnitude += abs(entry)
-            words[item, _SIGNS + word] = signs
+        vector, along, code_square = vectors[place], np.float32(0), 0
         square = dot(vector, vector)
-        size = sketches[item, _SIZE] = square / magnitude if magnitude else 0
-        sketches[item, _ERROR] = np.sqrt(max(size * size - square / len(vector), 0))
+        usual = np.sqrt(square / len(vector))
+        for word in range((len(vector) + 63) // 64):
+            major, minor = np.uint64(0), np.uint64(0)
+            for bit, entry in enumerate(vector[64 * word : 64 * word + 64]):
+                is_large = abs(entry) > usual
+                major |= np.uint64(entry < 0) << np.uint64(bit)
+                minor |= np.uint64((entry < 0) == is_large) << np.uint64(bit)
+                along += abs(entry) * np.float32(1 + 2 * is_large)
+                code_square += 1 + 8 * is_large
+            words[item, _SIGNS + 2 * word], words[item, _SIGNS + 2 * word + 1] = major, minor
+        size = sketches[item, _SIZE] = square / along if along else 0
+        sketches[item, _VARIANCE] = max(size * size * code_square - square, 0) / len(vector)
 
 
 @compiled
@@ -100,6 +107,14 @@ def _pool(
 
 
 @inlined
+def _steps_against(signs: np.uint64, planes: Words) -> int:
+    """The sum of the taste's magnitudes where its signs differ from these."""
+    against = signs ^ planes[3]
+    low = count_ones(against & planes[0]) + 2 * count_ones(against & planes[1])
+    return low + 4 * count_ones(against & planes[2])
+
+
+@inlined
 def _bound(
     sketches: Matrix, words: WordMatrix, size: int, query: Floats, items: Ints, unknown: Floats,
     planes: WordMatrix, bounds: Floats,
@@ -115,8 +130,8 @@ def _bound(
         planes[at >> 6, 3] |= np.uint64(entry < 0) << bit
         for plane in range(3):
             planes[at >> 6, plane] |= np.uint64(steps >> plane & 1) << bit
-    per_error = np.float32(_DEVIATIONS * np.sqrt(dot(taste, taste)))
-    per_size, of_unknown = np.float32(_DEVIATIONS * np.sqrt(rounding)), dot(unknown, query)
+    square, of_unknown = dot(taste, taste), dot(unknown, query)
+    rounding *= np.float32(_MEAN_CODE_SQUARE)
 
     last = max(size - 1, 0)
     for start in range(0, len(items), _SKETCHES_AT_ONCE):
@@ -124,16 +139,16 @@ def _bound(
         for item in items[start + _SKETCHES_AT_ONCE : start + 2 * _SKETCHES_AT_ONCE]:
             prefetch(sketches, item)
         for place in range(len(block)):
-            own[place] = total
+            own[place] = 3 * total
         for word in range(len(planes)):  # The inner loops are the long ones, to be vectorised.
-            ones, twos, fours, signs = planes[word]
             for place in range(len(block)):
-                against = words[np.uint64(min(block[place], last)), _SIGNS + word] ^ signs
-                steps = count_ones(against & ones) + 2 * count_ones(against & twos)
-                own[place] -= np.float32(2 * steps + 8 * count_ones(against & fours))
+                signs = words[np.uint64(min(block[place], last)), _SIGNS + 2 * word :]
+                steps = 2 * _steps_against(signs[0], planes[word])
+                own[place] -= np.float32(2 * (steps + _steps_against(signs[1], planes[word])))
         for place in range(len(block)):
             sketch = sketches[np.uint64(min(block[place], last))]
-            bound = sketch[_SIZE] * (own[place] * step + per_size) + sketch[_ERROR] * per_error
+            error = np.sqrt(sketch[_VARIANCE] * square + sketch[_SIZE] ** 2 * rounding)
+            bound = sketch[_SIZE] * own[place] * step + np.float32(_DEVIATIONS) * error
             for term in range(TREND_TERMS):
                 bound += sketch[term] * trend[term]
             own[place] = bound if block[place] < size else of_unknown
@@ -224,7 +239,9 @@ class Table:
         self._patches = np.zeros((1, self.dimensions), np.float32)
         self._patch_count = 1  # The first is for any item that comes without a vector.
         self._slots = np.full(self.size, _IN_SNAPSHOT, np.int32)
-        self._set_sketches(aligned_zeros(self.size + 1, 2 * (_SIGNS - self.dimensions // -64)))
+        self._sign_words = -(-self.dimensions // 64)
+        words = _SIGNS + 2 * self._sign_words
+        self._set_sketches(aligned_zeros(self.size + 1, 2 * (words + -words % 4)))
         self._draw(np.arange(self.size), vectors)
 
     @property
@@ -265,7 +282,7 @@ class Table:
         self, queries: Floats, items: Ints, ends: Ints, k: int, unknown: Floats, boosts: Floats
     ) -> list[Ranking]:
         """For each query, the best k of its run of items, which may repeat."""
-        planes = np.empty((self._words.shape[1] - _SIGNS, 4), np.uint64)
+        planes = np.empty((self._sign_words, 4), np.uint64)
         scratch = planes, np.empty(len(items), np.float32), np.empty_like(items)
         best, scores = np.empty((len(ends), k), np.int64), np.empty((len(ends), k), np.float32)
         _choose_each(

@@ -20,7 +20,7 @@ from ..store.models import Head
 from ..store.store import Store
 from . import metrics
 
-_POLL_SECONDS = 0.1
+_POLL_SECONDS = 0.2
 _RETRY_SECONDS = 0.5
 _ASK_AGAIN_SECONDS = 30.0
 

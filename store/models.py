@@ -63,6 +63,9 @@ class Head:
     trending_ndcg: float = 0.0
 
 
+_DEFAULTS = vars(Head())
+
+
 class Models:
     def __init__(self, connection: Connection, url: str, shared_folder: Path | None) -> None:
         # Rows are item numbers, which mean nothing to another store.
@@ -72,13 +75,12 @@ class Models:
         self._keys = [connection.key("model", name) for name in ("head", "lease", "checkpoints")]
 
     def head(self) -> Head:
-        stored, holder = (
-            self._connection.pipeline().hgetall(self._keys[0]).get(self._keys[1]).execute()
-        )
+        commands = ("HMGET", self._keys[0], *_DEFAULTS), ("GET", self._keys[1])
+        stored, holder = self._connection.read(commands)
         values = {
-            name: type(default)(stored[name.encode()].decode())
-            for name, default in vars(Head()).items()
-            if name.encode() in stored
+            name: type(default)(value.decode())
+            for (name, default), value in zip(_DEFAULTS.items(), stored, strict=True)
+            if value is not None
         }
         head = Head(**values)
         if holder:

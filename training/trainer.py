@@ -24,7 +24,7 @@ from .outbox import Outbox
 from .refits import Refits
 from .settings import TrainingSettings
 
-_POLL_SECONDS = 0.1
+_POLL_SECONDS = 0.25  # At 0.1, an idle server would use 2% of a core.
 _ROUND_SECONDS = 0.4  # Under steady traffic, a delta is published at most this often.
 _LOSS_SECONDS = 1  # Reading the loss waits for the device.
 _IMPORT_WRITES_PER_SECOND = 1000
