@@ -40,7 +40,7 @@ def traffic(server: Server, rate: int, seconds: float, batch: int = BATCH) -> Lo
 
 def report_tail(server: Server) -> None:
     calls = Load(server.address, "Recommend", cases(NAME)[USUAL])
-    half = np.median([calls.calls_per_second(2, core=None) for _ in range(3)]) / 2
+    half = np.median([calls.calls_per_second(2, core=None) for _ in range(5)]) / 2
     events = traffic(server, EVENTS_PER_SECOND, ROUND_SECONDS)
 
     def milliseconds() -> np.ndarray:

@@ -1,6 +1,7 @@
 """A real server that has been sent a generated log and has learned it."""
 
 import contextlib
+import os
 import subprocess
 import sys
 import tempfile
@@ -63,6 +64,7 @@ def trained(name: str, folder: Path | None, *flags: object) -> Iterator[Server]:
                 send_items(server, log := log_of(name))
                 send_events(server, log)
         settle(server)
+        os.sync()  # Or Redis would have to wait for a folder that has just been copied.
         yield server
 
 

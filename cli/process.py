@@ -40,7 +40,9 @@ class Child:
             stdin=subprocess.PIPE,
             bufsize=0,
             pass_fds=self.inherited,
-            start_new_session=True,  # Ctrl-C reaches only the parent, which stops them in order.
+            # Ctrl-C reaches only the parent, which stops them in order. A session of its own would
+            # do that too, but Linux shares the processor out by session, whatever the niceness.
+            process_group=0,
         )
         self._started_at, self._restart_at = time.monotonic(), None
         if self.process.stdin:

@@ -19,6 +19,7 @@ FLAT_UP_TO, UNCLUSTERED_UP_TO = SCANNED_UP_TO, 12_000
 MIN_RECALL = 0.97
 _MAX_UNINDEXED = 2000  # Every request goes through them all.
 _WATCHED_USERS, _TUNING_USERS = 32, 128
+_WATCH_SECONDS_PER_ITEM = 3e-5  # Between two checks, which keeps them to a few percent of a core.
 
 REBUILD_SECONDS = Histogram(
     "tiderank_index_rebuild_seconds",
@@ -64,6 +65,7 @@ class Builder:
         self._publish = publish
         self._index: Index | None = None
         self._probed_version = self._refused_version = 0
+        self._probed_at = -math.inf
 
     def keep_up_with(self, model: Model, is_wanted: bool = False) -> None:
         """An index that fails its check is dropped, and the next model gets another try."""
@@ -98,8 +100,9 @@ class Builder:
             return True
         if model.size - index.size > _MAX_UNINDEXED:
             return True
-        if model.version == self._probed_version:
+        rest = (model.size - UNCLUSTERED_UP_TO) * _WATCH_SECONDS_PER_ITEM
+        if model.version == self._probed_version or time.monotonic() < self._probed_at + rest:
             return False
-        self._probed_version = model.version
+        self._probed_version, self._probed_at = model.version, time.monotonic()
         RECALL.set(found := recall(model, index, self._sample_histories(_WATCHED_USERS)))
         return found < MIN_RECALL

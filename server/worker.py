@@ -11,7 +11,7 @@ import uvicorn
 from prometheus_client import CollectorRegistry
 
 from ..store.store import Store
-from . import scrape
+from . import cores, scrape
 from .access import Keys, Tls
 from .calls import Call, calls
 from .grpc_front import DRAIN_SECONDS, GrpcFront
@@ -54,6 +54,7 @@ def serve(
         ) as grpc_front,
         http_server(table, scrape.registry(store, replica), doors),
     ):
+        cores.keep_together(stop)
         on_ready()
         replica.follow(stop)
         grpc_front.drain()  # Both fronts drain at once.

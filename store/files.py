@@ -5,6 +5,7 @@ import fcntl
 import hashlib
 import json
 import mmap
+import os
 import secrets
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,12 +13,14 @@ from typing import Literal
 
 import fsspec
 import numpy as np
+from fsspec.implementations.local import LocalFileSystem
 from safetensors.numpy import save
 
 from ..ranking.arrays import Tensors
 
 Kind = Literal["checkpoint", "snapshot", "delta", "index"]
 
+_SYNCED_BYTES = 2 << 20
 _TYPES = {"F64": "<f8", "F32": "<f4", "I64": "<i8", "I32": "<i4", "U8": "u1", "BOOL": "?"}
 
 
@@ -40,7 +43,7 @@ class ModelFiles:
         partial = f"{path}.{secrets.token_hex(4)}.partial"
         self._filesystem.makedirs(self._folder, exist_ok=True)
         try:
-            self._filesystem.pipe_file(partial, content)
+            self._put(partial, content)
             self._filesystem.mv(partial, path)
         except OSError:
             with contextlib.suppress(OSError):  # On a full disk, Redis needs the room more.
@@ -65,6 +68,17 @@ class ModelFiles:
             if self._path(kind, 0) <= path < self._path(kind, version) and path not in kept:
                 with contextlib.suppress(FileNotFoundError):
                     self._filesystem.rm_file(path)
+
+    def _put(self, path: str, content: bytes) -> None:
+        """Locally it syncs as it goes, or Redis would now and then wait for the whole file."""
+        if not isinstance(self._filesystem, LocalFileSystem):
+            self._filesystem.pipe_file(path, content)
+            return
+        with Path(path).open("wb") as file:
+            for start in range(0, len(content), _SYNCED_BYTES):
+                file.write(memoryview(content)[start : start + _SYNCED_BYTES])
+                file.flush()
+                os.fsync(file.fileno())
 
     def _mapped(self, path: str, folder: Path) -> Tensors:
         """Of a copy, which no later damage to the published file can reach."""

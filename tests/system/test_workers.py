@@ -1,5 +1,6 @@
 """Several workers behind one pair of ports."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -75,6 +76,17 @@ def test_they_map_one_copy_which_outlasts_damage_to_the_published_file(server, s
     newest.write_bytes(b"")
     assert [listed(stub, "u1") for stub in stubs] == before
     newest.write_bytes(content)
+
+
+def test_each_keeps_its_threads_on_one_core_and_the_trainer_yields_to_them(server):
+    def cores(worker):
+        threads = {thread.id for thread in worker.threads()} - {worker.pid}
+        return set().union(*map(os.sched_getaffinity, threads))
+
+    for worker in server.children("worker"):
+        eventually(lambda worker=worker: len(cores(worker)) == 1, "they are together")
+        assert os.getsid(worker.pid) == os.getsid(server.child("trainer").pid)
+        assert worker.nice() < server.child("trainer").nice()
 
 
 def test_another_server_cannot_join_the_ports(server, tmp_path):

@@ -1,0 +1,57 @@
+"""Keeps a worker's threads together on one core, and moves them when another core is freer.
+
+Only one of them runs at a time anyway. Spread over cores, they spend half of a call's time in
+waking each other, which the system's scheduler cannot know.
+"""
+
+import contextlib
+import os
+import random
+import threading
+import time
+from pathlib import Path
+
+_PERIOD_SECONDS = 1
+_WORTH_A_MOVE = 0.25  # Of a core.
+
+
+def keep_together(stop: threading.Event) -> None:
+    """Does nothing but on Linux. The main thread, which loads models, stays free to move."""
+    if hasattr(os, "sched_setaffinity"):
+        threading.Thread(target=_follow_free_cores, args=[stop], daemon=True).start()
+
+
+def freest(core: int, free: dict[int, float], own_use: float) -> int:
+    """`free` is each core's idle share. What the worker itself takes of its own counts as free."""
+    best = max(free, key=lambda other: (free[other], random.random()))
+    return best if core not in free or free[best] > free[core] + own_use + _WORTH_A_MOVE else core
+
+
+def _follow_free_cores(stop: threading.Event) -> None:
+    with contextlib.suppress(OSError):  # A sandbox may forbid it.
+        free, used = _free_seconds(), time.process_time()
+        _move_to(core := random.choice([*os.sched_getaffinity(os.getpid())]))
+        # Out of step, so that two workers on one core do not both leave it.
+        while not stop.wait(period := _PERIOD_SECONDS * (0.5 + random.random())):
+            before, free, used_before, used = free, _free_seconds(), used, time.process_time()
+            allowed = os.sched_getaffinity(os.getpid()) & free.keys() & before.keys()
+            shares = {n: (free[n] - before[n]) / period for n in allowed}
+            if shares and core != (core := freest(core, shares, (used - used_before) / period)):
+                _move_to(core)
+
+
+def _free_seconds() -> dict[int, float]:
+    """How long each core has been idle, or at work for a niced process such as the trainer."""
+    lines = (line.split() for line in Path("/proc/stat").read_text().splitlines()[1:])
+    return {
+        int(name[3:]): (int(ticks[1]) + int(ticks[3]) + int(ticks[4])) / os.sysconf("SC_CLK_TCK")
+        for name, *ticks in lines
+        if name.startswith("cpu")
+    }
+
+
+def _move_to(core: int) -> None:
+    """Threads that start later inherit it."""
+    for thread in {int(task.name) for task in Path("/proc/self/task").iterdir()} - {os.getpid()}:
+        with contextlib.suppress(ProcessLookupError):
+            os.sched_setaffinity(thread, {core})
