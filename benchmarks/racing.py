@@ -1,6 +1,7 @@
 """Seconds of training until a given quality, against LightFM, implicit ALS and RecTools' SASRec."""
 
 import argparse
+import os
 import subprocess
 import tempfile
 import time
@@ -27,6 +28,8 @@ from tiderank.training.settings import Tower, TrainingSettings
 
 GOWALLA_GOAL = 0.149
 _MOST_EPOCHS = 40
+# Or SASRec would spend much of its time on page faults for its matrices of scores.
+_KEPT_HEAP = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**32)}
 
 Curve = Iterator[tuple[float, float]]  # Seconds of training, and the quality by then.
 Judge = Callable[[Callable[[Sequence[Case]], Floats]], float]
@@ -105,7 +108,7 @@ def gowalla(threads: int) -> tuple[float, dict[str, list[tuple[float, float]]]]:
         with threadpool_limits(1, "blas"):
             als.fit(matrix, show_progress=False)
 
-    ours = datasets.GOWALLA | {"dimensions": 64, "training_threads": threads}
+    ours = datasets.GOWALLA | {"training_threads": threads}
     curves = {
         "Tiderank": tiderank(split, judge, GOWALLA_GOAL, "user", **ours),
         "implicit ALS": by_epochs(
@@ -129,7 +132,7 @@ def beauty(threads: int, python: Path) -> tuple[float, dict[str, list[tuple[floa
         arrays |= {"history_users": before.users, "history_items": before.items}
         np.savez(file.name, **arrays, tested=events.users[tests], targets=events.items[tests])
         command = [python, Path(__file__).with_name("sasrec.py"), file.name, str(threads)]
-        lines = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+        lines = subprocess.check_output(command, text=True, env=os.environ | _KEPT_HEAP)
     theirs = [(float(s), float(ndcg)) for s, ndcg in map(str.split, lines.splitlines())]
     goal, judge = max(ndcg for _, ndcg in theirs), judge_of(split, "ndcg", 10)
     ours = tiderank(split, judge, goal, "history", training_threads=threads)
@@ -139,7 +142,7 @@ def beauty(threads: int, python: Path) -> tuple[float, dict[str, list[tuple[floa
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rectools-python", type=Path, help="without it, only Gowalla is run")
-    parser.add_argument("--threads", type=int, default=2, help="for every method")
+    parser.add_argument("--threads", type=int, default=1, help="for every method")
     parser.add_argument("--plot", type=Path)
     options = parser.parse_args()
     races = {"Gowalla, Recall@20": lambda: gowalla(options.threads)}

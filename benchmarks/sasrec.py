@@ -16,7 +16,7 @@ from rectools.models import SASRecModel
 
 PATIENCE_EPOCHS = 3
 # Far smaller and quicker to learn than its defaults, which suit longer histories and a GPU.
-SETTINGS = {"n_factors": 64, "n_heads": 2, "session_max_len": 20, "dropout_rate": 0.5, "lr": 0.004}
+SETTINGS = {"n_factors": 64, "n_heads": 2, "session_max_len": 12, "dropout_rate": 0.5, "lr": 0.004}
 
 
 def dataset(users: np.ndarray, items: np.ndarray) -> Dataset:
@@ -47,6 +47,7 @@ def main(path: str, threads: int) -> None:
         )
         results.append((1 / np.log2(1 + lists.merge(targets)["rank"])).sum() / len(targets))
         print(seconds, results[-1], flush=True)
+        print(f"SASRec: {results[-1]:.4f} after {seconds:.0f} s", file=sys.stderr)
 
 
 if __name__ == "__main__":

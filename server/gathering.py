@@ -9,7 +9,8 @@ Question = TypeVar("Question")
 Answer = TypeVar("Answer")
 
 _PAUSE_SECONDS = 0.0002  # About what gRPC takes to hand over the next call.
-_ENOUGH, _LONE_TURNS = 24, 4
+_LARGE_GROUP, _FULL_GROUP = 12, 24
+_PATIENT_TURNS = 8
 
 
 class _Ticket(Generic[Question, Answer]):
@@ -24,7 +25,7 @@ class Gatherer(Generic[Question, Answer]):
     """One caller's thread answers all that are waiting, and then the next takes over.
 
     Each stage of the work then runs for a whole group while its code and weights are in the cache.
-    A call waits for company only while others keep arriving, and only if recent calls had some.
+    A call waits for company only while others keep arriving, and only if a recent group was large.
     """
 
     def __init__(self, answer_all: Callable[[list[Question]], list[Answer]]) -> None:
@@ -32,7 +33,7 @@ class Gatherer(Generic[Question, Answer]):
         self._lock = threading.Lock()
         self._waiting: list[_Ticket[Question, Answer]] = []
         self._is_busy = False
-        self._lone_turns = _LONE_TURNS
+        self._patience = 0
 
     def answer(self, question: Question) -> Answer:
         """A failure is raised for the whole group."""
@@ -51,11 +52,11 @@ class Gatherer(Generic[Question, Answer]):
 
     def _take_turn(self) -> None:
         count = 0
-        while self._lone_turns < _LONE_TURNS and count < (count := len(self._waiting)) < _ENOUGH:
+        while self._patience > 0 and count < (count := len(self._waiting)) < _FULL_GROUP:
             time.sleep(_PAUSE_SECONDS)
         with self._lock:
             group, self._waiting = self._waiting, []
-        self._lone_turns = self._lone_turns + 1 if len(group) == 1 else 0
+        self._patience = _PATIENT_TURNS if len(group) >= _LARGE_GROUP else self._patience - 1
         try:
             outcomes = self._answer_all([ticket.question for ticket in group])
         except BaseException as error:
