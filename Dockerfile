@@ -12,6 +12,7 @@ RUN apt-get update \
     && install --directory --owner tiderank --mode 700 /data \
     && python3 -m venv /opt/tiderank
 ENV PATH=/opt/tiderank/bin:$PATH \
+    NUMBA_CACHE_DIR=/data/compiled \
     PIP_NO_CACHE_DIR=1 \
     TIDERANK_API_KEY_FILE=/data/api-key \
     TIDERANK_DATA_DIR=/data \

@@ -74,6 +74,7 @@ class Client:
         self._metadata = [("authorization", f"Bearer {api_key}")] if api_key else []
         options = {
             "grpc.enable_http_proxy": 0,
+            "grpc.use_local_subchannel_pool": 1,  # So that several clients reach several workers.
             "grpc.max_receive_message_length": -1,
             "grpc.initial_reconnect_backoff_ms": 100,
             "grpc.max_reconnect_backoff_ms": 1000,

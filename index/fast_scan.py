@@ -144,9 +144,7 @@ class FastScanIndex(Index):
     @classmethod
     def from_tensors(cls, tensors: Tensors, **_: Any) -> Self:
         centres, sizes, blur, reaches = (tensors[name].copy() for name in _FIELDS)
-        reaches = [
-            Reach(*floats, int(probes), int(spare)) for *floats, probes, spare in reaches.tolist()
-        ]
+        reaches = [Reach(a, b, int(probes), int(spare)) for a, b, probes, spare in reaches.tolist()]
         return super().from_tensors(
             tensors, centres=centres, sizes=sizes, blur=blur.item(), reaches=reaches
         )

@@ -5,6 +5,7 @@ change only in a function's own file, so a loop uses nothing from another module
 here and the constants of the stored format.
 """
 
+import contextlib
 from collections.abc import Callable
 from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints
 
@@ -43,7 +44,12 @@ def compiled(function: Callable[..., Result]) -> Callable[..., Result]:
     """For the annotated types, at import, so that no call waits for the compiler."""
     hints = get_type_hints(function, include_extras=True)
     signature = tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
-    return numba.njit([signature], cache=True, **_OPTIONS)(function)  # pyright: ignore
+    loop: Any = numba.njit(**_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # With no folder to write to, each start compiles.
+        loop.enable_caching()
+    loop.compile(signature)
+    loop.disable_compile()
+    return loop
 
 
 def inlined(function: Callable[..., Result]) -> Callable[..., Result]:

@@ -16,7 +16,7 @@ from .tower import Tower
 from .trend import TREND_TERMS
 
 TOWER = "tower."
-_MOST_MOVERS = 256
+_MOST_WATCHED, _MOST_MOVERS = 16_384, 256
 _MOVERS_HALF_LIFE_SECONDS = 60
 _ROWS_AT_ONCE = 4096
 _CANDIDATES_AT_ONCE = 131_072  # A compiled loop holds the interpreter's lock.
@@ -81,6 +81,7 @@ class Model:
         self._tower = Tower(delta.tower, delta.vectors.shape[1])
 
         touched = np.union1d(delta.moved, delta.counted) if base else delta.moved[:0]
+        touched = touched[-_MOST_WATCHED:]  # A delta may touch every row.
         before = base.rows(touched) if base else 0
         self._table = (
             base._table.patched(delta.size, delta.moved, delta.vectors)

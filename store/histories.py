@@ -231,7 +231,7 @@ def unpack(records: Annotated[np.ndarray, RECORD], items: Ints, kinds: Ints, tim
     for place in range(len(records)):
         record = records[place]
         items[place], kinds[place], times[place] = record["item"], record["type"], record["time_us"]
-        highest = max(highest, np.int64(record["type"]))
+        highest = max(highest, int(record["type"]))
     for place in range(len(times)):  # Apart, so that it is vectorised.
         times[place] /= 1e6
     return highest
