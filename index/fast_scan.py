@@ -154,10 +154,8 @@ class FastScanIndex(Index):
         if not length:  # The codes keep too little of the trend to rank by it alone.
             return NO_ITEMS
         opened, slack, gap = np.empty_like(self.sizes), reach.slack, _BLURS * self.blur
-        probes, wanted = (
-            _open_more(promises, -np.inf, opened[: 2 * reach.probes], 0),
-            2 * k + reach.spare,
-        )
+        probes = _open_more(promises, -np.inf, opened[: 2 * reach.probes], 0)
+        wanted = 2 * k + reach.spare
         while probes and self.sizes[opened[:probes]].sum() <= _CODES_PER_SKETCH * len(eligible):
             (scores,), (found,) = self._scan(query[None], opened[None, :probes], wanted, eligible)
             bar = scores.item(k - 1) if found.item(k - 1) >= 0 else -np.inf
@@ -171,17 +169,15 @@ class FastScanIndex(Index):
                 wanted *= _WIDENING
             elif probes == before:
                 return found
-        return NO_ITEMS
+        return NO_ITEMS  # The model can go through the eligible items sooner.
 
     def _first_clusters(
         self, queries: Floats, margin: float, probes: int
     ) -> tuple[Floats, Ints, list[float]]:
         """The other clusters' promises, the best clusters, and the length of each taste."""
         promises = np.empty((len(queries), len(self.centres)), np.float32)
-        opened, lengths = (
-            np.empty((len(queries), probes), np.int64),
-            np.empty(len(queries), np.float32),
-        )
+        opened = np.empty((len(queries), probes), np.int64)
+        lengths = np.empty(len(queries), np.float32)
         _open_first(self.centres, queries, margin, promises, opened, lengths)
         return promises, opened, lengths.tolist()
 

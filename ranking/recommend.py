@@ -6,7 +6,6 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from .arrays import NO_ITEMS, Floats, Ints, largest
-from .events import History
 from .model import NO_BOOSTS, Model
 from .sets import ItemSet
 from .table import Ranking
@@ -55,9 +54,8 @@ class Scorer(NamedTuple):
         boosted = ItemSet() if self.boosts is None else eligible & ItemSet.where(self.boosts != 0)
         (others,) = candidates(self.model, self.search, self.query[None], [eligible - boosted], k)
         items = np.concatenate([others, boosted.members()])
-        return self.model.best(
-            self.query, items, k, NO_BOOSTS if self.boosts is None else self.boosts
-        )
+        boosts = NO_BOOSTS if self.boosts is None else self.boosts
+        return self.model.best(self.query, items, k, boosts)
 
 
 def best_for_each(
@@ -87,9 +85,8 @@ def candidates(
     if wide and index and indexed:
         unindexed = np.arange(indexed, max(own.end for own in eligible))
         missed = np.concatenate([model.restless, unindexed])
-        proposed |= zip(
-            wide, index.search(queries[wide], k, [eligible[p] for p in wide]), strict=True
-        )
+        results = index.search(queries[wide], k, [eligible[place] for place in wide])
+        proposed |= zip(wide, results, strict=True)
     for place, own in enumerate(eligible):
         if place not in proposed:
             yield own.members()
@@ -98,10 +95,3 @@ def candidates(
         else:
             leaders = model.sure_leaders(queries[place], own)
             yield leaders if len(leaders) >= k else own.members()
-
-
-def recommend(
-    model: Model | None, index: Search | None, history: History, eligible: ItemSet, k: int
-) -> Ranking:
-    query = model.query(history) if model else np.zeros(0, np.float32)
-    return Scorer(model, index, query).best(eligible, k)

@@ -1,229 +1,19 @@
-"""The served rows of all items, and the search for the best among some of them.
-
-An item's row is its vector and then its log counts. Its sketch holds the counts and two bits for
-each entry: two cache lines at the default width, where the row has thirteen. From those bits comes
-an unbiased estimate of a score with a known error, as in Gao and Long's RaBitQ (SIGMOD 2024).
-"""
+"""The served rows of all items: each is a vector, and then log counts."""
 
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from . import loops
 from .arrays import Floats, Ints, aligned_zeros, with_room
-from .compiled import (
-    Int32s,
-    IntMatrix,
-    Matrix,
-    WordMatrix,
-    Words,
-    add_row,
-    compiled,
-    count_ones,
-    dot,
-    inlined,
-    prefetch,
-    widen_vectors,
-)
 from .trend import TREND_TERMS
 
-# A sketch's columns after the counts. Its signs start at this word of 64 bits.
-_SIZE, _VARIANCE, _SIGNS = TREND_TERMS, TREND_TERMS + 1, TREND_TERMS // 2 + 1
-_MEAN_CODE_SQUARE = 4
-_DEVIATIONS = 4  # An item is passed over if its estimate is this many errors short.
-_AHEAD = 4  # How many rows early a loop asks for memory.
-_SKETCHES_AT_ONCE = 32
 _ROWS_AT_ONCE = 8192  # A loop holds the interpreter's lock.
-_IN_SNAPSHOT = -1
 
 
 class Ranking(NamedTuple):
     items: Ints
     scores: Floats
-
-
-@inlined
-def _place(base: Matrix, patches: Matrix, slots: Int32s, item: int) -> tuple[Matrix, int]:
-    slot = int(slots[item])
-    return (base, item) if slot == _IN_SNAPSHOT else (patches, slot)
-
-
-@compiled
-def _sketch(items: Ints, vectors: Matrix, sketches: Matrix, words: WordMatrix) -> None:
-    """An entry's code is -3, -1, 1 or 3: twice one sign, plus another."""
-    for place, item in enumerate(items):
-        vector, along, code_square = vectors[place], np.float32(0), 0
-        square = dot(vector, vector)
-        usual = np.sqrt(square / len(vector))
-        for word in range((len(vector) + 63) // 64):
-            major, minor = np.uint64(0), np.uint64(0)
-            for bit, entry in enumerate(vector[64 * word : 64 * word + 64]):
-                is_large = abs(entry) > usual
-                major |= np.uint64(entry < 0) << np.uint64(bit)
-                minor |= np.uint64((entry < 0) == is_large) << np.uint64(bit)
-                along += abs(entry) * np.float32(1 + 2 * is_large)
-                code_square += 1 + 8 * is_large
-            words[item, _SIGNS + 2 * word], words[item, _SIGNS + 2 * word + 1] = major, minor
-        size = sketches[item, _SIZE] = square / along if along else 0
-        sketches[item, _VARIANCE] = max(size * size * code_square - square, 0) / len(vector)
-
-
-@compiled
-def _gather(
-    base: Matrix, patches: Matrix, slots: Int32s, sketches: Matrix, size: int,
-    items: Ints, unknown: Floats, rows: Matrix,
-) -> None:  # fmt: skip
-    for place in range(-_AHEAD, len(items)):
-        if place + _AHEAD < len(items) and items[place + _AHEAD] < size:
-            prefetch(*_place(base, patches, slots, items[place + _AHEAD]))
-        if place >= 0:
-            item, row = items[place], rows[place]
-            vector, counts = unknown, unknown[base.shape[1] :]
-            if item < size:
-                table, at = _place(base, patches, slots, item)
-                vector, counts = table[at], sketches[item]
-            for entry in range(base.shape[1]):
-                row[entry] = vector[entry]
-            for term in range(TREND_TERMS):
-                row[base.shape[1] + term] = counts[term]
-
-
-@compiled
-def _pool(
-    base: Matrix, patches: Matrix, slots: Int32s, size: int,
-    items: Ints, ends: Ints, weights: Matrix, sums: Matrix,
-) -> None:  # fmt: skip
-    widen_vectors()
-    width, run = base.shape[1], 0
-    for place, item in enumerate(items):
-        if place + _AHEAD < len(items) and items[place + _AHEAD] < size:
-            prefetch(*_place(base, patches, slots, items[place + _AHEAD]))
-        while place >= ends[run]:
-            run += 1
-        if item < size:
-            table, at = _place(base, patches, slots, item)
-            for pool, weight in enumerate(weights[:, ends[run] - 1 - place]):
-                if weight:
-                    add_row(sums[run, pool * width : (pool + 1) * width], table[at], weight)
-
-
-@inlined
-def _steps_against(signs: np.uint64, planes: Words) -> int:
-    """The sum of the taste's magnitudes where its signs differ from these."""
-    against = signs ^ planes[3]
-    low = count_ones(against & planes[0]) + 2 * count_ones(against & planes[1])
-    return low + 4 * count_ones(against & planes[2])
-
-
-@inlined
-def _bound(
-    sketches: Matrix, words: WordMatrix, size: int, query: Floats, items: Ints, unknown: Floats,
-    planes: WordMatrix, bounds: Floats,
-) -> None:  # fmt: skip
-    """What each item scores at most. The taste is rounded to a sign and three bits an entry."""
-    taste, trend = query[:-TREND_TERMS], query[-TREND_TERMS:]
-    step, total, rounding = np.float32(1e-30), 0, np.float32(0)
-    for entry in taste:
-        step = max(step, abs(entry) / np.float32(7))
-    for at, entry in enumerate(taste):
-        steps, bit = int(abs(entry) / step + 0.5), np.uint64(at & 63)
-        total, rounding = total + steps, rounding + (abs(entry) - np.float32(steps) * step) ** 2
-        planes[at >> 6, 3] |= np.uint64(entry < 0) << bit
-        for plane in range(3):
-            planes[at >> 6, plane] |= np.uint64(steps >> plane & 1) << bit
-    square, of_unknown = dot(taste, taste), dot(unknown, query)
-    rounding *= np.float32(_MEAN_CODE_SQUARE)
-
-    last = max(size - 1, 0)
-    for start in range(0, len(items), _SKETCHES_AT_ONCE):
-        block, own = items[start : start + _SKETCHES_AT_ONCE], bounds[start:]
-        for item in items[start + _SKETCHES_AT_ONCE : start + 2 * _SKETCHES_AT_ONCE]:
-            prefetch(sketches, item)
-        for place in range(len(block)):
-            own[place] = 3 * total
-        for word in range(len(planes)):  # The inner loops are the long ones, to be vectorised.
-            for place in range(len(block)):
-                signs = words[np.uint64(min(block[place], last)), _SIGNS + 2 * word :]
-                steps = 2 * _steps_against(signs[0], planes[word])
-                own[place] -= np.float32(2 * (steps + _steps_against(signs[1], planes[word])))
-        for place in range(len(block)):
-            sketch = sketches[np.uint64(min(block[place], last))]
-            error = np.sqrt(sketch[_VARIANCE] * square + sketch[_SIZE] ** 2 * rounding)
-            bound = sketch[_SIZE] * own[place] * step + np.float32(_DEVIATIONS) * error
-            for term in range(TREND_TERMS):
-                bound += sketch[term] * trend[term]
-            own[place] = bound if block[place] < size else of_unknown
-
-
-@inlined
-def _enter(items: Ints, scores: Floats, count: int, item: int, score: np.float32) -> int:
-    """Into a list that is in order, unless it is there already. A tie goes to the older item."""
-    at = count
-    while at and (scores[at - 1] < score or (scores[at - 1] == score and items[at - 1] > item)):
-        at -= 1
-    if at == len(items):
-        return count
-    for listed in items[:count]:  # Under any score, since a patch may have come in between.
-        if listed == item:
-            return count
-    count = min(count + 1, len(items))
-    for later in range(count - 1, at, -1):
-        items[later], scores[later] = items[later - 1], scores[later - 1]
-    items[at], scores[at] = item, score
-    return count
-
-
-@inlined
-def _choose(
-    base: Matrix, patches: Matrix, slots: Int32s, sketches: Matrix, size: int,
-    words: WordMatrix, query: Floats, items: Ints, unknown: Floats, boosts: Floats,
-    planes: WordMatrix, bounds: Floats, queue: Ints, best: Ints, scores: Floats,
-) -> int:  # fmt: skip
-    """Scores the items with the highest bounds, and then every other that might beat them."""
-    _bound(sketches, words, size, query, items, unknown, planes, bounds)
-    taste, trend, count = query[:-TREND_TERMS], query[-TREND_TERMS:], 0
-    for place, item in enumerate(items):
-        bounds[place] += boosts[item] if len(boosts) else np.float32(0)
-        if count < len(best) or bounds[place] > scores[-1]:
-            count = _enter(best, scores, count, item, bounds[place])
-    for place in range(count):
-        queue[place] = best[place]
-    waiting, count = count, 0
-
-    for is_first_round in (True, False):
-        for turn in range(-_AHEAD, waiting):
-            if turn + _AHEAD < waiting and queue[turn + _AHEAD] < size:
-                prefetch(*_place(base, patches, slots, queue[turn + _AHEAD]))
-            if turn >= 0:
-                item = queue[turn]
-                if item < size:
-                    table, at = _place(base, patches, slots, item)
-                    score = dot(table[at], taste) + dot(sketches[item, :TREND_TERMS], trend)
-                else:
-                    score = dot(unknown, query)
-                score += boosts[item] if len(boosts) else np.float32(0)
-                count = _enter(best, scores, count, item, score)
-        if is_first_round:
-            waiting = 0
-            for place, item in enumerate(items):
-                if bounds[place] >= scores[count - 1]:
-                    queue[waiting] = item
-                    waiting += 1
-    return count
-
-
-@compiled
-def _choose_each(
-    base: Matrix, patches: Matrix, slots: Int32s, sketches: Matrix, size: int,
-    words: WordMatrix, queries: Matrix, items: Ints, ends: Ints, unknown: Floats, boosts: Floats,
-    planes: WordMatrix, bounds: Floats, queue: Ints, best: IntMatrix, scores: Matrix, counts: Ints,
-) -> None:  # fmt: skip
-    for run, end in enumerate(ends):
-        planes[:] = 0
-        counts[run] = _choose(
-            base, patches, slots, sketches, size, words, queries[run],
-            items[ends[run - 1] if run else 0 : end], unknown, boosts,
-            planes, bounds, queue, best[run], scores[run],
-        )  # fmt: skip
 
 
 class Table:
@@ -238,9 +28,9 @@ class Table:
         self._base = vectors
         self._patches = np.zeros((1, self.dimensions), np.float32)
         self._patch_count = 1  # The first is for any item that comes without a vector.
-        self._slots = np.full(self.size, _IN_SNAPSHOT, np.int32)
+        self._slots = np.full(self.size, loops.IN_SNAPSHOT, np.int32)
         self._sign_words = -(-self.dimensions // 64)
-        words = _SIGNS + 2 * self._sign_words
+        words = loops.SIGNS + 2 * self._sign_words
         self._set_sketches(aligned_zeros(self.size + 1, 2 * (words + -words % 4)))
         self._draw(np.arange(self.size), vectors)
 
@@ -268,7 +58,7 @@ class Table:
     def rows(self, items: Ints, unknown: Floats) -> Floats:
         rows = np.empty((len(items), len(unknown)), np.float32)
         table = self._base, self._patches, self._slots, self._sketches, self.size
-        _gather(*table, items, unknown, rows)
+        loops.gather_rows(*table, items, unknown, rows)
         return rows
 
     def pool(self, items: Ints, ends: Ints, weights: Floats, sums: Floats) -> None:
@@ -276,7 +66,9 @@ class Table:
 
         A weight's column is the item's distance from the run's end. Unknown items add nothing.
         """
-        _pool(self._base, self._patches, self._slots, self.size, items, ends, weights, sums)
+        loops.pool_vectors(
+            self._base, self._patches, self._slots, self.size, items, ends, weights, sums
+        )
 
     def best(
         self, queries: Floats, items: Ints, ends: Ints, k: int, unknown: Floats, boosts: Floats
@@ -285,7 +77,7 @@ class Table:
         planes = np.empty((self._sign_words, 4), np.uint64)
         scratch = planes, np.empty(len(items), np.float32), np.empty_like(items)
         best, scores = np.empty((len(ends), k), np.int64), np.empty((len(ends), k), np.float32)
-        _choose_each(
+        loops.choose_best(
             self._base, self._patches, self._slots, self._sketches, self.size, self._words,
             queries, items, ends, unknown, boosts, *scratch, best, scores, counts := ends.copy(),
         )  # fmt: skip
@@ -299,4 +91,4 @@ class Table:
     def _draw(self, items: Ints, vectors: Floats) -> None:
         for start in range(0, len(items), _ROWS_AT_ONCE):
             block = slice(start, start + _ROWS_AT_ONCE)
-            _sketch(items[block], vectors[block], self._sketches, self._words)
+            loops.draw_sketches(items[block], vectors[block], self._sketches, self._words)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from planted import START, visits
+from planted import START, recommend, visits
 
 from tiderank.evaluation import splits
 from tiderank.evaluation.baselines import Popular
@@ -12,7 +12,6 @@ from tiderank.evaluation.splits import Timelines
 from tiderank.evaluation.summary import summarise
 from tiderank.ranking.catalogue import Item
 from tiderank.ranking.events import Events
-from tiderank.ranking.recommend import recommend
 from tiderank.ranking.sets import ItemSet
 from tiderank.training.settings import TrainingSettings
 

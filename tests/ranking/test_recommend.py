@@ -2,12 +2,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from planted import START, history, random_snapshot
+from planted import START, history, random_snapshot, recommend
 
 from tiderank.ranking.arrays import largest
 from tiderank.ranking.catalogue import Catalogue, Filter, Item
 from tiderank.ranking.model import Delta, Model, UnsoundModelError
-from tiderank.ranking.recommend import recommend
 from tiderank.ranking.sets import ItemSet
 from tiderank.ranking.trend import RATES
 

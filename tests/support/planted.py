@@ -5,6 +5,7 @@ import numpy as np
 from tiderank.client import Event
 from tiderank.ranking.events import Events, History
 from tiderank.ranking.model import Delta, Model
+from tiderank.ranking.recommend import Scorer
 from tiderank.ranking.tower import CONTEXT_TERMS, DECAYS
 from tiderank.ranking.trend import RATES, TREND_TERMS
 
@@ -32,6 +33,10 @@ def for_client(events):
 
 def history(*items):
     return History(np.array(items, np.int64), START + np.arange(len(items), dtype=float))
+
+
+def recommend(model, index, past, eligible, k):
+    return Scorer(model, index, model and model.query(past)).best(eligible, k)
 
 
 def share_on(shelf, items):

@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 import torch
 from devices import FASTEST
-from planted import SHELF, START, history, share_on, visits
+from planted import SHELF, START, history, recommend, share_on, visits
 
 from tiderank.ranking.catalogue import Item
 from tiderank.ranking.events import UNDATED, Events, History
 from tiderank.ranking.model import Model, UnsoundModelError
-from tiderank.ranking.recommend import recommend
 from tiderank.ranking.sets import ItemSet
 from tiderank.training import publisher as publishing
 from tiderank.training.attributes import title_words
