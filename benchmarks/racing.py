@@ -3,6 +3,7 @@
 import argparse
 import os
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -141,24 +142,24 @@ def beauty(threads: int, python: Path) -> tuple[float, dict[str, list[tuple[floa
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rectools-python", type=Path, help="without it, only Gowalla is run")
+    parser.add_argument("data", choices=["gowalla", "beauty"])
+    parser.add_argument("--rectools-python", type=Path, default=sys.executable, help="for Beauty")
     parser.add_argument("--threads", type=int, default=1, help="for every method")
     parser.add_argument("--plot", type=Path)
     options = parser.parse_args()
-    races = {"Gowalla, Recall@20": lambda: gowalla(options.threads)}
-    if options.rectools_python:
-        races["Beauty, NDCG@10"] = lambda: beauty(options.threads, options.rectools_python)
-    figure, (row,) = plt.subplots(1, len(races), figsize=(9, 3.2), squeeze=False, layout="tight")
-    for axes, (title, race) in zip(row, races.items(), strict=True):
-        goal, curves = race()
-        print(f"\n| {title} {goal:.4f} | seconds | / Tiderank | quality by then |")
-        for name, points in curves.items():
-            (seconds, quality), ours = points[-1], curves["Tiderank"][-1][0]
-            print(f"| {name} | {seconds:.1f} | {seconds / ours:.2f} | {quality:.4f} |", flush=True)
-            axes.semilogx(*zip(*points, strict=True), marker=".", label=name)
-        axes.axhline(goal, color="grey", linestyle=":")
-        axes.set(title=title, xlabel="seconds of training")
-        axes.legend(frameon=False)
+    if options.data == "gowalla":
+        title, (goal, curves) = "Gowalla, Recall@20", gowalla(options.threads)
+    else:
+        title, (goal, curves) = "Beauty, NDCG@10", beauty(options.threads, options.rectools_python)
+    figure, axes = plt.subplots(figsize=(6.4, 3.2), layout="tight")
+    print(f"| {title} {goal:.4f} | seconds | / Tiderank | quality by then |")
+    for name, points in curves.items():
+        (seconds, quality), ours = points[-1], curves["Tiderank"][-1][0]
+        print(f"| {name} | {seconds:.1f} | {seconds / ours:.2f} | {quality:.4f} |")
+        axes.semilogx(*zip(*points, strict=True), marker=".", label=name)
+    axes.axhline(goal, color="grey", linestyle=":")
+    axes.set(title=title, xlabel="seconds of training")
+    axes.legend(frameon=False)
     if options.plot:
         figure.savefig(options.plot, dpi=110)
 

@@ -15,8 +15,9 @@ from rectools.dataset import Dataset
 from rectools.models import SASRecModel
 
 PATIENCE_EPOCHS = 3
-# Far smaller and quicker to learn than its defaults, which suit longer histories and a GPU.
-SETTINGS = {"n_factors": 64, "n_heads": 2, "session_max_len": 12, "dropout_rate": 0.5, "lr": 0.004}
+# Chosen for speed. With its default full softmax, an epoch of even this small model takes 110 s.
+SETTINGS = {"n_factors": 64, "n_heads": 2, "session_max_len": 12, "dropout_rate": 0.3, "lr": 0.006}
+SETTINGS |= {"loss": "sampled_softmax", "n_negatives": 128}
 
 
 def dataset(users: np.ndarray, items: np.ndarray) -> Dataset:

@@ -21,7 +21,7 @@ from tiderank.ranking.catalogue import Catalogue, Filter
 from tiderank.ranking.trend import TREND_TERMS
 
 USERS, CHECKED_LISTS, BATCH = 20_000, 500, 100
-ROUNDS, ROUND_SECONDS, IDLE_SECONDS = 9, 1.5, 15
+ROUNDS, ROUND_SECONDS, IDLE_SECONDS = 7, 1.5, 10
 EMPTY, PLAIN, USUAL, BATCHED = "empty handler", "plain server", "Recommend", "BatchRecommend"
 
 Requests = list[pb.RecommendRequest]

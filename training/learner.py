@@ -24,7 +24,7 @@ from .memory import Memory, in_learning_order
 from .network import Network
 from .optimiser import kept_after
 from .settings import Tower, TrainingSettings
-from .spectral import spectral_start
+from .spectral import START_SQUARES, spectral_start
 from .stopping import EarlyStopping, held_out_count
 from .tensors import fetch_later, with_room
 from .towers import SOFTNESS, UserTower, unit
@@ -197,7 +197,7 @@ class Learner:
         shape = len(self.memory.user_numbers), self.memory.item_count
         starts = spectral_start(users, items, shape, self._settings.dimensions, self._generator)
         for table, rows in zip((tower.learned, self.network.items), starts, strict=True):
-            table.rows[: len(rows)] = rows
+            table.rows[: len(rows)], table.squares[: len(rows)] = rows, START_SQUARES
 
     def _train_until_stale(self, cut: int) -> int:
         """Train on the events before the cut, and return how many passes were worth making."""

@@ -9,7 +9,9 @@ from .towers import unit
 
 _ROUNDS = 4
 _USER_POWER, _ITEM_POWER = 0.25, 0.3  # The usual 0.5 spends most directions on small cliques.
-_LENGTH = 1.0  # Shorter vectors would be scrambled by their first steps.
+_LENGTH = 0.3
+# For the optimiser: from 0, the faintest gradient would make a full first step and undo the start.
+START_SQUARES = 20.0
 
 
 def spectral_start(
