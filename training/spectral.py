@@ -7,8 +7,7 @@ from torch import Tensor
 
 from .towers import unit
 
-_ROUNDS = 4
-_USER_POWER, _ITEM_POWER = 0.25, 0.3  # The usual 0.5 spends most directions on small cliques.
+_ROUNDS = 6
 _LENGTH = 0.3
 # For the optimiser: from 0, the faintest gradient would make a full first step and undo the start.
 START_SQUARES = 20.0
@@ -22,7 +21,7 @@ def spectral_start(
     generator: torch.Generator,
 ) -> tuple[Tensor, Tensor]:
     """Users' and items' rows of the leading singular vectors of the degree-normalised matrix."""
-    weights = users.bincount()[users] ** -_USER_POWER * items.bincount()[items] ** -_ITEM_POWER
+    weights = (users.bincount()[users] * items.bincount()[items]).rsqrt()
     with warnings.catch_warnings(action="ignore"):  # That sparse tensors are in beta.
         entries = torch.sparse_coo_tensor(torch.stack([users, items]), weights, shape)
         matrix, transposed = entries.to_sparse_csr(), entries.T.to_sparse_csr()
