@@ -124,7 +124,7 @@ def report_limit(server: Server) -> None:
         calls = events.run(OFFER_SECONDS, rate / 500)
         lag, shed = (server.metric(f"tiderank_{name}") for name in names)
         accepted = 500 * len(calls) / (calls.sum(axis=1).max() - calls[0, 0])
-        share = (shed - before) / (500 * len(calls) - lag)
+        share = min((shed - before) / (500 * len(calls) - lag), 1)  # The lag is of what is served.
         print(f"| {rate:,} | {accepted:,.0f} | {lag:,.0f} | {share:.0%} |", flush=True)
         server.client.wait_until_learned()
 
