@@ -10,8 +10,9 @@ import numpy as np
 from shops import store_of
 
 from tiderank.protos.v1 import recommender_pb2 as pb
+from tiderank.ranking.events import RECORD
 from tiderank.ranking.trend import TREND_TERMS
-from tiderank.store.histories import RECORD, TOKEN_BYTES
+from tiderank.store.histories import TOKEN_BYTES
 
 THREADS = 48  # As many as a worker has.
 

@@ -60,9 +60,9 @@ def recalls(server: Server, by_case: dict[str, Requests]) -> dict[str, float]:
             owned = store.histories.read([request.user_id for request in some])[0]
             histories = [store.types.past(records).history for _, records in owned]
             all_scores = model.queries(histories) @ table.T
-            for request, history, scores in zip(some, histories, all_scores, strict=True):
-                rules = Filter(request.filter.all_tags)
-                allowed = catalogue.eligible(rules, {"seen": history.items}, 0).members()
+            for request, (_, records), scores in zip(some, owned, all_scores, strict=True):
+                rules, seen = Filter(request.filter.all_tags), records["item"].astype(np.int64)
+                allowed = catalogue.eligible(rules, {"seen": seen}, 0).members()
                 tenth = np.partition(scores[allowed], -10)[-10]
                 served = catalogue.known(item.item_id for item in stub.Recommend(request).items)
                 shares.append(np.count_nonzero(scores[served] >= tenth - 1e-5) / 10)

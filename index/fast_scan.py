@@ -6,7 +6,6 @@ cluster might clear that bar, or if too many items lie too near it for the codes
 a vague taste, a filter, a long history or a large k each get as much work as they need.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -17,6 +16,7 @@ from ..ranking.compiled import (
     ABREAST,
     IntMatrix,
     Matrix,
+    WordMatrix,
     Words,
     compiled,
     dot,
@@ -25,14 +25,14 @@ from ..ranking.compiled import (
     inlined,
     widen_vectors,
 )
-from ..ranking.sets import ItemSet
+from ..ranking.sets import ItemSet, ItemSets
 from ..ranking.trend import TREND_TERMS
 from .search import Index, faiss, parameters
 
 # The last candidate should lie this many of the codes' errors below the bar. In a crowd it must lie
 # further, since the k-th is then there by luck, and the centres say less than they were tuned to.
 _BLURS, _BLURS_IN_A_CROWD = 2.5, 3.5
-_WIDENING, _ENOUGH_CANDIDATES = 4, 1500
+_WIDENING, _ENOUGH_CANDIDATES = 4, 2000
 _CODES_PER_SKETCH = 3  # Scanning that many codes costs about as much as one item of the model's.
 _FIELDS = ("centres", "sizes", "blur", "reaches")
 
@@ -44,6 +44,17 @@ class Reach(NamedTuple):
     margin: float  # The first round has the clusters that promise within this of the best,
     probes: int  # and at most this many.
     spare: int  # The first round's candidates beyond 2k, some of which will be seen.
+
+
+class Round(NamedTuple):
+    """A first search, with a row for each query."""
+
+    found: Ints
+    settled_by: Ints  # How many of the first candidates are sure to hold the best k, or else 0.
+    bars: Floats  # The k-th eligible candidate's score, or with fewer, the last one's.
+    opened: Ints
+    promises: Floats  # Of the other clusters.
+    lengths: Floats  # Of the tastes.
 
 
 @inlined
@@ -76,10 +87,11 @@ def _open_first(
     lengths: Floats,
 ) -> None:
     widen_vectors()
+    for first in range(0, len(centres) - ABREAST + 1, ABREAST):
+        for row in range(len(queries)):
+            for cluster, promise in enumerate(dots(queries[row], centres, first), first):
+                promises[row, cluster] = promise
     for row in range(len(queries)):
-        for first in range(0, len(centres) - ABREAST + 1, ABREAST):
-            for place, promise in enumerate(dots(queries[row], centres, first)):
-                promises[row, first + place] = promise
         for cluster in range(len(centres) - len(centres) % ABREAST, len(centres)):
             promises[row, cluster] = dot(queries[row], centres[cluster])
         lengths[row] = np.sqrt(dot(queries[row, :-TREND_TERMS], queries[row, :-TREND_TERMS]))
@@ -89,24 +101,31 @@ def _open_first(
             _open(promises[row], highest - margin * lengths[row], opened[row], 1)
 
 
+@inlined
+def _bar(found: Ints, scores: Floats, eligible: Words, k: int) -> tuple[int, float]:
+    """How many candidates it takes to get k eligible ones, and the k-th's score."""
+    count = 0
+    for place, item in enumerate(found):
+        count += holds(eligible, item)
+        if count == k:
+            return place + 1, scores[place]
+    return len(found), -np.inf
+
+
 @compiled
-def _settled_by(
-    found: Ints, scores: Floats, eligible: Words, k: int, promises: Floats,
-    length: float, slack: float, gap: float,
-) -> int:  # fmt: skip
-    """How many of the first candidates are sure to hold the best k, or 0 if all may not."""
-    if not length:
-        return 0
-    end, count, slack, gap = 0, 0, slack * length, gap * length
-    while count < k and end < len(found):
-        count, end = count + holds(eligible, found[end]), end + 1
-    bar = scores[end - 1] if count == k else -np.inf
-    for promise in promises:
-        if promise > bar - slack:
-            return 0
-    while end < len(found) and found[end] >= 0 and scores[end] > bar - 2 * gap:
-        end += 1
-    return end if found[-1] < 0 or scores[-1] <= bar - gap else 0
+def _settle(
+    found: IntMatrix, scores: Matrix, eligible: WordMatrix, k: int, promises: Matrix,
+    lengths: Floats, slack: float, gap: float, settled_by: Ints, bars: Floats,
+) -> None:  # fmt: skip
+    for row, length in enumerate(lengths):
+        items, own = found[row], scores[row]
+        end, bar = _bar(items, own, eligible[row], k)
+        while end < len(items) and items[end] >= 0 and own[end] > bar - 2 * gap * length:
+            end += 1
+        is_sure = length > 0 and (items[-1] < 0 or own[-1] <= bar - gap * length)
+        for promise in promises[row]:
+            is_sure &= promise <= bar - slack * length
+        settled_by[row], bars[row] = end * is_sure, max(bar, own[-1])
 
 
 @dataclass
@@ -116,27 +135,28 @@ class FastScanIndex(Index):
     blur: float  # The codes' usual error, for a taste of length 1.
     reaches: list[Reach]  # For queries that weigh the trend, and for those that do not.
 
-    def search(self, queries: Floats, k: int, eligible: Sequence[ItemSet]) -> list[Ints]:
+    def search(self, queries: Floats, k: int, eligible: ItemSets) -> list[Ints]:
         reach = self.reaches[queries.item(-1) == 0]
-        settled = zip(queries, eligible, self.first_round(queries, k, eligible, reach), strict=True)
+        first = self.first_round(queries, k, eligible, reach)
         return [
-            found if len(found) else self._widening(query, k, own, reach)
-            for query, own, found in settled
+            first.found[row, :count]
+            if count
+            else self._widening(queries[row], k, eligible[row], reach, first, row)
+            for row, count in enumerate(first.settled_by.tolist())
         ]
 
-    def first_round(
-        self, queries: Floats, k: int, eligible: Sequence[ItemSet], reach: Reach
-    ) -> list[Ints]:
-        """One call of FAISS for all. Returns nothing for a query that needs more."""
-        promises, opened, lengths = self._first_clusters(queries, reach.margin, reach.probes)
+    def first_round(self, queries: Floats, k: int, eligible: ItemSets, reach: Reach) -> Round:
+        """One call of FAISS for all, and so without their filters."""
+        count, gap = len(queries), _BLURS * self.blur
+        promises = np.empty((count, len(self.centres)), np.float32)
+        opened, settled_by = np.empty((count, reach.probes), np.int64), np.empty(count, np.int64)
+        lengths, bars = np.empty(count, np.float32), np.empty(count, np.float32)
+        _open_first(self.centres, queries, reach.margin, promises, opened, lengths)
         scores, found = self._scan(queries, opened, 2 * k + reach.spare, None)
-        slack, gap = reach.slack, _BLURS * self.blur
-        return [
-            items[: _settled_by(items, own, allowed.words, k, left, length, slack, gap)]
-            for items, own, allowed, left, length in zip(
-                found, scores, eligible, promises, lengths, strict=True
-            )
-        ]
+        _settle(
+            found, scores, eligible.words, k, promises, lengths, reach.slack, gap, settled_by, bars
+        )
+        return Round(found, settled_by, bars, opened, promises, lengths)
 
     def to_tensors(self) -> Tensors:
         return super().to_tensors() | {name: np.asarray(getattr(self, name)) for name in _FIELDS}
@@ -149,37 +169,32 @@ class FastScanIndex(Index):
             tensors, centres=centres, sizes=sizes, blur=blur.item(), reaches=reaches
         )
 
-    def _widening(self, query: Floats, k: int, eligible: ItemSet, reach: Reach) -> Ints:
-        (promises,), _, (length,) = self._first_clusters(query[None], 0, 0)
+    def _widening(
+        self, query: Floats, k: int, eligible: ItemSet, reach: Reach, first: Round, row: int
+    ) -> Ints:
+        promises, length, bar = first.promises[row], first.lengths.item(row), first.bars.item(row)
         if not length:  # The codes keep too little of the trend to rank by it alone.
             return NO_ITEMS
-        opened, slack, gap = np.empty_like(self.sizes), reach.slack, _BLURS * self.blur
-        probes = _open_more(promises, -np.inf, opened[: 2 * reach.probes], 0)
-        wanted = 2 * k + reach.spare
-        while probes and self.sizes[opened[:probes]].sum() <= _CODES_PER_SKETCH * len(eligible):
+        slack, gap = reach.slack * length, _BLURS * self.blur * length
+        opened = np.empty_like(self.sizes)
+        opened[: reach.probes] = first.opened[row]
+        probes = int(np.count_nonzero(first.opened[row] >= 0))
+        probes = _open_more(promises, bar - slack - gap, opened[: 2 * reach.probes], probes)
+        crowd = 2 * k + reach.spare
+        wanted, most = _WIDENING * crowd, max(_WIDENING * crowd, 2 * k + _ENOUGH_CANDIDATES)
+        while self.sizes[opened[:probes]].sum() <= _CODES_PER_SKETCH * len(eligible):
             (scores,), (found,) = self._scan(query[None], opened[None, :probes], wanted, eligible)
             bar = scores.item(k - 1) if found.item(k - 1) >= 0 else -np.inf
-            is_crowded = found.item(-1) >= 0 and scores.item(-1) > bar - gap * length
-            if is_crowded:
-                gap = _BLURS_IN_A_CROWD * self.blur
+            if found.item(crowd - 1) >= 0 and scores.item(crowd - 1) > bar - gap:
+                gap = _BLURS_IN_A_CROWD * self.blur * length
                 slack = max(slack, gap)
             room, before = opened[: _WIDENING * probes], probes
-            probes = _open_more(promises, bar - slack * length, room, probes)
-            if is_crowded and wanted < _ENOUGH_CANDIDATES + 2 * k:
-                wanted *= _WIDENING
+            probes = _open_more(promises, bar - slack, room, probes)
+            if wanted < most and found.item(-1) >= 0 and scores.item(-1) > bar - gap:
+                wanted = most
             elif probes == before:
-                return found
+                return found[: np.count_nonzero(scores >= bar - 2 * gap)]
         return NO_ITEMS  # The model can go through the eligible items sooner.
-
-    def _first_clusters(
-        self, queries: Floats, margin: float, probes: int
-    ) -> tuple[Floats, Ints, list[float]]:
-        """The other clusters' promises, the best clusters, and the length of each taste."""
-        promises = np.empty((len(queries), len(self.centres)), np.float32)
-        opened = np.empty((len(queries), probes), np.int64)
-        lengths = np.empty(len(queries), np.float32)
-        _open_first(self.centres, queries, margin, promises, opened, lengths)
-        return promises, opened, lengths.tolist()
 
     def _scan(
         self, queries: Floats, clusters: Ints, count: int, eligible: ItemSet | None

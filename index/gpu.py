@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..ranking.arrays import Floats, Ints
-from ..ranking.sets import ItemSet
+from ..ranking.sets import ItemSets
 from .search import FLAT_SPARE, Index, faiss
 
 MOST_RESULTS = 2048  # FAISS's limit on a GPU.
@@ -96,7 +96,7 @@ class GpuSearch:
         self._index = index
         self._gpu = gpu
 
-    def search(self, queries: Floats, k: int, eligible: Sequence[ItemSet]) -> list[Ints]:
+    def search(self, queries: Floats, k: int, eligible: ItemSets) -> list[Ints]:
         count, results = 2 * k + FLAT_SPARE, []
         enough = [_OVER_FETCH * count * self.size // max(len(own), 1) for own in eligible]
         unfiltered = self._gpu.best(self, queries, enough)
@@ -104,5 +104,5 @@ class GpuSearch:
             if best is not None and len(found := own.among(best)) >= count:
                 results.append(found[:count])
             else:
-                results += self._index.search(query[None], k, [own])
+                results += self._index.search(query[None], k, ItemSets.alone(own))
         return results

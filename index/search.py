@@ -2,7 +2,6 @@
 
 import threading
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -11,7 +10,7 @@ import numpy as np
 
 from ..ranking.arrays import Floats, Ints, Tensors
 from ..ranking.model import Model
-from ..ranking.sets import ItemSet
+from ..ranking.sets import ItemSet, ItemSets
 
 faiss: Any = _faiss  # Its Python methods are patched in at import, out of a type checker's sight.
 
@@ -34,7 +33,7 @@ class Index:
         (index := faiss.IndexFlatIP(model.width)).add(model.table)
         return cls(model.version, model.lineage, time.time(), model.size, index)
 
-    def search(self, queries: Floats, k: int, eligible: Sequence[ItemSet]) -> list[Ints]:
+    def search(self, queries: Floats, k: int, eligible: ItemSets) -> list[Ints]:
         """A short result is padded with -1, which is in no set."""
         return [
             self._index.search(query[None], 2 * k + FLAT_SPARE, params=parameters.of(own))[1][0]

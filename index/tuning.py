@@ -11,7 +11,7 @@ from ..ranking.events import History
 from ..ranking.model import Model
 from ..ranking.queries import likeness
 from ..ranking.recommend import Search, best_for_each
-from ..ranking.sets import ItemSet
+from ..ranking.sets import ItemSets
 from ..ranking.trend import TREND_TERMS
 from .fast_scan import FastScanIndex, Reach
 
@@ -29,12 +29,14 @@ class Exam(NamedTuple):
 
     model: Model
     queries: Floats
-    eligible: list[ItemSet]
+    eligible: ItemSets
     bars: list[float]
 
     @classmethod
     def of(cls, model: Model, queries: Floats, barred: list[Ints]) -> Self:
-        eligible = [*map(ItemSet.where(np.ones(model.size, np.bool_)).without, barred)]
+        eligible = ItemSets.copies(model.items, len(barred))
+        for own, items in zip(eligible, barred, strict=True):
+            own.discard(items)
         lists = best_for_each(model, None, queries, eligible, _K)
         return cls(model, queries, eligible, [scores.min(initial=np.inf) for _, scores in lists])
 
@@ -66,10 +68,8 @@ def tune(index: FastScanIndex, model: Model, histories: Sequence[History]) -> No
 def _reach(index: FastScanIndex, exam: Exam) -> Reach:
     """The slack decides the recall. The rest lets most queries be settled in the first round."""
     queries = exam.queries
-    promises, lengths = (
-        index.centres @ queries.T,
-        np.linalg.norm(queries[:, :-TREND_TERMS], axis=1).clip(min=1e-9),
-    )
+    promises = index.centres @ queries.T
+    lengths = np.linalg.norm(queries[:, :-TREND_TERMS], axis=1).clip(min=1e-9)
 
     def with_slack(slack: float) -> Reach:
         needed = (promises > exam.bars - slack * lengths).sum(axis=0)
@@ -78,7 +78,7 @@ def _reach(index: FastScanIndex, exam: Exam) -> Reach:
         margin = max(float(lead) + slack, 0) + _MARGIN_IN_HAND
         reaches = [Reach(slack, margin, probes, spare) for spare in _SPARES]
         rounds = (index.first_round(queries, _K, exam.eligible, reach) for reach in reaches)
-        settled = np.array([sum(len(found) > 0 for found in own) for own in rounds])
+        settled = np.array([np.count_nonzero(own.settled_by) for own in rounds])
         return reaches[np.argmax(settled >= _ONE_ROUND_SHARE * settled.max())]
 
     def suffices(slack: float) -> bool:

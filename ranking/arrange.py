@@ -9,7 +9,7 @@ import numpy as np
 from .arrays import NO_ITEMS, Ints, largest
 from .catalogue import Catalogue
 from .recommend import Scorer, best_for_each
-from .sets import ItemSet
+from .sets import ItemSet, ItemSets
 from .table import Ranking
 
 _NEWEST_EXPLORED = 1000
@@ -32,25 +32,21 @@ class Arrangement(NamedTuple):
 def arrange_each(
     scorers: Sequence[Scorer],
     catalogue: Catalogue,
-    eligible: Sequence[ItemSet],
+    eligible: ItemSets,
     wanted: Sequence[Arrangement],
     rng: np.random.Generator,
 ) -> list[Ranking]:
     """For scorers of one model. The lists that go by its scores alone share their search."""
-    (model, index, *_), by_length = scorers[0], defaultdict(list)
-    for place, (scorer, (k, diversity, explore_share)) in enumerate(
-        zip(scorers, wanted, strict=True)
-    ):
-        if scorer.boosts is None and not diversity and not explore_share:
+    model, index, by_length = scorers[0].model, scorers[0].search, defaultdict(list)
+    for place, (k, diversity, explore_share) in enumerate(wanted):
+        if scorers[place].boosts is None and not diversity and not explore_share:
             by_length[k].append(place)
     rankings: dict[int, Ranking] = {}
     if model:
         for k, places in by_length.items():
-            queries, own = (
-                np.array([scorers[p].query for p in places]),
-                [eligible[p] for p in places],
-            )
-            rankings |= zip(places, best_for_each(model, index, queries, own, k), strict=True)
+            queries = np.array([scorers[place].query for place in places])
+            found = best_for_each(model, index, queries, eligible.only(places), k)
+            rankings |= zip(places, found, strict=True)
     return [
         rankings.get(place) or arrange(scorer, catalogue, eligible[place], wanted[place], rng)
         for place, scorer in enumerate(scorers)

@@ -11,7 +11,7 @@ import numpy as np
 
 from .arrays import Floats, Ints
 from .facets import Numbers, Range, Tags, Windows
-from .sets import ItemSet
+from .sets import ItemSet, ItemSets
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,11 +100,17 @@ class Catalogue:
         return len(self.numbers) - len(self._deleted)
 
     def eligible(self, rules: Filter, barred: Mapping[str, Ints], now: float) -> ItemSet:
+        return self.eligible_for_each([rules], [barred], now)[0]
+
+    def eligible_for_each(
+        self, rules: Sequence[Filter], barred: Sequence[Mapping[str, Ints]], now: float
+    ) -> ItemSets:
         """The one place that decides what may be listed, whatever proposes the candidates."""
         with self._lock:
-            eligible = self._listed.copy()
-            for _ in self._narrow(eligible, rules, barred, now):
-                pass
+            eligible = ItemSets.copies(self._listed, len(rules))
+            for left, own_rules, own_barred in zip(eligible, rules, barred, strict=True):
+                for _ in self._narrow(left, own_rules, own_barred, now):
+                    pass
             return eligible
 
     def removed_by(self, item: int, rules: Filter, barred: Mapping[str, Ints], now: float) -> str:

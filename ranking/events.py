@@ -1,4 +1,4 @@
-"""Positive events: one user's, and many users'."""
+"""Events as they are stored, and the positive ones as a model takes them."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
@@ -10,6 +10,16 @@ from .arrays import Doubles, Floats, Ints, Mask
 # The time of an event whose age is unknown. It sorts first in a history and never trends.
 UNDATED = 0.0
 MAX_FUTURE_SECONDS = 3600  # How far ahead of ours a sender's clock may run.
+
+RECORD = np.dtype(
+    [
+        ("identity", "<u8"),  # A hash of the event id; 0 if its time identifies it.
+        ("item", "<u4"),
+        ("type", "<u2"),
+        ("time_us", "<i8"),
+        ("sequence", "<i8"),  # The event's position in its partition, from 1; 0 after a merge.
+    ]
+)
 
 
 class History(NamedTuple):

@@ -1,11 +1,12 @@
 """Why an item scores as it does."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Floats, Ints, Mask, largest
-from .compiled import Columns, compiled, dot
+from .arrays import Floats, Ints, Mask, end_to_end, largest
+from .compiled import Columns, Matrix, compiled, dot
 from .events import History
 from .model import Model
 from .recommend import Scorer
@@ -15,6 +16,7 @@ from .tower import WINDOW
 from .trend import TREND_TERMS
 
 _INFLUENCES = 5
+_REASONS = ("new", "trending", "taste")
 
 
 class Explanation(NamedTuple):
@@ -30,7 +32,7 @@ def explanation(scorer: Scorer, item: int) -> Explanation:
     taste, trend = _parts(scorer.model.rows(one), scorer.query) if scorer.model else ([0], [0])
     boost = 0 if scorer.boosts is None else scorer.boosts[item]
     alone = Ranking(one, scorer.scores(one))
-    return Explanation(alone.scores[0], taste[0], trend[0], boost, *reasons(scorer, alone))
+    return Explanation(alone.scores[0], taste[0], trend[0], boost, *reasons([scorer], [alone]))
 
 
 def rank(scorer: Scorer, eligible: ItemSet, item: int) -> int:
@@ -41,35 +43,41 @@ def rank(scorer: Scorer, eligible: ItemSet, item: int) -> int:
     return 1 + int(np.sum((scores > own) | ((scores == own) & (rivals < item))))
 
 
-def reasons(scorer: Scorer, ranking: Ranking) -> list[str]:
-    """ "new", or else the part that lifts each item further above the average one."""
-    (items, scores), model = ranking, scorer.model
-    if model is None:
+def reasons(scorers: Sequence[Scorer], rankings: Sequence[Ranking]) -> list[str]:
+    """For the items of one model's lists, end to end.
+
+    Each is "new", or else the part that lifts it further above the average item.
+    """
+    items, ends = end_to_end([ranking.items for ranking in rankings])
+    if (model := scorers[0].model) is None:
         return ["new"] * len(items)
-    scores = scores if scorer.boosts is None else scores - scorer.boosts[items]
-    chosen = np.empty(len(items), np.int64)
+    unboosted = [
+        scores if scorer.boosts is None else scores - scorer.boosts[own]
+        for scorer, (own, scores) in zip(scorers, rankings, strict=True)
+    ]
+    queries = np.array([scorer.query for scorer in scorers])
+    follow_taste = np.array([scorer.follows_taste for scorer in scorers])
     _choose_reasons(
-        items, scores, model.is_new, model.counts, model.average_row, scorer.query, chosen
-    )
-    names = ("new", "trending", "taste" if scorer.follows_taste else "trending")
-    return [names[number] for number in chosen.tolist()]
+        items, np.concatenate(unboosted), ends, queries, follow_taste,
+        model.is_new, model.counts, model.average_row, chosen := np.empty_like(items),
+    )  # fmt: skip
+    return [_REASONS[number] for number in chosen.tolist()]
 
 
 @compiled
 def _choose_reasons(
-    items: Ints, scores: Floats, is_new: Mask, counts: Columns, average: Floats, query: Floats,
-    chosen: Ints,
+    items: Ints, scores: Floats, ends: Ints, queries: Matrix, follow_taste: Mask,
+    is_new: Mask, counts: Columns, average: Floats, chosen: Ints,
 ) -> None:  # fmt: skip
-    """0 if the item is new, 1 if its trend lifts it further, and 2 if taste does."""
-    weights, usual = query[-TREND_TERMS:], dot(average, query)
-    usual_trend = dot(average[-TREND_TERMS:], weights)
-    for place, item in enumerate(items):
-        if item >= len(is_new) or is_new[item]:
-            chosen[place] = 0
-        else:
-            chosen[place] = 1 + (
-                scores[place] - usual >= 2 * (dot(counts[item], weights) - usual_trend)
-            )
+    for row, end in enumerate(ends):
+        weights, usual = queries[row, -TREND_TERMS:], dot(average, queries[row])
+        usual_trend = dot(average[-TREND_TERMS:], weights)
+        for place in range(ends[row - 1] if row else 0, end):
+            if items[place] >= len(is_new) or is_new[items[place]]:
+                chosen[place] = 0
+            else:
+                by_trend = dot(counts[items[place]], weights) - usual_trend
+                chosen[place] = 1 + (follow_taste[row] and scores[place] - usual >= 2 * by_trend)
 
 
 def influences(model: Model, history: History, item: int) -> list[tuple[int, float]]:

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from .arrays import Doubles, Floats, Ints, Tensors, end_to_end, largest
+from .arrays import NO_ITEMS, Doubles, Floats, Ints, Tensors, end_to_end, largest
 from .counts import Counts
 from .events import History
 from .sets import ItemSet
@@ -20,7 +20,7 @@ _MOST_WATCHED, _MOST_MOVERS = 16_384, 256
 _MOVERS_HALF_LIFE_SECONDS = 60
 _ROWS_AT_ONCE = 4096
 _CANDIDATES_AT_ONCE = 131_072  # A compiled loop holds the interpreter's lock.
-NO_BOOSTS = np.zeros(0, np.float32)
+_NO_BOOSTS = np.zeros(0, np.float32)
 
 
 class UnsoundModelError(Exception):
@@ -121,7 +121,7 @@ class Model:
         blocks = np.array_split(items, 1 + len(items) // _ROWS_AT_ONCE)
         return np.concatenate([queries @ self.rows(block).T for block in blocks], axis=-1)
 
-    def best(self, query: Floats, items: Ints, k: int, boosts: Floats = NO_BOOSTS) -> Ranking:
+    def best(self, query: Floats, items: Ints, k: int, boosts: Floats = _NO_BOOSTS) -> Ranking:
         """The best k of these items, which may repeat."""
         if len(items) > max(_CANDIDATES_AT_ONCE, 4 * k):
             halves = np.array_split(items, 2)
@@ -130,25 +130,27 @@ class Model:
         return self._table.best(query[None], items, ends, k, self.average_row, boosts)[0]
 
     def best_for_each(self, queries: Floats, items: Iterable[Ints], k: int) -> list[Ranking]:
-        """The same for many, in one loop."""
-        few = [
-            own
-            if len(own) * len(queries) <= _CANDIDATES_AT_ONCE
-            else self.best(query, own, k).items
-            for query, own in zip(queries, items, strict=True)
-        ]
-        return (
-            self._table.best(queries, *end_to_end(few), k, self.average_row, NO_BOOSTS)
-            if few
-            else []
-        )
+        """The same for many. Those with few items share one loop."""
+        most, few, apart = _CANDIDATES_AT_ONCE // max(len(queries), 1), [NO_ITEMS], {}
+        for place, own in enumerate(items):
+            if len(own) > most:
+                apart[place], own = self.best(queries[place], own, k), NO_ITEMS
+            few.append(own)
+        joined, ends = end_to_end(few)
+        rankings = self._table.best(queries, joined, ends[1:], k, self.average_row, _NO_BOOSTS)
+        return [apart.get(place, ranking) for place, ranking in enumerate(rankings)]
 
     def sure_leaders(self, query: Floats, eligible: ItemSet) -> Ints:
         """For a query that only rewards counts, eligible items that beat all the others."""
-        leaders, weights = eligible.among(self._counts.leaders), query[-TREND_TERMS:]
-        if query[:-TREND_TERMS].any() or (weights < 0).any():
-            return leaders[:0]
+        weights = query[-TREND_TERMS:]
+        if np.count_nonzero(query[:-TREND_TERMS]) or (weights < 0).any():
+            return NO_ITEMS
+        leaders = eligible.among(self._counts.leaders)
         return leaders[self.counts[leaders] @ weights > self._counts.bars @ weights]
+
+    @cached_property
+    def items(self) -> ItemSet:
+        return ItemSet.where(np.ones(self.size, np.bool_))
 
     @cached_property
     def established(self) -> ItemSet:

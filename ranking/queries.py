@@ -6,7 +6,6 @@ from .arrays import Floats, Ints
 from .events import History
 from .model import Model
 from .recommend import Scorer, Search
-from .sets import ItemSet
 from .trend import HALF_LIVES_SECONDS, TREND_TERMS
 
 _LIKENESS_SCALE = 5  # About that of a learned taste, so that a boost means the same in both.
@@ -31,7 +30,7 @@ def _balance(model: Model, index: Search | None, items: Ints, rows: Floats) -> F
 
     Under a plain mean, the item with the closest kin often fills the top of the list alone.
     """
-    others = ItemSet.where(np.ones(model.size, np.bool_)).without(items)
+    others = model.items.without(items)
     kin = (Scorer(model, index, row).best(others, _NEIGHBOURS).items for row in rows)
     scores = np.array([model.scores(rows.sum(axis=0), own).sum() for own in kin], np.float32)
     return np.reciprocal(scores.clip(min=max(scores.max() / 4, 1e-6)))

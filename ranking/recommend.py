@@ -1,13 +1,13 @@
 """From a query to the best of the eligible items. Every list and the index checks go through it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from .arrays import NO_ITEMS, Floats, Ints, largest
-from .model import NO_BOOSTS, Model
-from .sets import ItemSet
+from .model import Model
+from .sets import ItemSet, ItemSets
 from .table import Ranking
 
 # With this few eligible items, or this small a share, going through them beats a search.
@@ -20,7 +20,7 @@ class Search(Protocol):
     size: int
     lineage: int
 
-    def search(self, queries: Floats, k: int, eligible: Sequence[ItemSet]) -> list[Ints]:
+    def search(self, queries: Floats, k: int, eligible: ItemSets) -> list[Ints]:
         """For each query, items among which its best k should be. Or too few, to decline."""
         ...
 
@@ -46,52 +46,42 @@ class Scorer(NamedTuple):
 
     def best(self, eligible: ItemSet, k: int) -> Ranking:
         """The best min(k, eligible) items, each once."""
-        if self.model is None:
+        model, index, query, boosts, _ = self
+        if model is None:
             items = eligible.members()
             best = items[largest(self.scores(items), k)]
             return Ranking(best, self.scores(best))
+        if boosts is None:
+            return best_for_each(model, index, query[None], ItemSets.alone(eligible), k)[0]
         # The index knows nothing of boosts, so it is only asked about the other items.
-        boosted = ItemSet() if self.boosts is None else eligible & ItemSet.where(self.boosts != 0)
-        (others,) = candidates(self.model, self.search, self.query[None], [eligible - boosted], k)
-        items = np.concatenate([others, boosted.members()])
-        boosts = NO_BOOSTS if self.boosts is None else self.boosts
-        return self.model.best(self.query, items, k, boosts)
+        boosted = eligible & ItemSet.where(boosts != 0)
+        (others,) = _candidates(model, index, query[None], ItemSets.alone(eligible - boosted), k)
+        return model.best(query, np.concatenate([others, boosted.members()]), k, boosts)
 
 
 def best_for_each(
-    model: Model,
-    index: Search | None,
-    queries: Floats,
-    eligible: Sequence[ItemSet],
-    k: int,
+    model: Model, index: Search | None, queries: Floats, eligible: ItemSets, k: int
 ) -> list[Ranking]:
     """What a scorer without boosts finds, for many queries with one search."""
-    return model.best_for_each(queries, candidates(model, index, queries, eligible, k), k)
+    return model.best_for_each(queries, _candidates(model, index, queries, eligible, k), k)
 
 
-def candidates(
-    model: Model,
-    index: Search | None,
-    queries: Floats,
-    eligible: Sequence[ItemSet],
-    k: int,
+def _candidates(
+    model: Model, index: Search | None, queries: Floats, eligible: ItemSets, k: int
 ) -> Iterator[Ints]:
     """Eligible items only, and at least k of them if there are that many."""
     most_scanned = max(SCANNED_UP_TO, _SCANNED_SHARE * model.size)
     wide = [place for place, own in enumerate(eligible) if len(own) > most_scanned]
-    proposed: dict[int, Ints] = dict.fromkeys(wide, NO_ITEMS)
-    indexed = index.size if index and index.lineage == model.lineage else 0
-    missed = NO_ITEMS  # What the index lacks, or has wrong.
-    if wide and index and indexed:
-        unindexed = np.arange(indexed, max(own.end for own in eligible))
-        missed = np.concatenate([model.restless, unindexed])
-        results = index.search(queries[wide], k, [eligible[place] for place in wide])
-        proposed |= zip(wide, results, strict=True)
-    for place, own in enumerate(eligible):
-        if place not in proposed:
-            yield own.members()
-        elif len(found := own.among(proposed[place])) >= k:
-            yield np.concatenate([found, own.among(missed)])
+    proposed, missed = [NO_ITEMS] * len(eligible), NO_ITEMS
+    if wide and index and index.size and index.lineage == model.lineage:
+        results = index.search(queries[wide], k, eligible.only(wide))
+        for place, found in zip(wide, results, strict=True):
+            proposed[place] = found
+        # What the index has wrong, or lacks.
+        missed = np.concatenate([model.restless, np.arange(index.size, eligible[0].end)])
+    for place, (count, found) in enumerate(eligible.among(proposed, missed)):
+        if count >= k:
+            yield found
         else:
-            leaders = model.sure_leaders(queries[place], own)
-            yield leaders if len(leaders) >= k else own.members()
+            leaders = model.sure_leaders(queries[place], eligible[place])
+            yield leaders if len(leaders) >= k else eligible[place].members()

@@ -1,14 +1,25 @@
 """Sets of items as bitmaps, in the layout that FAISS filters by. A million items take 125 kB."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
 import numpy as np
 
-from .arrays import Ints, Mask, with_room
-from .compiled import Words, compiled, count_ones, holds, inlined, widen_vectors
+from .arrays import Ints, Mask, end_to_end, with_room
+from .compiled import (
+    IntMatrix,
+    WordMatrix,
+    Words,
+    compiled,
+    count_ones,
+    holds,
+    inlined,
+    widen_vectors,
+)
 
 _ONE = np.uint64(1)
 _UNROLLED = 3
+_FOUND_AT_ONCE = 131_072
 
 
 @inlined
@@ -17,11 +28,12 @@ def _bit(item: int) -> np.uint64:
 
 
 @compiled
-def _copy(source: Words, words: Words) -> None:
+def _copy(source: Words, copies: WordMatrix) -> None:
     """NumPy would hand the interpreter's lock to another thread, which takes far longer."""
     widen_vectors()
-    for place in range(len(words)):
-        words[place] = source[place]
+    for row in range(len(copies)):
+        for place in range(len(source)):
+            copies[row, place] = source[place]
 
 
 @compiled
@@ -59,6 +71,18 @@ def _among(words: Words, items: Ints, found: Ints) -> int:
             found[count] = item
             count += 1
     return count
+
+
+@compiled
+def _among_each(
+    sets: WordMatrix, items: Ints, ends: Ints, shared: Ints, found: Ints, bounds: IntMatrix
+) -> None:
+    """A set's bounds are where its finds start, where its shared ones do, and where they end."""
+    at = 0
+    for row, end in enumerate(ends):
+        own = at + _among(sets[row], items[ends[row - 1] if row else 0 : end], found[at:])
+        bounds[row] = at, own, own + _among(sets[row], shared, found[own:])
+        at = bounds[row, 2]
 
 
 @compiled
@@ -122,8 +146,8 @@ class ItemSet:
         return self.copy().discard(items)
 
     def copy(self) -> Self:
-        _copy(self.words, words := np.empty(len(self.words), np.uint64))
-        return type(self)(words, self._count)
+        _copy(self.words, words := np.empty((1, len(self.words)), np.uint64))
+        return type(self)(words[0], self._count)
 
     # The next four change the set in place.
 
@@ -154,3 +178,36 @@ class ItemSet:
     def among(self, items: Ints) -> Ints:
         found = np.empty(len(items), np.int64)
         return found[: _among(self.words, items, found)]
+
+
+class ItemSets(list[ItemSet]):
+    """The sets of a group of lists. Their words are one matrix, so that one loop serves all."""
+
+    def __init__(self, words: WordMatrix, counts: Iterable[int]) -> None:
+        super().__init__(map(ItemSet, words, counts))
+        self.words = words
+
+    @classmethod
+    def alone(cls, own: ItemSet) -> Self:
+        return cls(own.words[None], [len(own)])
+
+    @classmethod
+    def copies(cls, original: ItemSet, count: int) -> Self:
+        _copy(original.words, words := np.empty((count, len(original.words)), np.uint64))
+        return cls(words, [len(original)] * count)
+
+    def only(self, places: list[int]) -> Self:
+        """The places must rise."""
+        if len(places) == len(self):
+            return self
+        return type(self)(self.words[places], [len(self[place]) for place in places])
+
+    def among(self, proposed: Sequence[Ints], shared: Ints) -> Iterator[tuple[int, Ints]]:
+        """For each set, how many of its own proposals it has, and those with the shared ones."""
+        step = 1 + _FOUND_AT_ONCE // (1 + len(shared))
+        for first in range(0, len(self), step):
+            items, ends = end_to_end(proposed[first : first + step])
+            found = np.empty(len(items) + len(ends) * len(shared), np.int64)
+            bounds = np.empty((len(ends), 3), np.int64)
+            _among_each(self.words[first:], items, ends, shared, found, bounds)
+            yield from ((own - start, found[start:end]) for start, own, end in bounds.tolist())

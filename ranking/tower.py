@@ -62,17 +62,17 @@ def _tastes(
     inputs: Matrix, mix: Matrix, hidden: Matrix, hidden_bias: Floats,
     output: Matrix, output_bias: Floats, queries: Matrix,
 ) -> None:  # fmt: skip
-    """Four at a time, since fetching a weight costs more than using it.
+    """A few units at a time, which stay in the nearest cache while every row passes.
 
     A library's product would do that too, but its rounding would depend on the other rows.
     """
     widen_vectors()
     width = len(output_bias)
-    for row in range(0, len(inputs), ABREAST):
-        for unit in range(len(hidden)):
-            for place, total in enumerate(dots(hidden[unit], inputs, row)):
+    for first in range(0, len(hidden), ABREAST):
+        for row in range(len(inputs)):
+            for unit, total in enumerate(dots(inputs[row], hidden, first), first):
                 if total + hidden_bias[unit] > 0:
-                    add_row(queries[row + place, :width], output[unit], total + hidden_bias[unit])
+                    add_row(queries[row, :width], output[unit], total + hidden_bias[unit])
     for row in range(len(inputs)):
         taste = queries[row, :width]
         for decay in range(len(mix)):
@@ -119,6 +119,7 @@ class Tower:
         self._taste = ()
         if "mix" in weights:  # A model with a vector per user has no layers for a taste.
             units, inputs = weights["hidden.weight"].shape
+            assert units % ABREAST == 0, "the loop takes no odd units"
             (hidden := aligned_zeros(units, self._inputs))[:, :inputs] = weights["hidden.weight"]
             self._taste = weights["mix"], hidden, *_rest(weights, "hidden", "output")
 
@@ -133,8 +134,8 @@ class Tower:
 
         The tastes come from the vectors of the newest events, unless they are given.
         """
-        count, width = len(histories), self._dimensions
-        inputs = aligned_zeros(count + -count % ABREAST, self._inputs)
+        width = self._dimensions
+        inputs = aligned_zeros(len(histories), self._inputs)
         queries = np.zeros((len(inputs), width + len(self._blend[-1]) - 1), np.float32)
         items, ends = end_to_end([NO_ITEMS, *(history.items[-WINDOW:] for history in histories)])
         times = np.concatenate([np.zeros(0), *(history.times[-WINDOW:] for history in histories)])
@@ -143,9 +144,9 @@ class Tower:
         if tastes is None:
             _tastes(inputs, *self._taste, queries)
         else:
-            queries[:count, :width] = tastes
-        _blend(inputs, *self._blend, queries[:count])
-        return queries[:count]
+            queries[:, :width] = tastes
+        _blend(inputs, *self._blend, queries)
+        return queries
 
 
 def _rest(weights: Tensors, first: str, second: str) -> tuple[Floats, ...]:

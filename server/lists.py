@@ -17,6 +17,7 @@ from ..ranking.model import Model
 from ..ranking.past import Past
 from ..ranking.recommend import Scorer
 from ..ranking.sets import ItemSet
+from ..ranking.table import Ranking
 from ..store.connection import StoreError
 from ..store.store import Store
 from . import metrics, replies, rules, validation
@@ -26,7 +27,7 @@ from .rules import Page, Rules
 from .validation import MAX_BATCH, InvalidError
 
 MAX_BATCH_ITEMS = 100_000
-_LISTS_AT_ONCE = 32
+_LISTS_AT_ONCE = 50
 _LONGEST_GATHERED = 100
 _NO_QUERY = np.zeros(0, np.float32)
 _DEFAULT_HALF_LIFE_SECONDS = 16 * 3600
@@ -60,13 +61,15 @@ class ListCalls:
 
     @_degradable
     def recommend(self, request: pb.RecommendRequest) -> pb.RecommendResponse:
-        page = _checked(request)
+        page = rules.visitors_page(request)
         if _may_take_long(page):
             return self._recommend([(request, page)])[0]
         return self._gatherer.answer((request, page))
 
     def batch_recommend(self, batch: pb.BatchRecommendRequest) -> pb.BatchRecommendResponse:
-        asked, rejected = validation.sift("requests", batch.requests, lambda r: (r, _checked(r)))
+        asked, rejected = validation.sift(
+            "requests", batch.requests, lambda r: (r, rules.visitors_page(r))
+        )
         if rejected:
             raise InvalidError(f"requests[{rejected[0].index}].{rejected[0].reason}")
         if sum(page.arrangement.k for _, page in asked) > MAX_BATCH_ITEMS:
@@ -123,8 +126,9 @@ class ListCalls:
         eligible = self._catalogue.eligible(given, {}, time.time())
         scorer, disliked = self._tastes([past], [boosts])[0], ItemSet.of(past.disliked)
         ranking = arrange(scorer, self._catalogue, eligible, wanted, self._rng, last=disliked)
-        (reply,) = replies.blank("rank")
-        replies.add_items(reply, self._catalogue, scorer, ranking, request.include_attributes)
+        (reply,) = replies.listing("rank", self._catalogue, [scorer], [ranking])
+        if request.include_attributes:
+            replies.add_attributes(reply, self._catalogue, ranking)
         for item_id in unknown:
             reply.items.add(item_id=item_id, score=ranking.scores.min(initial=0), reason="new")
         return reply
@@ -155,16 +159,15 @@ class ListCalls:
     ) -> list[pb.RecommendResponse]:
         """Stage by stage, which takes half as long as list by list."""
         requests, pages = zip(*asked, strict=True)
-        pasts = self._visits(requests)
-        eligible = list(map(self._eligible, pages, pasts))
+        pasts, now = self._visits(requests), time.time()
+        barred = [_barred_from(page, past, now) for page, past in zip(pages, pasts, strict=True)]
+        eligible = self._catalogue.eligible_for_each([p.rules.filter for p in pages], barred, now)
         scorers = self._tastes(pasts, [page.rules.boosts for page in pages])
         wanted = [page.arrangement for page in pages]
         rankings = arrange_each(scorers, self._catalogue, eligible, wanted, self._rng)
-        lists = replies.blank("recommend", len(asked), new)
-        for n, (reply, ranking) in enumerate(zip(lists, rankings, strict=True)):
-            with_attributes = requests[n].include_attributes
-            replies.add_items(reply, self._catalogue, scorers[n], ranking, with_attributes)
-            replies.add_token(reply, pages[n], eligible[n], ranking)
+        lists = replies.listing("recommend", self._catalogue, scorers, rankings, new)
+        for parts in zip(lists, requests, pages, eligible, rankings, strict=True):
+            self._finish(*parts)
         return lists
 
     def _trending(
@@ -191,8 +194,7 @@ class ListCalls:
 
     def _eligible(self, page: Page, past: Past, **also_barred: Ints) -> ItemSet:
         now = time.time()
-        barred = _barred(page.rules, past, now)
-        barred.update(also_barred, earlier=page.earlier)
+        barred = _barred_from(page, past, now) | also_barred
         return self._catalogue.eligible(page.rules.filter, barred, now)
 
     def _tastes(self, pasts: Sequence[Past], boosts: Sequence[Sequence[Boost]]) -> list[Scorer]:
@@ -221,15 +223,21 @@ class ListCalls:
         last: ItemSet | None = None,
     ) -> pb.RecommendResponse:
         ranking = arrange(scorer, self._catalogue, eligible, page.arrangement, self._rng, last)
-        (reply,) = replies.blank(kind)
-        replies.add_items(reply, self._catalogue, scorer, ranking, request.include_attributes)
-        replies.add_token(reply, page, eligible, ranking)
+        (reply,) = replies.listing(kind, self._catalogue, [scorer], [ranking])
+        self._finish(reply, request, page, eligible, ranking)
         return reply
 
-
-def _checked(request: pb.RecommendRequest) -> Page:
-    rules.check_visitor(request)
-    return rules.page(request)
+    def _finish(
+        self,
+        reply: pb.RecommendResponse,
+        request: rules.ListRequest,
+        page: Page,
+        eligible: ItemSet,
+        ranking: Ranking,
+    ) -> None:
+        if request.include_attributes:
+            replies.add_attributes(reply, self._catalogue, ranking)
+        replies.add_token(reply, page, eligible, ranking)
 
 
 def _may_take_long(page: Page) -> bool:
@@ -240,3 +248,7 @@ def _may_take_long(page: Page) -> bool:
 
 def _barred(checked: Rules, past: Past, now: float) -> dict[str, Ints]:
     return {"disliked": past.disliked, "seen": past.seen(checked.seen, now)}
+
+
+def _barred_from(page: Page, past: Past, now: float) -> dict[str, Ints]:
+    return _barred(page.rules, past, now) | {"earlier": page.earlier}

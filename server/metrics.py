@@ -42,7 +42,7 @@ def count_events(**outcomes: int) -> None:
 def count_lists(kind: ListKind, count: int) -> list[str]:
     """Returns the lists' ids. They name the kind, so that no replica has to remember them."""
     labelled(_LISTS, kind).inc(count)
-    return [f"{kind}-{random.randbytes(8).hex()}" for _ in range(count)]
+    return [f"{kind}-{random.getrandbits(64):016x}" for _ in range(count)]
 
 
 def count_outcome(recommendation_id: str, event_type: str) -> None:

@@ -1,6 +1,6 @@
 """Writes ranked items into a reply."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -16,34 +16,31 @@ from .rules import Page
 NewReply = Callable[[], pb.RecommendResponse]
 
 
-def blank(
-    kind: metrics.ListKind, count: int = 1, new: NewReply = pb.RecommendResponse
+def listing(
+    kind: metrics.ListKind,
+    catalogue: Catalogue,
+    scorers: Sequence[Scorer],
+    rankings: Sequence[Ranking],
+    new: NewReply = pb.RecommendResponse,
 ) -> list[pb.RecommendResponse]:
-    """Each is counted, and has its id."""
-    replies = [new() for _ in range(count)]
-    for reply, list_id in zip(replies, metrics.count_lists(kind, count), strict=True):
-        reply.recommendation_id = list_id
+    """A reply for each of one model's lists. Each is counted, and has its id."""
+    list_ids, replies = metrics.count_lists(kind, len(rankings)), []
+    ids, titles, version = catalogue.ids, catalogue.titles, scorers[0].version
+    why = iter(reasons(scorers, rankings))
+    for list_id, (items, scores) in zip(list_ids, rankings, strict=True):
+        replies.append(reply := new())
+        reply.recommendation_id, reply.model_version, add = list_id, version, reply.items.add
+        for number, score in zip(items.tolist(), scores.tolist(), strict=True):
+            entry = add()
+            entry.item_id, entry.title = ids[number], titles[number]
+            entry.score, entry.reason = score, next(why)
     return replies
 
 
-def add_items(
-    reply: pb.RecommendResponse,
-    catalogue: Catalogue,
-    scorer: Scorer,
-    ranking: Ranking,
-    with_attributes: bool,
-) -> None:
-    reply.model_version = scorer.version
-    numbers, scores = ranking.items.tolist(), ranking.scores.tolist()
-    ids, titles, add = catalogue.ids, catalogue.titles, reply.items.add
-    for number, score, reason in zip(numbers, scores, reasons(scorer, ranking), strict=True):
-        entry = add()  # Keywords would take a third longer.
-        entry.item_id, entry.title = ids[number], titles[number]
-        entry.score, entry.reason = score, reason
-    if with_attributes:
-        for entry, item in zip(reply.items, map(catalogue.item, numbers), strict=True):
-            entry.tags.extend(item.tags)
-            entry.numbers.update(item.numbers)
+def add_attributes(reply: pb.RecommendResponse, catalogue: Catalogue, ranking: Ranking) -> None:
+    for entry, item in zip(reply.items, map(catalogue.item, ranking.items.tolist()), strict=True):
+        entry.tags.extend(item.tags)
+        entry.numbers.update(item.numbers)
 
 
 def add_token(reply: pb.RecommendResponse, page: Page, eligible: ItemSet, ranking: Ranking) -> None:

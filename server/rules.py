@@ -1,13 +1,13 @@
 """The fields that the requests for lists share, checked and turned into ranking's types."""
 
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from ..protos.v1 import recommender_pb2 as pb
 from ..ranking.arrange import Arrangement, Diversity
-from ..ranking.arrays import NO_ITEMS, Ints
+from ..ranking.arrays import Ints
 from ..ranking.catalogue import Boost, Filter
 from ..ranking.facets import Range
 from ..ranking.past import Seen
@@ -29,7 +29,7 @@ from .validation import (
 
 DEFAULT_K = 10
 _MAX_BOOST = 1000
-_NO_RULES = {"user_id", "recent_item_ids", "k", "include_attributes", "allow_degraded"}
+_LONGEST_KNOWN_BYTES = 512
 
 ListRequest = pb.RecommendRequest | pb.SimilarItemsRequest | pb.TrendingRequest
 
@@ -49,9 +49,6 @@ class Page(NamedTuple):
 
 
 def page(request: ListRequest) -> Page:
-    if _NO_RULES.issuperset([field.name for field, _ in request.ListFields()]):
-        check_length("user_id", request.user_id, MAX_ID_BYTES)
-        return _page_without_rules(count_or(request, "k", DEFAULT_K))
     if not 0 <= request.explore_share <= 1:
         raise InvalidError(f"explore_share is {request.explore_share}; it must be from 0 to 1")
     wanted = Arrangement(
@@ -60,9 +57,19 @@ def page(request: ListRequest) -> Page:
     return Page(rules(request), wanted, tokens.read("list", request.page_token))
 
 
-@cache
-def _page_without_rules(k: int) -> Page:
-    return Page(rules(pb.RecommendRequest()), Arrangement(k), NO_ITEMS)
+def visitors_page(request: pb.RecommendRequest) -> Page:
+    """An app asks the same of many visitors, so what it asks is read only once."""
+    check_visitor(request)
+    (asked := pb.RecommendRequest()).CopyFrom(request)
+    asked.ClearField("user_id")
+    asked.ClearField("recent_item_ids")
+    wire = asked.SerializeToString()
+    return _known_page(wire) if len(wire) <= _LONGEST_KNOWN_BYTES else page(request)
+
+
+@lru_cache(maxsize=1024)
+def _known_page(wire: bytes) -> Page:
+    return page(pb.RecommendRequest.FromString(wire))
 
 
 def rules(request: ListRequest | pb.ExplainRequest) -> Rules:

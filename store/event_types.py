@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 
 from ..ranking.events import Events
-from ..ranking.past import Past, Types
+from ..ranking.past import Past, Types, UnknownTypeError
 from ..ranking.treatments import DEFAULT_WEIGHTS, IMPRESSION, Treatments
 from .connection import Connection
-from .histories import unpack
 
 MAX_TYPES = 256
 
@@ -40,10 +39,10 @@ class EventTypes:
         return list(self._up_to(highest).numbers)
 
     def past(self, records: np.ndarray) -> Past:
-        count = len(records)
-        columns = np.empty(count, np.int64), np.empty(count, np.int64), np.empty(count)
-        highest = unpack(records, *columns)
-        return Past(*columns, self._up_to(highest))
+        try:
+            return Past(records, self._known)
+        except UnknownTypeError:
+            return Past(records, self._up_to(records["type"].max()))
 
     def events(self, streamed: np.ndarray) -> Events:
         """The positive ones."""

@@ -11,25 +11,16 @@ import secrets
 import struct
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ..ranking.arrays import Doubles, Ints
-from ..ranking.compiled import compiled
+from ..ranking.arrays import Ints
+from ..ranking.events import RECORD
 from .connection import PARTITIONS, Connection, partition_of
 from .streams import STREAM_CAP_EVENTS, STREAMED
 
 TOKEN_BYTES = 8
-RECORD = np.dtype(
-    [
-        ("identity", "<u8"),  # A hash of the event id; 0 if its time identifies it.
-        ("item", "<u4"),
-        ("type", "<u2"),
-        ("time_us", "<i8"),
-        ("sequence", "<i8"),  # The event's position in its partition, from 1; 0 after a merge.
-    ]
-)
 _EVENT = struct.Struct("<c8sIHq")
 _HASHED_ID = re.compile("hash:([0-9a-f]{16})")
 _PARTITION_KEYS = ("stream", "counts", "users", "aliases", "merging", "impressed")
@@ -222,19 +213,6 @@ class Histories:
         for user_id, events in packed.items():
             arguments += user_id, tokens.read(TOKEN_BYTES), events
         return self._record(keys, arguments, pipeline)
-
-
-@compiled
-def unpack(records: Annotated[np.ndarray, RECORD], items: Ints, kinds: Ints, times: Doubles) -> int:
-    """Returns the highest type."""
-    highest = 0
-    for place in range(len(records)):
-        record = records[place]
-        items[place], kinds[place], times[place] = record["item"], record["type"], record["time_us"]
-        highest = max(highest, int(record["type"]))
-    for place in range(len(times)):  # Apart, so that it is vectorised.
-        times[place] /= 1e6
-    return highest
 
 
 def event_id(identity: int) -> str:

@@ -1,4 +1,4 @@
--- What every script on histories starts with. histories.py describes the record.
+-- What every script on histories starts with. ranking/events.py describes the record.
 --
 -- KEYS: the partition's stream, counts, users, aliases, unfinished merges and users with
 --       impressions; then the script's own.

@@ -11,7 +11,6 @@ from ..ranking.arrays import Ints
 from ..ranking.events import UNDATED, History
 from ..ranking.metrics import gains
 from ..ranking.model import Model
-from ..ranking.sets import ItemSet
 from ..ranking.trend import TREND_TERMS
 from .memory import Memory
 
@@ -77,7 +76,7 @@ def _gains(model: Model, history: History, target: int) -> np.ndarray:
     """The model's gain, then that of the trending list at each half-life."""
     if target >= model.size:
         return np.zeros(1 + TREND_TERMS)
-    rivals = ItemSet.where(np.ones(model.size, np.bool_)).without(history.items).members()
+    rivals = model.items.without(history.items).members()
     best, scores = model.best(model.query(history), rivals, K + 1)
     place = np.count_nonzero(scores >= scores[best == target]) if target in best else K + 1
     leads = model.counts >= model.counts[target]

@@ -10,7 +10,7 @@ from tiderank.index.search import Index
 from tiderank.index.tuning import tune
 from tiderank.ranking.queries import likeness, trend
 from tiderank.ranking.recommend import Scorer
-from tiderank.ranking.sets import ItemSet
+from tiderank.ranking.sets import ItemSet, ItemSets
 
 SIZE = 16_000
 MODEL = clustered_model(SIZE, dimensions=33)
@@ -38,7 +38,7 @@ def assert_finds_the_best(index, clusters):
         allowed = np.flatnonzero(eligible[:SIZE])
         exact = np.sort(TABLE[allowed] @ QUERY)[::-1]
         for k in (1, 50, 1050):
-            (found,) = index.search(QUERY[None], k, [ItemSet.where(eligible)])
+            (found,) = index.search(QUERY[None], k, ItemSets.alone(ItemSet.where(eligible)))
             found = found[np.isin(found, allowed)]
             assert len(set(found)) == len(found), name
             if len(found) or len(allowed) > SIZE / 3:  # Or it may leave the few to the model.
@@ -84,5 +84,5 @@ def test_a_clear_taste_searches_few_clusters(tuned, monkeypatch):
     monkeypatch.setattr(
         tuned, "_scan", lambda q, own, *rest: opened.extend(own[0]) or scan(q, own, *rest)
     )
-    tuned.search(QUERY[None], 10, [ItemSet.where(FILTERS["none"])])
+    tuned.search(QUERY[None], 10, ItemSets.alone(MODEL.items))
     assert 0 < len(set(opened)) < 20

@@ -136,5 +136,5 @@ def test_an_item_is_new_with_no_events_or_with_a_few_recent_ones():
         levels = np.array([(START - age) * RATES + np.log(users) for users, age, _ in cases])
     model = Model(random_snapshot(4, levels=levels))
     assert model.is_new.tolist() == [is_new for *_, is_new in cases]
-    found = reasons(Scorer(model, None, QUERY), Ranking(np.arange(5), np.zeros(5, np.float32)))
+    found = reasons([Scorer(model, None, QUERY)], [Ranking(np.arange(5), np.zeros(5, np.float32))])
     assert [reason == "new" for reason in found] == [*model.is_new, True]

@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 from planted import START, clustered_model, history, random_snapshot
 
 from tiderank.ranking import model as modelling
+from tiderank.ranking import sets
 from tiderank.ranking.model import Model
 from tiderank.ranking.queries import likeness, trend
 from tiderank.ranking.recommend import Scorer
-from tiderank.ranking.sets import ItemSet
+from tiderank.ranking.sets import ItemSet, ItemSets
 from tiderank.ranking.trend import RATES, TREND_TERMS
 
 numbers = st.lists(st.integers(0, 200), max_size=30)
@@ -31,6 +32,19 @@ def test_item_sets_of_any_lengths_act_as_sets(left, right, one):
         assert found.members().tolist() == sorted(expected)
         assert len(found) == len(expected) and (one in found) == (one in expected)
         assert set(found.among(np.arange(-1, 300))) == expected
+
+
+@given(st.lists(st.tuples(numbers, numbers), min_size=1, max_size=5), numbers)
+def test_the_sets_of_a_group_each_keep_their_own(monkeypatch, rows, shared):
+    monkeypatch.setattr(sets, "_FOUND_AT_ONCE", 20)
+    group = ItemSets.copies(ItemSet.of(np.arange(100)), len(rows))
+    for own, (barred, _) in zip(group, rows, strict=True):
+        own.discard(np.array(barred, int))
+    found = group.among([np.array(proposed, int) for _, proposed in rows], np.array(shared, int))
+    for (count, items), (barred, proposed) in zip(found, rows, strict=True):
+        is_allowed = ({*range(100)} - {*barred}).__contains__
+        assert items[:count].tolist() == [*filter(is_allowed, proposed)]
+        assert items[count:].tolist() == [*filter(is_allowed, shared)]
 
 
 @pytest.mark.parametrize("dimensions", [4, 33, 64, 192, 300])

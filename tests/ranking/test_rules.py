@@ -7,8 +7,10 @@ from hypothesis import strategies as st
 
 from tiderank.ranking import facets
 from tiderank.ranking.catalogue import Catalogue, Filter, Item
+from tiderank.ranking.events import RECORD
 from tiderank.ranking.facets import Range
 from tiderank.ranking.past import Past, Seen, Types
+from tiderank.ranking.tower import WINDOW
 from tiderank.ranking.treatments import DEFAULT_WEIGHTS, Treatments
 
 NOW = 1000.0
@@ -63,13 +65,8 @@ def test_windows_open_and_close_as_time_passes_in_either_direction():
 
 
 def past(*events):
-    numbers, kinds, times = zip(*events, strict=True)
-    return Past(
-        np.array(numbers),
-        np.array([TYPES.numbers[k] for k in kinds]),
-        np.array(times, float),
-        TYPES,
-    )
+    records = [(0, item, TYPES.numbers[kind], at * 10**6, 0) for item, kind, at in events]
+    return Past(np.array(records, RECORD), TYPES)
 
 
 @pytest.mark.parametrize(
@@ -107,6 +104,13 @@ def test_a_dislike_takes_its_item_out_of_the_taste_until_the_user_relents(kinds,
     done = past((9, "view", 1), *((0, kind, 2) for kind in kinds))
     assert done.disliked.tolist() == [0] * stands
     assert set(done.history.items) == ({9} if stands else {0, 9})
+
+
+def test_the_taste_has_the_newest_positive_events_however_many_others_follow():
+    views = [(n, "view", n) for n in range(3 * WINDOW)]
+    done = past(*views, *((n, "impression", 999) for n in range(1000, 2000)))
+    assert done.history.items.tolist() == done.history.times.tolist() == [*range(400, 600)]
+    assert done.seen([Seen()], NOW).tolist() == [*range(3 * WINDOW)]
 
 
 def test_weights_can_be_chosen_and_unknown_types_follow_the_view():
