@@ -22,8 +22,10 @@ def with_room(table: NDArray[Scalar], rows: int, fill: float = 0) -> NDArray[Sca
     """The table itself if it has that many rows, or else a copy grown geometrically."""
     if rows <= len(table):
         return table
-    grown = np.full((max(rows, len(table) * 3 // 2), *table.shape[1:]), fill, table.dtype)
+    grown = np.zeros((max(rows, len(table) * 3 // 2), *table.shape[1:]), table.dtype)
     grown[: len(table)] = table
+    if fill:  # Zeros take no memory until they are written.
+        grown[len(table) :] = fill
     return grown
 
 

@@ -1,14 +1,15 @@
 """Which items have a tag, a number within a range, or a closed window. Each is a set at hand."""
 
 import operator
-from collections import defaultdict
+from array import array
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from .arrays import Doubles, with_room
+from .arrays import Doubles, Ints, with_room
 from .sets import ItemSet
 
 # Each is as long as the catalogue. Any others are made when they are asked for.
@@ -25,25 +26,37 @@ class Range(NamedTuple):
 
 
 class Tags:
+    """Logs each item that gains or loses a tag, which takes a tenth of the room of a set."""
+
     def __init__(self) -> None:
-        self._members: defaultdict[str, set[int]] = defaultdict(set)
+        self._logs: defaultdict[str, array[int]] = defaultdict(lambda: array("I"))
+        self._losses: Counter[str] = Counter()
         self._sets: dict[str, ItemSet] = {}
 
     def change(self, item: int, old: Iterable[str], new: tuple[str, ...]) -> None:
         for tag in set(old).symmetric_difference(new):
-            self._members[tag] ^= {item}
+            self._logs[tag].append(item)
             if tag in self._sets:
                 self._sets[tag].put(item, tag in new)
+            if tag not in new:
+                self._losses[tag] += 1
+                if 4 * self._losses[tag] > len(self._logs[tag]):
+                    self._logs[tag] = array("I", self._members(tag).tolist())
+                    del self._losses[tag]
 
     def items(self, tag: str) -> ItemSet:
         """Not a copy, so later changes show in it."""
-        members = self._members.get(tag, ())
-        return _kept(
-            self._sets, _MOST_TAGS, tag, lambda: ItemSet.of(np.fromiter(members, np.int64))
-        )
+        return _kept(self._sets, _MOST_TAGS, tag, lambda: ItemSet.of(self._members(tag)))
 
     def any_of(self, tags: Iterable[str]) -> ItemSet:
         return reduce(operator.or_, map(self.items, tags))
+
+    def _members(self, tag: str) -> Ints:
+        log = np.array(self._logs.get(tag, ()), np.int64)
+        if tag not in self._losses:
+            return log
+        items, changes = np.unique(log, return_counts=True)
+        return items[changes % 2 == 1]
 
 
 class Numbers:
