@@ -40,16 +40,21 @@ _CACHE_LINE_BYTES = 64
 ABREAST = 4
 
 
-def compiled(function: Callable[..., Result]) -> Callable[..., Result]:
+def compiled(function: Callable[..., Result], **options: bool) -> Callable[..., Result]:
     """For the annotated types, at import, so that no call waits for the compiler."""
     hints = get_type_hints(function, include_extras=True)
     signature = tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
-    loop: Any = numba.njit(**_OPTIONS)(function)
+    loop: Any = numba.njit(**_OPTIONS, **options)(function)
     with contextlib.suppress(RuntimeError):  # With no folder to write to, each start compiles.
         loop.enable_caching()
     loop.compile(signature)
     loop.disable_compile()
     return loop
+
+
+def compiled_apart(function: Callable[..., Result]) -> Callable[..., Result]:
+    """For a long loop, beside which other threads should run. To a short one that costs time."""
+    return compiled(function, nogil=True)
 
 
 def inlined(function: Callable[..., Result]) -> Callable[..., Result]:

@@ -16,7 +16,7 @@ _JUST_BELOW = 0.95  # So that, all else being equal, an item with an event comes
 
 # Ageing every count costs the whole table, so the clock of a large one moves in steps.
 _STEPPED_FROM_ITEMS = 10_000
-_STEP_SECONDS_PER_ITEM, _LONGEST_STEP_SECONDS = 2e-5, 60
+_STEP_SECONDS_PER_ITEM, _LONGEST_STEP_SECONDS = 1e-4, 60
 _ROWS_AT_ONCE = 8192
 
 

@@ -16,6 +16,7 @@ from .compiled import (
     Words,
     add_row,
     compiled,
+    compiled_apart,
     count_ones,
     dot,
     inlined,
@@ -39,7 +40,7 @@ def _place(base: Matrix, patches: Matrix, slots: Int32s, item: int) -> tuple[Mat
     return (base, item) if slot == IN_SNAPSHOT else (patches, slot)
 
 
-@compiled
+@compiled_apart
 def draw_sketches(items: Ints, vectors: Matrix, sketches: Matrix, words: WordMatrix) -> None:
     """An entry's code is -3, -1, 1 or 3: twice one sign, plus another."""
     for place, item in enumerate(items):

@@ -32,7 +32,7 @@ class Delta:
     """What changed since the previous version. A snapshot is a delta that holds every row."""
 
     version: int
-    lineage: int  # Names the fit that the vectors descend from. Two fits share no vector space.
+    lineage: int  # The first version after the last fit or restart. An index serves one lineage.
     published_at: float
     positions: Ints  # How many events of each partition have been learned.
     catalogue_version: int
@@ -65,10 +65,11 @@ class Delta:
 class Model:
     """One row per item, its vector and then its log counts, so a score is one inner product.
 
-    Without a base, the delta is a snapshot, and the model keeps its arrays.
+    Without a base, the delta is a snapshot, and the model keeps its arrays. Later deltas write
+    into them, but not into vectors that it `shares` with other processes.
     """
 
-    def __init__(self, delta: Delta, base: Self | None = None) -> None:
+    def __init__(self, delta: Delta, base: Self | None = None, shares: bool = False) -> None:
         delta.check()
         self.version = delta.version
         self.lineage = delta.lineage
@@ -86,7 +87,7 @@ class Model:
         self._table = (
             base._table.patched(delta.size, delta.moved, delta.vectors)
             if base
-            else Table(delta.vectors)
+            else Table(delta.vectors, shares)
         )
         self.counts = self._table.counts
         self._counts = Counts(

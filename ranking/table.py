@@ -8,8 +8,6 @@ from . import loops
 from .arrays import Floats, Ints, aligned_zeros, with_room
 from .trend import TREND_TERMS
 
-_ROWS_AT_ONCE = 8192  # A loop holds the interpreter's lock.
-
 
 class Ranking(NamedTuple):
     items: Ints
@@ -17,22 +15,23 @@ class Ranking(NamedTuple):
 
 
 class Table:
-    """A snapshot's vectors, which are never written and so may be shared, and patches over them.
+    """A snapshot's vectors, and patches: the newer items' and, if those are shared, every change.
 
     Successive versions share their rows, because a copy per delta would cost the whole table. A
     request that overlaps a patch may mix two neighbouring versions, which is harmless.
     """
 
-    def __init__(self, vectors: Floats) -> None:
+    def __init__(self, vectors: Floats, are_shared: bool) -> None:
         self.size, self.dimensions = vectors.shape
         self._base = vectors
+        self._own_rows = 0 if are_shared else self.size
         self._patches = np.zeros((1, self.dimensions), np.float32)
         self._patch_count = 1  # The first is for any item that comes without a vector.
         self._slots = np.full(self.size, loops.IN_SNAPSHOT, np.int32)
         self._sign_words = -(-self.dimensions // 64)
         words = loops.SIGNS + 2 * self._sign_words
         self._set_sketches(aligned_zeros(self.size + 1, 2 * (words + -words % 4)))
-        self._draw(np.arange(self.size), vectors)
+        loops.draw_sketches(np.arange(self.size), vectors, self._sketches, self._words)
 
     @property
     def counts(self) -> Floats:
@@ -45,14 +44,10 @@ class Table:
         if size > len(self._sketches):
             table._set_sketches(aligned_zeros(len(table._slots), self._sketches.shape[1]))
             table._sketches[: self.size] = self._sketches[: self.size]
-        slots = table._slots[items]
-        table._patch_count += int(np.count_nonzero(is_first := slots <= 0))
-        slots[is_first] = np.arange(self._patch_count, table._patch_count)
-        table._patches = with_room(self._patches, table._patch_count)
-        if table._patches is not self._patches:  # Older versions must not meet slots they lack.
-            table._slots = table._slots.copy()
-        table._patches[slots], table._slots[items] = vectors, slots
-        table._draw(items, vectors)
+        is_own = items < self._own_rows
+        table._base[items[is_own]] = vectors[is_own]
+        table._patch(items[~is_own], vectors[~is_own])
+        loops.draw_sketches(items, vectors, table._sketches, table._words)
         return table
 
     def rows(self, items: Ints, unknown: Floats) -> Floats:
@@ -88,7 +83,11 @@ class Table:
     def _set_sketches(self, sketches: Floats) -> None:
         self._sketches, self._words = sketches, sketches.view(np.uint64)
 
-    def _draw(self, items: Ints, vectors: Floats) -> None:
-        for start in range(0, len(items), _ROWS_AT_ONCE):
-            block = slice(start, start + _ROWS_AT_ONCE)
-            loops.draw_sketches(items[block], vectors[block], self._sketches, self._words)
+    def _patch(self, items: Ints, vectors: Floats) -> None:
+        slots, first = self._slots[items], self._patch_count
+        self._patch_count += int(np.count_nonzero(is_first := slots <= 0))
+        slots[is_first] = np.arange(first, self._patch_count)
+        if self._patch_count > len(self._patches):
+            self._patches = with_room(self._patches, self._patch_count)
+            self._slots = self._slots.copy()  # Older versions must not meet slots they lack.
+        self._patches[slots], self._slots[items] = vectors, slots

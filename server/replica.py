@@ -11,7 +11,7 @@ from ..index.fast_scan import read_index
 from ..index.search import Index
 from ..ranking.catalogue import Catalogue
 from ..ranking.model import Model, UnsoundModelError
-from ..ranking.recommend import Search
+from ..ranking.recommend import SCANNED_UP_TO, Search
 from ..store.connection import StoreError, StoreTimeoutError
 from ..store.files import UnreadableFileError
 from ..store.histories import Owned
@@ -23,6 +23,7 @@ from . import metrics
 _POLL_SECONDS = 0.2
 _RETRY_SECONDS = 0.5
 _ASK_AGAIN_SECONDS = 30.0
+_INDEX_WAIT_SECONDS_PER_ITEM = 2e-4  # Several times what a build takes.
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +43,7 @@ class Replica:
         self._last_complaint = ""
         self._is_store_silent = False
         self._unreadable_at = -_ASK_AGAIN_SECONDS
+        self._waits_since: float | None = None
 
     def check_store(self) -> None:
         """While Redis does not answer the follower, no call waits for it."""
@@ -105,13 +107,32 @@ class Replica:
         return True
 
     def _load(self, head: Head) -> None:
-        models = self._store.models
-        with self._asking_again(lambda: models.note(unreadable_snapshot=head.snapshot)):
-            while newer := models.advance(self.model, head):
-                self.model = newer
-        if head.index != (self.index.version if self.index else 0):
-            with self._asking_again(lambda: models.count("unreadable_indexes")):
-                self._serve(read_index(models.files.read("index", head.index)))
+        """The index comes first, so that a new lineage never serves without its own."""
+        if self._waits_for_index(head):
+            return
+        models, index = self._store.models, self.index
+        try:
+            if head.index != (index.version if index else 0):
+                with self._asking_again(lambda: models.count("unreadable_indexes")):
+                    index = read_index(models.files.read("index", head.index))
+        finally:
+            with self._asking_again(lambda: models.note(unreadable_snapshot=head.snapshot)):
+                while newer := models.advance(self.model, head):
+                    self.model = newer
+                    if index is not self.index:
+                        self.search = index
+        if index and index is not self.index:
+            self._serve(index)
+
+    def _waits_for_index(self, head: Head) -> bool:
+        """Without one, each list would go through the whole catalogue. The builder may be down."""
+        model, index = self.model, self.index
+        is_indexed = model and index and index.lineage == model.lineage
+        if not (model and is_indexed and model.size > SCANNED_UP_TO and head.index < head.lineage):
+            self._waits_since = None
+            return False
+        self._waits_since = self._waits_since or time.monotonic()
+        return time.monotonic() < self._waits_since + model.size * _INDEX_WAIT_SECONDS_PER_ITEM
 
     @contextlib.contextmanager
     def _asking_again(self, ask: Callable[[], None]) -> Iterator[None]:

@@ -32,7 +32,7 @@ class ModelFiles:
     """Processes that name the same `shared_folder` hold one copy of a snapshot between them."""
 
     def __init__(self, url: str, shared_folder: Path | None = None) -> None:
-        self._shared_folder = shared_folder
+        self.shared_folder = shared_folder
         self._filesystem, self._folder = fsspec.url_to_fs(url, use_listings_cache=False)
 
     def write(self, kind: Kind, version: int, tensors: Tensors) -> int:
@@ -53,9 +53,9 @@ class ModelFiles:
 
     def read(self, kind: Kind, version: int) -> Tensors:
         try:
-            if kind == "snapshot" and self._shared_folder:
+            if kind == "snapshot" and self.shared_folder:
                 with contextlib.suppress(OSError):  # On a full disk, each holds its own.
-                    return self._mapped(self._path(kind, version), self._shared_folder)
+                    return self._mapped(self._path(kind, version), self.shared_folder)
             with self._filesystem.open(self._path(kind, version), cache_type="none") as file:
                 content = np.empty(file.size, np.uint8)
                 return _checked(content[: file.readinto(content)])

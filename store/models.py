@@ -38,6 +38,7 @@ class Head:
 
     version: int = 0  # Every version after the snapshot's is a delta.
     snapshot: int = 0
+    lineage: int = 0  # The snapshot's. An index of that version or a later one goes with it.
     checkpoint: int = 0
     index: int = 0
     skipped: int = 0  # A version that a deposed trainer might yet write.
@@ -98,7 +99,8 @@ class Models:
         """The model one file nearer to the head, or None if it is there already."""
         version = model.version if model else 0
         if version < head.snapshot:
-            return Model(Delta.from_tensors(self.files.read("snapshot", head.snapshot)))
+            snapshot = Delta.from_tensors(self.files.read("snapshot", head.snapshot))
+            return Model(snapshot, shares=self.files.shared_folder is not None)
         if version < head.version:
             return Model(Delta.from_tensors(self.files.read("delta", version + 1)), model)
         return None
@@ -135,8 +137,8 @@ class Models:
 
     def publish_snapshot(self, term: Term, snapshot: Delta) -> int:
         previous = self.head().snapshot  # Its files stay, for followers that are reading them.
-        size = self.files.write("snapshot", snapshot.version, snapshot.to_tensors())
-        self.update_head(term, version=snapshot.version, snapshot=snapshot.version)
+        size = self.files.write("snapshot", version := snapshot.version, snapshot.to_tensors())
+        self.update_head(term, version=version, snapshot=version, lineage=snapshot.lineage)
         self.files.remove_before("snapshot", previous)
         self.files.remove_before("delta", previous)
         return size

@@ -14,7 +14,8 @@ from . import guard
 from .live import Case, LiveQuality
 from .publisher import Draft
 
-_SNAPSHOT_AFTER_BYTES = 64 * 2**20  # Of deltas, all of which a starting server must read.
+# A starting server must read every delta, and a running one must load each snapshot.
+_SNAPSHOT_AFTER_BYTES, _SNAPSHOT_AFTER_ITS_SIZES = 64 * 2**20, 4
 
 
 class Parcel(NamedTuple):
@@ -48,7 +49,9 @@ class Outbox:
             sending.result()
 
     def has_too_many_deltas(self) -> bool:
-        return self._delta_bytes > max(_SNAPSHOT_AFTER_BYTES, self._snapshot_bytes)
+        return self._delta_bytes > max(
+            _SNAPSHOT_AFTER_BYTES, _SNAPSHOT_AFTER_ITS_SIZES * self._snapshot_bytes
+        )
 
     def send(self, parcel: Parcel) -> None:
         self.wait()

@@ -1,6 +1,5 @@
 """Turns the learner's state into snapshots and bounded deltas, without leaving the device."""
 
-import secrets
 import time
 from collections.abc import Callable
 
@@ -27,7 +26,7 @@ class Publisher:
         self.has_snapshot = False
         self._learner = learner
         self._version = version
-        self._lineage = secrets.randbits(62)
+        self._lineage = version + 1
         self._served = learner.network.items.rows[:0].half()
         self._size = self._events_counted = 0
         self._was_bridging = False

@@ -71,9 +71,10 @@ def patch(model, items, size, clock=START, rise=-np.inf):
     return Model(delta, model), delta
 
 
+@pytest.mark.parametrize("shares", [False, True])
 @given(st.lists(st.tuples(st.sets(st.integers(0, 19)), st.integers(0, 30)), max_size=6))
-def test_patches_add_up_to_a_snapshot_and_leave_its_vectors_alone(steps):
-    model, whole = Model(first := random_snapshot(20)), random_snapshot(20)
+def test_patches_add_up_to_a_snapshot_and_leave_shared_vectors_alone(shares, steps):
+    model, whole = Model(first := random_snapshot(20), shares=shares), random_snapshot(20)
     versions, vectors, levels = (
         [model],
         dict(enumerate(whole.vectors)),
@@ -90,7 +91,7 @@ def test_patches_add_up_to_a_snapshot_and_leave_its_vectors_alone(steps):
     np.testing.assert_array_equal(model.table, expected.table)
     query, items = model.query(history(1, 2)), np.arange(model.size)
     np.testing.assert_array_equal(model.best(query, items, 5), expected.best(query, items, 5))
-    np.testing.assert_array_equal(first.vectors, whole.vectors)
+    np.testing.assert_array_equal(first.vectors, whole.vectors if shares else rows["vectors"][:20])
     assert all(np.abs(older.table).max() < 10 for older in versions)
 
 

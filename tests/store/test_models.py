@@ -34,7 +34,7 @@ def test_a_follower_reaches_the_head_from_anywhere_and_old_files_go(store, tmp_p
 )
 @pytest.mark.parametrize("is_shared", [False, True])
 def test_a_damaged_file_is_refused_until_it_is_mended(store, tmp_path, damage, is_shared):
-    store.models.files._shared_folder = tmp_path if is_shared else None
+    store.models.files.shared_folder = tmp_path if is_shared else None
     store.models.publish_snapshot(store.models.acquire("trainer"), random_snapshot(50))
     (path,) = tmp_path.rglob("*.safetensors")
     path.write_bytes(damage(content := path.read_bytes()))
