@@ -13,16 +13,15 @@ import numpy as np
 
 from ..ranking.arrays import NO_ITEMS, Floats, Ints, Tensors
 from ..ranking.compiled import (
-    ABREAST,
     IntMatrix,
     Matrix,
     WordMatrix,
     Words,
     compiled,
     dot,
-    dots,
     holds,
     inlined,
+    multiply,
     widen_vectors,
 )
 from ..ranking.sets import ItemSet, ItemSets
@@ -87,13 +86,8 @@ def _open_first(
     lengths: Floats,
 ) -> None:
     widen_vectors()
-    for first in range(0, len(centres) - ABREAST + 1, ABREAST):
-        for row in range(len(queries)):
-            for cluster, promise in enumerate(dots(queries[row], centres, first), first):
-                promises[row, cluster] = promise
+    multiply(queries, centres, promises)
     for row in range(len(queries)):
-        for cluster in range(len(centres) - len(centres) % ABREAST, len(centres)):
-            promises[row, cluster] = dot(queries[row], centres[cluster])
         lengths[row] = np.sqrt(dot(queries[row, :-TREND_TERMS], queries[row, :-TREND_TERMS]))
         opened[row] = -1
         if _open(promises[row], -np.inf, opened[row, :1], 0):

@@ -37,7 +37,6 @@ _OPTIONS: dict[str, Any] = {
     "_nrt": False,  # Or every view of a row would count its references, atomically.
 }
 _CACHE_LINE_BYTES = 64
-ABREAST = 4
 
 
 def compiled(function: Callable[..., Result], **options: bool) -> Callable[..., Result]:
@@ -126,14 +125,24 @@ def dot(left: np.ndarray, right: Floats) -> np.float32:
 
 
 @inlined
-def dots(left: Floats, table: Matrix, first: int) -> tuple[np.float32, ...]:
-    """With `ABREAST` rows of the table at once, so that `left` is fetched once for them all."""
-    a, b, c, d = table[first], table[first + 1], table[first + 2], table[first + 3]
-    of_a = of_b = of_c = of_d = np.float32(0)
-    for entry in range(len(left)):
-        of_a, of_b = of_a + left[entry] * a[entry], of_b + left[entry] * b[entry]
-        of_c, of_d = of_c + left[entry] * c[entry], of_d + left[entry] * d[entry]
-    return of_a, of_b, of_c, of_d
+def multiply(rows: Matrix, table: Matrix, products: Matrix) -> None:
+    """Each row's product with each of the table's, of which four at a time stay in the cache.
+
+    A library would do that too, but its rounding would depend on the other rows.
+    """
+    whole = len(table) - len(table) % 4
+    for first in range(0, whole, 4):
+        a, b, c, d = table[first], table[first + 1], table[first + 2], table[first + 3]
+        for place in range(len(rows)):
+            row, own = rows[place], products[place, first:]
+            of_a = of_b = of_c = of_d = np.float32(0)
+            for entry in range(len(row)):
+                of_a, of_b = of_a + row[entry] * a[entry], of_b + row[entry] * b[entry]
+                of_c, of_d = of_c + row[entry] * c[entry], of_d + row[entry] * d[entry]
+            own[0], own[1], own[2], own[3] = of_a, of_b, of_c, of_d
+    for last in range(whole, len(table)):
+        for place in range(len(rows)):
+            products[place, last] = dot(rows[place], table[last])
 
 
 @inlined

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .arrays import NO_ITEMS, Doubles, Floats, Ints, Tensors, aligned_zeros, end_to_end
-from .compiled import ABREAST, Matrix, add_row, compiled, dot, dots, inlined, widen_vectors
+from .compiled import Matrix, add_row, compiled, dot, inlined, multiply, widen_vectors
 from .events import UNDATED, History
 from .table import Table
 
@@ -60,21 +60,16 @@ def _read(times: Doubles, ends: Ints, clock: float, width: int, inputs: Matrix) 
 @compiled
 def _tastes(
     inputs: Matrix, mix: Matrix, hidden: Matrix, hidden_bias: Floats,
-    output: Matrix, output_bias: Floats, queries: Matrix,
+    output: Matrix, output_bias: Floats, totals: Matrix, queries: Matrix,
 ) -> None:  # fmt: skip
-    """A few units at a time, which stay in the nearest cache while every row passes.
-
-    A library's product would do that too, but its rounding would depend on the other rows.
-    """
     widen_vectors()
     width = len(output_bias)
-    for first in range(0, len(hidden), ABREAST):
-        for row in range(len(inputs)):
-            for unit, total in enumerate(dots(inputs[row], hidden, first), first):
-                if total + hidden_bias[unit] > 0:
-                    add_row(queries[row, :width], output[unit], total + hidden_bias[unit])
+    multiply(inputs, hidden, totals)
     for row in range(len(inputs)):
         taste = queries[row, :width]
+        for unit, bias in enumerate(hidden_bias):
+            if totals[row, unit] + bias > 0:
+                add_row(taste, output[unit], totals[row, unit] + bias)
         for decay in range(len(mix)):
             pool = inputs[row, decay * width :]
             for entry in range(width):
@@ -119,7 +114,6 @@ class Tower:
         self._taste = ()
         if "mix" in weights:  # A model with a vector per user has no layers for a taste.
             units, inputs = weights["hidden.weight"].shape
-            assert units % ABREAST == 0, "the loop takes no odd units"
             (hidden := aligned_zeros(units, self._inputs))[:, :inputs] = weights["hidden.weight"]
             self._taste = weights["mix"], hidden, *_rest(weights, "hidden", "output")
 
@@ -142,7 +136,8 @@ class Tower:
         table.pool(items, ends[1:], POOLING, inputs)
         _read(times, ends[1:], clock, width, inputs)
         if tastes is None:
-            _tastes(inputs, *self._taste, queries)
+            totals = np.empty((len(inputs), len(self._taste[1])), np.float32)
+            _tastes(inputs, *self._taste, totals, queries)
         else:
             queries[:, :width] = tastes
         _blend(inputs, *self._blend, queries)

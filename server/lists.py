@@ -27,7 +27,7 @@ from .rules import Page, Rules
 from .validation import MAX_BATCH, InvalidError
 
 MAX_BATCH_ITEMS = 100_000
-_LISTS_AT_ONCE = 50
+_LISTS_AT_ONCE = 100
 _LONGEST_GATHERED = 100
 _NO_QUERY = np.zeros(0, np.float32)
 _DEFAULT_HALF_LIFE_SECONDS = 16 * 3600

@@ -32,8 +32,9 @@ def listing(
         reply.recommendation_id, reply.model_version, add = list_id, version, reply.items.add
         for number, score in zip(items.tolist(), scores.tolist(), strict=True):
             entry = add()
-            entry.item_id, entry.title = ids[number], titles[number]
-            entry.score, entry.reason = score, next(why)
+            entry.item_id, entry.score, entry.reason = ids[number], score, next(why)
+            if title := titles[number]:
+                entry.title = title
     return replies
 
 

@@ -11,6 +11,7 @@ import secrets
 import struct
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -109,22 +110,31 @@ class Histories:
 
         A merged visitor gets their user's, with any of their own that have yet to be moved.
         """
-        commands = []
+        partitions: defaultdict[int, list[str]] = defaultdict(list)
         for user_id in user_ids:
-            partition = partition_of(user_id)
-            commands.append(("GET", self._prefixes[partition] + user_id))
-            commands.append(("HGET", self._alias_keys[partition], user_id))
-        *replies, stamp = self._connection.read([*commands, self._connection.stamp_command])
-        found = [
-            Owned(u, _records(history)) for u, history in zip(user_ids, replies[::2], strict=True)
-        ]
-        aliases = {place: alias.decode() for place, alias in enumerate(replies[1::2]) if alias}
-        if aliases:
-            of_users, stamp = self.read(list(aliases.values()))
-            for place, (user_id, records) in zip(aliases, of_users, strict=True):
-                both = np.concatenate([records, found[place].records])
-                found[place] = Owned(user_id, both[np.argsort(both["time_us"], kind="stable")])
-        return found, stamp
+            partitions[partition_of(user_id)].append(user_id)
+        keys = [[self._prefixes[number] + u for u in own] for number, own in partitions.items()]
+        by_slot = keys if self._connection.is_cluster else [[*chain(*keys)]] * bool(keys)
+        *replies, stamp = self._connection.read(
+            [
+                *[("MGET", *own) for own in by_slot],
+                *[("HMGET", self._alias_keys[number], *own) for number, own in partitions.items()],
+                self._connection.stamp_command,
+            ]
+        )
+        asked, values = [*chain(*partitions.values())], [*chain(*replies)]
+        histories, aliases = values[: len(asked)], values[len(asked) :]
+        found, merged = {}, {}
+        for user_id, history, alias in zip(asked, histories, aliases, strict=True):
+            found[user_id] = Owned(user_id, _records(history))
+            if alias:
+                merged[user_id] = alias.decode()
+        if merged:
+            of_users, stamp = self.read(list(merged.values()))
+            for visitor_id, (user_id, records) in zip(merged, of_users, strict=True):
+                both = np.concatenate([records, found[visitor_id].records])
+                found[visitor_id] = Owned(user_id, both[np.argsort(both["time_us"], kind="stable")])
+        return [found[user_id] for user_id in user_ids], stamp
 
     def page(self, place: Place) -> tuple[list[Owned], Place | None]:
         """Some users' whole histories, and where to go on. A walk may meet a user twice."""
@@ -233,4 +243,4 @@ def _packed(event: NewEvent) -> bytes:
 
 
 def _records(history: bytes | None) -> np.ndarray:
-    return np.frombuffer(history or bytes(TOKEN_BYTES), RECORD, offset=TOKEN_BYTES)
+    return np.frombuffer(history or bytes(TOKEN_BYTES), RECORD, -1, TOKEN_BYTES)
