@@ -31,6 +31,7 @@ class Child:
     _started_at: float = 0
     _restart_at: float | None = None
     _pause_seconds: float = 0.25
+    _was_asked_to_stop: bool = False
 
     def start(self) -> None:
         self.process = subprocess.Popen(
@@ -61,8 +62,13 @@ class Child:
             log.error("The %s exited with status %d; restarting in %g s.", self.name, code, pause)
             self._pause_seconds, self._restart_at = pause, now + pause
 
+    def ask_to_stop(self) -> None:
+        if not self._was_asked_to_stop:  # A second signal might find the handler gone.
+            self._was_asked_to_stop = True
+            self.process.terminate()
+
     def stop(self) -> None:
-        self.process.terminate()
+        self.ask_to_stop()
         try:
             self.process.wait(_GRACE_SECONDS)
         except subprocess.TimeoutExpired:

@@ -24,6 +24,12 @@ _ROLES = {
 }
 _METRICS_FOLDER = "metrics"
 _POLL_SECONDS = 0.2
+# Requests are parallel already, and the trainer sets its own number of threads.
+_CHILD_VARIABLES = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "PROMETHEUS_MULTIPROC_DIR": _METRICS_FOLDER,
+}
 # Or glibc would keep a heap for every few threads, and fault in fresh pages for each long history.
 _WORKER_MALLOC = {
     "MALLOC_ARENA_MAX": "2",
@@ -47,9 +53,8 @@ class Supervisor:
     def __enter__(self) -> Self:
         start_logging("supervisor", self._log_level, self.settings.secrets())
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if (
-                number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN
-            ):  # As by nohup.
+            is_under_nohup = number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN
+            if not is_under_nohup:
                 signal.signal(number, self._interrupt)
         with ExitStack() as cleanup:
             self._start(cleanup)
@@ -102,9 +107,8 @@ class Supervisor:
         fronts = [self._python_child(front, lock, report_to) for _ in range(count)]
         for child in fronts:
             launch(child)
-        cleanup.callback(
-            lambda: [child.process.terminate() for child in fronts]
-        )  # All drain at once.
+        for child in fronts:  # All are told before any is waited for, so that they drain at once.
+            cleanup.callback(child.ask_to_stop)
         self._await_reports(reports, count)
         for role in background:
             launch(self._python_child(role, lock, report_to))
@@ -116,16 +120,8 @@ class Supervisor:
     def _python_child(self, role: str, lock: int, report_to: int) -> Child:
         module = f"{__package__}.children"
         command = [sys.executable, "-P", "-m", module, role, str(report_to), str(self._log_level)]
-        # Requests are parallel already, and the trainer sets its own number of threads.
-        environment = (
-            (_WORKER_MALLOC if role == "worker" else {})
-            | dict(os.environ)
-            | {
-                "OMP_NUM_THREADS": "1",
-                "OPENBLAS_NUM_THREADS": "1",
-                "PROMETHEUS_MULTIPROC_DIR": _METRICS_FOLDER,
-            }
-        )
+        defaults = _WORKER_MALLOC if role == "worker" else {}
+        environment = defaults | dict(os.environ) | _CHILD_VARIABLES
         greeting = self.settings.model_dump_json().encode() + b"\n"
         return Child(
             role, command, self.settings.data_dir, environment, (lock, report_to), greeting

@@ -34,7 +34,10 @@ class Keys:
 
     def __init__(self, keys: Mapping[Scope, Sequence[str]]) -> None:
         self._scopes = {_digest(key): scope for scope in sorted(keys) for key in keys[scope]}
-        self.are_needed = bool(self._scopes)
+
+    @property
+    def are_needed(self) -> bool:
+        return bool(self._scopes)
 
     def check(self, authorization: str, needed: Scope) -> None:
         if not self.are_needed:
