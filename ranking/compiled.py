@@ -39,7 +39,7 @@ _OPTIONS: dict[str, Any] = {
 _CACHE_LINE_BYTES = 64
 
 
-def compiled(function: Callable[..., Result], **options: bool) -> Callable[..., Result]:
+def compiled(function: Callable[..., Result], **options: Any) -> Callable[..., Result]:
     """For the annotated types, at import, so that no call waits for the compiler."""
     hints = get_type_hints(function, include_extras=True)
     signature = tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")

@@ -111,7 +111,7 @@ class Tower:
         # Padded, so that no load of a vector register straddles two cache lines.
         self._inputs = -(-(len(DECAYS) * dimensions + CONTEXT_TERMS) // _PADDING) * _PADDING
         self._blend = weights["context.weight"], *_rest(weights, "context", "weights")
-        self._taste = ()
+        self._taste: tuple[Floats, ...] = ()
         if "mix" in weights:  # A model with a vector per user has no layers for a taste.
             units, inputs = weights["hidden.weight"].shape
             (hidden := aligned_zeros(units, self._inputs))[:, :inputs] = weights["hidden.weight"]
@@ -136,8 +136,9 @@ class Tower:
         table.pool(items, ends[1:], POOLING, inputs)
         _read(times, ends[1:], clock, width, inputs)
         if tastes is None:
-            totals = np.empty((len(inputs), len(self._taste[1])), np.float32)
-            _tastes(inputs, *self._taste, totals, queries)
+            mix, hidden, *rest = self._taste
+            totals = np.empty((len(inputs), len(hidden)), np.float32)
+            _tastes(inputs, mix, hidden, *rest, totals, queries)
         else:
             queries[:, :width] = tastes
         _blend(inputs, *self._blend, queries)
