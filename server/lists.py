@@ -27,7 +27,7 @@ from .rules import Page, Rules
 from .validation import MAX_BATCH, InvalidError
 
 MAX_BATCH_ITEMS = 100_000
-_LISTS_AT_ONCE = 100
+_LISTS_AT_ONCE, _BITS_AT_ONCE = 100, 2**25  # Each list has a bit for every item.
 _LONGEST_GATHERED = 100
 _NO_QUERY = np.zeros(0, np.float32)
 _DEFAULT_HALF_LIFE_SECONDS = 16 * 3600
@@ -75,9 +75,10 @@ class ListCalls:
         if sum(page.arrangement.k for _, page in asked) > MAX_BATCH_ITEMS:
             raise InvalidError(f"requests ask for over {MAX_BATCH_ITEMS:,} items in all")
         reply = pb.BatchRecommendResponse()
+        step = min(_LISTS_AT_ONCE, 1 + _BITS_AT_ONCE // (1 + len(self._catalogue.ids)))
         try:
-            for start in range(0, len(asked), _LISTS_AT_ONCE):
-                self._recommend(asked[start : start + _LISTS_AT_ONCE], reply.lists.add)
+            for start in range(0, len(asked), step):
+                self._recommend(asked[start : start + step], reply.lists.add)
         except StoreError:
             if not all(request.allow_degraded for request in batch.requests):
                 raise

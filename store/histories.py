@@ -30,6 +30,8 @@ _USERS_PER_READ = 500
 _USERS_PER_PAGE = 100
 _EVENTS_PER_COPY = 1000
 
+Stored = tuple[str, bytes | None, bytes | None]  # A user's id, history and alias.
+
 
 class NewEvent(NamedTuple):
     user_id: str
@@ -110,25 +112,9 @@ class Histories:
 
         A merged visitor gets their user's, with any of their own that have yet to be moved.
         """
-        partitions: defaultdict[int, list[str]] = defaultdict(list)
-        for user_id in user_ids:
-            partitions[partition_of(user_id)].append(user_id)
-        keys = [[self._prefixes[number] + u for u in own] for number, own in partitions.items()]
-        by_slot = keys if self._connection.is_cluster else [[*chain(*keys)]] * bool(keys)
-        *replies, stamp = self._connection.read(
-            [
-                *[("MGET", *own) for own in by_slot],
-                *[("HMGET", self._alias_keys[number], *own) for number, own in partitions.items()],
-                self._connection.stamp_command,
-            ]
-        )
-        asked, values = [*chain(*partitions.values())], [*chain(*replies)]
-        histories, aliases = values[: len(asked)], values[len(asked) :]
-        found, merged = {}, {}
-        for user_id, history, alias in zip(asked, histories, aliases, strict=True):
-            found[user_id] = Owned(user_id, _records(history))
-            if alias:
-                merged[user_id] = alias.decode()
+        stored, stamp = self._fetch(user_ids)
+        found = {user_id: Owned(user_id, _records(history)) for user_id, history, _ in stored}
+        merged = {user_id: alias.decode() for user_id, _, alias in stored if alias}
         if merged:
             of_users, stamp = self.read(list(merged.values()))
             for visitor_id, (user_id, records) in zip(merged, of_users, strict=True):
@@ -191,6 +177,22 @@ class Histories:
                     page[field] = records[field]
                 pages.append(page[records["sequence"] <= position])
         return np.concatenate(pages)
+
+    def _fetch(self, user_ids: Sequence[str]) -> tuple[list[Stored], list[bytes | None]]:
+        """In few commands, since each costs the client more than its reply does."""
+        partitions: defaultdict[int, list[str]] = defaultdict(list)
+        for user_id in user_ids:
+            partitions[partition_of(user_id)].append(user_id)
+        keys = [[self._prefixes[number] + u for u in own] for number, own in partitions.items()]
+        if keys and not self._connection.is_cluster:  # A cluster's command keeps to one partition.
+            keys = [[*chain(*keys)]]
+        histories = [("MGET", *own) for own in keys]
+        aliases = [("HMGET", self._alias_keys[number], *own) for number, own in partitions.items()]
+        *replies, stamp = self._connection.read(
+            [*histories, *aliases, self._connection.stamp_command]
+        )
+        columns = partitions.values(), replies[: len(keys)], replies[len(keys) :]
+        return list(zip(*map(chain.from_iterable, columns), strict=True)), stamp
 
     def _pages(self, partition: int) -> Iterator[list[bytes]]:
         redis, users_key = self._connection.redis, self._connection.key(partition, "users")
