@@ -71,10 +71,8 @@ def report_steps() -> None:
 
 def report_stream() -> None:
     """Rounds of new events with replay, as the trainer takes them, and the outbox's work."""
-    learner, no_streams = (
-        loaded(TrainingSettings(), Backend(CUDA, fused=True)),
-        np.zeros(0, np.int64),
-    )
+    learner = loaded(TrainingSettings(), Backend(CUDA, fused=True))
+    no_streams = np.zeros(0, np.int64)
     events, publisher = generated()[1], Publisher(learner)
     rounds = (
         events[s : s + EVENTS_PER_ROUND] for s in range(EVENTS, len(events), EVENTS_PER_ROUND)

@@ -117,10 +117,8 @@ def report_limit(server: Server) -> None:
     names = "trainer_lag_events", "trainer_unreplayed_events_total"
     print("\n| events/s offered | accepted | lag at the end | share without replay |")
     for rate in OFFERED_RATES:
-        events, before = (
-            traffic(server, rate, OFFER_SECONDS, 500),
-            server.metric(f"tiderank_{names[1]}"),
-        )
+        events = traffic(server, rate, OFFER_SECONDS, 500)
+        before = server.metric(f"tiderank_{names[1]}")
         calls = events.run(OFFER_SECONDS, rate / 500)
         lag, shed = (server.metric(f"tiderank_{name}") for name in names)
         accepted = 500 * len(calls) / (calls.sum(axis=1).max() - calls[0, 0])

@@ -17,10 +17,8 @@ NAMES = ["movietweetings", "online-retail", "ml-latest-small", "beauty", "gowall
 
 def methods(name: str, split: Split) -> dict[str, Method]:
     if name == "gowalla":
-        ours, als = (
-            Tiderank(TrainingSettings(**datasets.GOWALLA), tower="user"),
-            ImplicitAls(256, 100, 100),
-        )
+        ours = Tiderank(TrainingSettings(**datasets.GOWALLA), tower="user")
+        als = ImplicitAls(256, 100, 100)
     else:
         ours, als = Tiderank(TrainingSettings(), split.log.catalogue), ImplicitAls(32, 10, 10)
     lightfm = LightFmWarp(epochs=20, draws=100) if name == "gowalla" else LightFmWarp(10, 30)

@@ -159,10 +159,8 @@ def _iso(column: str, written: str, order: Callable[[], DateOrder | None]) -> st
                 "pass --date-order day-first or month-first"
             )
         day, month = match.group(1, 2) if known == "day-first" else match.group(2, 1)
-        year, rest = (
-            match[3] if len(match[3]) == 4 else datetime.strptime(match[3], "%y").year,
-            match[4],
-        )
+        year = match[3] if len(match[3]) == 4 else datetime.strptime(match[3], "%y").year
+        rest = match[4]
     elif match := _NAMED_MONTH.fullmatch(written):
         day, month = match[1] or match[4], 1 + _MONTHS.index((match[2] or match[3])[:3].lower())
         year, rest = match.group(5, 6)

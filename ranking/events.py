@@ -36,9 +36,8 @@ class Events:
     users: Ints
     items: Ints
     times: Doubles
-    weights: Floats = field(
-        default_factory=lambda: np.ones(1, np.float32)
-    )  # One may serve for all.
+    # One weight may serve for all.
+    weights: Floats = field(default_factory=lambda: np.ones(1, np.float32))
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "weights", np.broadcast_to(self.weights, self.items.shape))

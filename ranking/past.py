@@ -74,11 +74,9 @@ _ANY_EVENT = [Seen()]
 
 def _read(records: Records, types: Types) -> tuple[Ints, History, bool]:
     """The items of all but impressions, the newest positive events, and whether any is negative."""
-    met, items, times = (
-        np.empty(len(records), np.int64),
-        np.empty(WINDOW, np.int64),
-        np.empty(WINDOW),
-    )
+    met = np.empty(len(records), np.int64)
+    items = np.empty(WINDOW, np.int64)
+    times = np.empty(WINDOW)
     count, first, least = _sort_out(
         records, types.weights, types.numbers[IMPRESSION], met, items, times
     )

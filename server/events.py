@@ -109,5 +109,5 @@ class EventCalls:
 
 def _new_event(event: pb.Event, item: int, event_type: int, now: float) -> NewEvent:
     own_time = event.HasField("time")
-    time_us = event.time.seconds * 10**6 + event.time.nanos // 1000 if own_time else int(now * 1e6)
+    time_us = event.time.ToMicroseconds() if own_time else int(now * 1e6)
     return NewEvent(event.user_id, item, event_type, time_us, event.event_id, own_time)

@@ -20,10 +20,8 @@ class OperatorCalls:
         return reply
 
     def roll_back_model(self, request: pb.RollBackModelRequest) -> pb.RollBackModelResponse:
-        current, kept = (
-            self._models.head().checkpoint,
-            [c.version for c in self._models.checkpoints()],
-        )
+        current = self._models.head().checkpoint
+        kept = [c.version for c in self._models.checkpoints()]
         version = request.version or max((v for v in kept if v < current), default=0)
         if version not in kept:
             raise NotFoundError(f"There is no such model to go back to; those kept are {kept}.")

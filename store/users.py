@@ -62,10 +62,8 @@ class Users:
         self, place: Place, start: float, end: float, dry_run: bool = False
     ) -> tuple[int, Place | None]:
         """Delete some users' events from `start` until before `end`, and say where to go on."""
-        (users, following), pipeline = (
-            self._histories.walk("users", place),
-            self._connection.pipeline(),
-        )
+        (users, following) = self._histories.walk("users", place)
+        pipeline = self._connection.pipeline()
         for user_id in users.values():
             self._step(
                 "delete_between",

@@ -113,10 +113,8 @@ def test_exploration_gives_its_share_to_new_items_that_suit_the_user_and_vary():
 
 
 def test_exploration_neither_moves_a_pin_nor_digs_up_what_is_buried():
-    eligible, boosts = (
-        ~IS_NEW | (NUMBERS <= 10),
-        [Boost(100, item_id="0"), Boost(-100, item_id="10")],
-    )
+    eligible = ~IS_NEW | (NUMBERS <= 10)
+    boosts = [Boost(100, item_id="0"), Boost(-100, item_id="10")]
     items = listed(10, eligible, boosts, explore_share=0.2)
     assert items == listed(10, eligible, boosts) and items[0] == 0
 

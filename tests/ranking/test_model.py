@@ -75,11 +75,9 @@ def patch(model, items, size, clock=START, rise=-np.inf):
 @given(st.lists(st.tuples(st.sets(st.integers(0, 19)), st.integers(0, 30)), max_size=6))
 def test_patches_add_up_to_a_snapshot_and_leave_shared_vectors_alone(shares, steps):
     model, whole = Model(first := random_snapshot(20), shares=shares), random_snapshot(20)
-    versions, vectors, levels = (
-        [model],
-        dict(enumerate(whole.vectors)),
-        dict(enumerate(whole.levels)),
-    )
+    versions = [model]
+    vectors = dict(enumerate(whole.vectors))
+    levels = dict(enumerate(whole.levels))
     for changed, added in steps:
         items = np.array([*changed, *range(model.size, model.size + added)], int)
         model, delta = patch(model, items, model.size + added, START + model.version)

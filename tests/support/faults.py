@@ -74,10 +74,8 @@ class Caller:
             self.client.upsert_items, [Item(i, tags=[self.name]) for i in self.hidden]
         )
         while not done.wait(0.05):
-            user_id, item_id = (
-                self.rng.choice(list(self.ledger)),
-                self.rng.choice(list(self.hidden)),
-            )
+            user_id = self.rng.choice(list(self.ledger))
+            item_id = self.rng.choice(list(self.hidden))
             self.send_events(user_id)
             if self.rng.random() < 0.2:
                 self.hidden[item_id] ^= True
@@ -97,10 +95,8 @@ class Caller:
         self.ledger[user_id] += [event.item_id for event in events]
 
     def check_list(self, user_id):
-        k, tags = (
-            self.rng.choice([1, 10, 100]),
-            self.rng.choice([["common", self.name], [self.name], ["rare"]]),
-        )
+        k = self.rng.choice([1, 10, 100])
+        tags = self.rng.choice([["common", self.name], [self.name], ["rare"]])
         eligible = {i for i, hidden in self.hidden.items() if self.name in tags and not hidden}
         eligible |= {str(n) for n in range(ITEMS) if {*tags} & {*tags_of(n)}} - {
             *self.ledger[user_id]

@@ -75,11 +75,9 @@ def test_replicas_agree_and_a_standby_takes_over_from_a_trainer_that_cannot_retu
         def start(name, role):
             return stack.enter_context(Server(tmp_path / name, "--role", role, *flags))
 
-        one, other, first = (
-            start("a", "server").client,
-            start("b", "server").client,
-            start("c", "trainer"),
-        )
+        one = start("a", "server").client
+        other = start("b", "server").client
+        first = start("c", "trainer")
         one.record_events(events := for_client(visits(TASTES, 400)))
         assert other.record_events(events).duplicates == len(events)
         for client in (one, other):

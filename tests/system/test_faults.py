@@ -183,10 +183,8 @@ def test_a_full_disk_loses_nothing_that_was_acknowledged(tmp_path):
         pytest.skip("this user may not mount a small file system")
     try:
         with Server(tmp_path, *SMALL) as server:
-            impatient, acknowledged = (
-                Client(server.address, retry_seconds=0),
-                for_client(visits([(0, 0)], 50)),
-            )
+            impatient = Client(server.address, retry_seconds=0)
+            acknowledged = for_client(visits([(0, 0)], 50))
             server.client.record_events(acknowledged)
             server.client.wait_until_learned(120)
             with pytest.raises(OSError, match="No space"):

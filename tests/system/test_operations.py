@@ -215,10 +215,8 @@ def test_prometheus_scrapes_it_and_every_query_of_the_dashboard_and_the_alerts_h
         t["expr"].replace("$__rate_interval", "1m") for panel in panels for t in panel["targets"]
     ]
     queries += re.findall(r"tiderank_\w+", (folder / "alerts.yml").read_text())
-    address, direct = (
-        f"127.0.0.1:{free_port()}",
-        urllib.request.build_opener(urllib.request.ProxyHandler({})),
-    )
+    address = f"127.0.0.1:{free_port()}"
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     def has_data(query):
         try:

@@ -112,11 +112,9 @@ def test_a_graph_is_kept_until_a_table_grows_and_then_learns_the_new_rows():
 def test_drafts_are_fetched_on_another_thread_while_steps_are_captured():
     learner = Learner(SETTINGS, FUSED)
     learner.learn(visits(TASTES, 50))
-    draft, stop, fetched = (
-        Publisher(learner).snapshot(np.zeros(0, np.int64), 0),
-        threading.Event(),
-        [],
-    )
+    draft = Publisher(learner).snapshot(np.zeros(0, np.int64), 0)
+    stop = threading.Event()
+    fetched = []
     expected = learner.vectors(torch.arange(2 * SHELF, device="cuda")).cpu().numpy()
 
     def fetch():

@@ -24,10 +24,8 @@ from tiderank.training.settings import TrainingSettings
 
 pytestmark = needs_triton
 
-ESTIMATORS, LOSSES = (
-    ("margin", "suppressed-margin", "sigmoid"),
-    ("log", "polynomial", "exponential"),
-)
+ESTIMATORS = ("margin", "suppressed-margin", "sigmoid")
+LOSSES = ("log", "polynomial", "exponential")
 # The type of the products, and the error allowed with it.
 PRODUCTS, TOLERANCE = (torch.bfloat16, 1e-2) if HAS_GPU else (torch.float32, 1e-4)
 

@@ -131,10 +131,8 @@ def pool_history(
         slot = tl.load(slots + item, item >= 0, 0).to(tl.int64)
         weighted = (decays < DECAYS) & (ages < reach)[None, :]
         weights = tl.load(pooling + decays * WINDOW + ages[None, :], weighted, 0.0)
-        rows, wanted = (
-            vectors + slot[:, None] * WIDTH + entries,
-            (item >= 0)[:, None] & (entries < WIDTH),
-        )
+        rows = vectors + slot[:, None] * WIDTH + entries
+        wanted = (item >= 0)[:, None] & (entries < WIDTH)
         if BACKWARD:
             tl.atomic_add(rows, tl.dot(weights.T, sums), wanted, sem="relaxed")
         else:

@@ -63,10 +63,8 @@ def excuse_row(
     target = tl.sum(query * vector) + tl.sum(blend * counts)
 
     rank, slope = tl.zeros((PAIRS,), tl.float32), tl.zeros((PAIRS,), tl.float32)
-    vector_sum, trend_sum = (
-        tl.zeros((PAIRS, WIDE), tl.float32),
-        tl.zeros((PAIRS, TERMS), tl.float32),
-    )
+    vector_sum = tl.zeros((PAIRS, WIDE), tl.float32)
+    trend_sum = tl.zeros((PAIRS, TERMS), tl.float32)
     for first in range(-1, tl.load(contest[4] + row), PAIRS):
         _, weights, rivals, trends = _load_excused(vectors, trend, contest, row, first, WIDTH, WIDE)
         leads = tl.sum(rivals * query[None, :], 1) + tl.sum(trends * blend[None, :], 1) - target

@@ -122,10 +122,8 @@ def update_items(
     for first in range(tl.program_id(0) * ROWS, tl.load(selection[2]), tl.num_programs(0) * ROWS):
         slots, items = _selected(selection, first)
         places, wanted = slots[:, None] * WIDTH + entries, (items >= 0)[:, None] & (entries < WIDTH)
-        vector, gradient = (
-            tl.load(vectors + places, wanted, 0.0),
-            tl.load(gradients + places, wanted, 0.0),
-        )
+        vector = tl.load(vectors + places, wanted, 0.0)
+        gradient = tl.load(gradients + places, wanted, 0.0)
         gradient -= vector * tl.sum(vector * gradient, 1)[:, None]
         gradient *= (tl.load(shrinks + slots, items >= 0, 0.0) / (1 - dropout))[:, None]
         gradient = tl.where(vector == 0, 0.0, gradient)  # The entries that were dropped.
@@ -156,10 +154,8 @@ def update_attributes(
     valid = tl.load(touched + numbers, numbers < count, 0) != 0
     if tl.max(valid.to(tl.int32)) > 0:
         entries = tl.arange(0, WIDE)[None, :]
-        sums, wanted = (
-            gradients + numbers[:, None] * WIDTH + entries,
-            valid[:, None] & (entries < WIDTH),
-        )
+        sums = gradients + numbers[:, None] * WIDTH + entries
+        wanted = valid[:, None] & (entries < WIDTH)
         _descend(table, numbers, valid, tl.load(sums, wanted, 0.0), rate, kept, WIDTH, WIDE)
         tl.store(sums, 0.0, wanted)
         tl.store(touched + numbers, False, valid)
