@@ -17,10 +17,13 @@ from shops import Server
 NAME = "100k"
 # Linux deals connections out by a hash, so a few would fall unevenly.
 CONNECTIONS, IN_FLIGHT = 16, 4
+LEAD_IN_SECONDS = 3
 
 
 def calls_per_second(loads: list[Load]) -> float:
+    """After a lead-in, since idle workers may have come to share a core."""
     with ThreadPoolExecutor(len(loads)) as pool:
+        list(pool.map(lambda load: load.run(LEAD_IN_SECONDS), loads))
         return sum(pool.map(lambda load: load.calls_per_second(ROUND_SECONDS, core=None), loads))
 
 
