@@ -69,9 +69,12 @@ def trained(name: str, folder: Path | None, *flags: object) -> Iterator[Server]:
 
 
 def settle(server: Server) -> None:
+    models = store_of(server.data_dir).models
+
     def is_settled() -> bool:
         status = server.client.status()
-        is_indexed = status.index_version == status.model_version
+        # A worker keeps its old model and index while a new lineage is being indexed.
+        is_indexed = status.index_version == status.model_version == models.head().version
         return status.training_state == "idle" and not status.pending_events and is_indexed
 
     poll(is_settled, "all is learned and indexed")
