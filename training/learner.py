@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +32,6 @@ from .towers import SOFTNESS, UserTower, unit
 
 EVENTS_PER_ROUND = 2048  # About the most to learn at once: they all meet the trend of before them.
 
-_MOST_EXAMPLES_PER_CHECK = 2000 * 512
 _MOST_HELD_OUT_PASSES = 3
 _ROWS_AT_ONCE = 65_536
 
@@ -202,14 +202,13 @@ class Learner:
     def _train_until_stale(self, cut: int) -> int:
         """Train on the events before the cut, and return how many passes were worth making."""
         most_passes, batch_size = self._settings.max_passes, self._sizes.batch
-        stopping = EarlyStopping(self.network, lambda: self._held_out_quality(cut))
-        per_pass = -(-cut // batch_size)
-        per_check = min(per_pass, -(-_MOST_EXAMPLES_PER_CHECK // batch_size))
+        per_pass, quality = -(-cut // batch_size), partial(self._held_out_quality, cut)
+        stopping = EarlyStopping(self.network, quality, per_pass, batch_size)
         for steps, examples in enumerate(
             schedule.passes(cut, most_passes, batch_size, self._rng), 1
         ):
             self.step(examples, fitting=True)
-            is_check = steps % per_check == 0 or steps == per_pass * most_passes
+            is_check = steps % stopping.steps_per_check == 0 or steps == per_pass * most_passes
             if is_check and cut < self.memory.size and stopping.is_stale(steps):
                 break
         stopping.restore_best()

@@ -6,7 +6,8 @@ from torch import Tensor
 
 from .network import Network
 
-_PATIENCE_STEPS = 100
+_MOST_EXAMPLES_PER_CHECK = 2000 * 512
+_PATIENCE_STEPS, _PATIENCE_CHECKS = 100, 3
 _WORTHWHILE_GAIN = 1.003
 
 
@@ -19,8 +20,15 @@ def held_out_count(events: int) -> int:
 class EarlyStopping:
     """Judges a running average of the weights, which ranks better than their latest values."""
 
-    def __init__(self, network: Network, held_out_quality: Callable[[], float]) -> None:
+    def __init__(
+        self, network: Network, held_out_quality: Callable[[], float], per_pass: int, batch: int
+    ) -> None:
         self.best_steps = 0
+        self.steps_per_check = min(per_pass, -(-_MOST_EXAMPLES_PER_CHECK // batch))
+        # A large catalogue gains next to nothing in its first checks, and much after them.
+        self._patience = max(
+            _PATIENCE_STEPS, min(per_pass, _PATIENCE_CHECKS * self.steps_per_check)
+        )
         self._network = network
         self._held_out_quality = held_out_quality
         self._average: dict[str, Tensor] = {}
@@ -39,7 +47,7 @@ class EarlyStopping:
             self._last_gain_steps = steps
         if quality > self._best_quality:
             self._best, self._best_quality, self.best_steps = self._average, quality, steps
-        return steps - self._last_gain_steps >= _PATIENCE_STEPS
+        return steps - self._last_gain_steps >= self._patience
 
     def restore_best(self) -> None:
         if self._best:
