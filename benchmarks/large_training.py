@@ -77,7 +77,7 @@ def main() -> None:
         "--parts", nargs="+", default=["step", "quality"], choices=["step", "quality"]
     )
     parser.add_argument("--size", default="1m", choices=SIZES, help="for quality")
-    parser.add_argument("--passes", type=int, default=1)
+    parser.add_argument("--passes", type=int, default=TrainingSettings().max_passes, help="at most")
     parser.add_argument("--seed", type=int, default=1, help="of the log; 0 is the one for tuning")
     options = parser.parse_args()
     if "step" in options.parts:
