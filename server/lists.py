@@ -75,7 +75,7 @@ class ListCalls:
         if sum(page.arrangement.k for _, page in asked) > MAX_BATCH_ITEMS:
             raise InvalidError(f"requests ask for over {MAX_BATCH_ITEMS:,} items in all")
         reply = pb.BatchRecommendResponse()
-        step = min(_LISTS_AT_ONCE, 1 + _BITS_AT_ONCE // (1 + len(self._catalogue.ids)))
+        step = min(_LISTS_AT_ONCE, 1 + _BITS_AT_ONCE // (1 + self._catalogue.size))
         try:
             for start in range(0, len(asked), step):
                 self._recommend(asked[start : start + step], reply.lists.add)

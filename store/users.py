@@ -62,7 +62,7 @@ class Users:
         self, place: Place, start: float, end: float, dry_run: bool = False
     ) -> tuple[int, Place | None]:
         """Delete some users' events from `start` until before `end`, and say where to go on."""
-        (users, following) = self._histories.walk("users", place)
+        users, following = self._histories.walk("users", place)
         pipeline = self._connection.pipeline()
         for user_id in users.values():
             self._step(

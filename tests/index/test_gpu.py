@@ -11,10 +11,10 @@ from tiderank.index.checks import gpu_for_building, gpu_for_searching
 from tiderank.index.gpu import Gpu
 from tiderank.index.search import Index
 from tiderank.ranking.model import Model
-from tiderank.ranking.sets import ItemSet, ItemSets
+from tiderank.ranking.sets import ItemSets
 
 MODEL = Model(random_snapshot(5000))
-EVERYTHING = ItemSets.alone(ItemSet.where(np.ones(MODEL.size, np.bool_)))
+EVERYTHING = ItemSets.alone(MODEL.items)
 
 
 def best(query, count=10):
