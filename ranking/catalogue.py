@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .arrays import Floats, Ints
-from .facets import Numbers, Range, Tags, Windows
+from .facets import Column, Numbers, Range, Ranges, Tags, Windows
 from .sets import ItemSet, ItemSets
 
 
@@ -60,8 +60,8 @@ class Catalogue:
         self._details: list[bytes] = []
         self._lock = threading.Lock()
         self._listed, self._deleted = ItemSet(), ItemSet()
-        self._tags, self._numbers = Tags(), Numbers(self._values)
-        self._windows = Windows()
+        self._tags, self._numbers = Tags(), Numbers()
+        self._windows, self._ranges = Windows(), Ranges()
 
     @property
     def size(self) -> int:
@@ -111,7 +111,11 @@ class Catalogue:
             for left, own_rules, own_barred in zip(eligible, rules, barred, strict=True):
                 for _ in self._narrow(left, own_rules, own_barred, now):
                     pass
-            return eligible
+            columns = self._columns(rules)
+        if columns:
+            for left, own_rules in zip(eligible, rules, strict=True):
+                self._keep_in_ranges(left, own_rules, columns)
+        return eligible
 
     def removed_by(self, item: int, rules: Filter, barred: Mapping[str, Ints], now: float) -> str:
         """The name of the first condition that the item fails, or ""."""
@@ -119,7 +123,11 @@ class Catalogue:
             own, left = self.item(item), self._listed.copy()
             states = (state for state in ("deleted", "hidden", "missing") if getattr(own, state))
             failed = (name for name in self._narrow(left, rules, barred, now) if item not in left)
-            return next(chain(states, failed), "")
+            if reason := next(chain(states, failed), ""):
+                return reason
+            columns = self._columns([rules])
+        self._keep_in_ranges(left, rules, columns)
+        return "" if item in left else "filter.ranges"
 
     def tagged(self, tag: str) -> ItemSet:
         with self._lock:
@@ -138,7 +146,7 @@ class Catalogue:
     def _narrow(
         self, left: ItemSet, rules: Filter, barred: Mapping[str, Ints], now: float
     ) -> Iterator[str]:
-        """Applies each condition to the set, and then yields its name."""
+        """Applies each condition but the ranges to the set, and then yields its name."""
         for name, closed in self._windows.closed(now):
             left.drop(closed)
             yield name
@@ -161,12 +169,12 @@ class Catalogue:
         if rules.exclude_item_ids:
             left.discard(self.known(rules.exclude_item_ids))
             yield "filter.exclude_item_ids"
-        for bounds in rules.ranges:
-            left.keep(self._numbers.within(bounds))
-            yield "filter.ranges"
 
-    def _values(self, name: str) -> list[float]:
-        return [
-            self.item(number).numbers.get(name, np.nan) if number in self else np.nan
-            for number in range(self.size)
-        ]
+    def _columns(self, rules: Sequence[Filter]) -> dict[str, Column]:
+        names = {bounds.name for own in rules for bounds in own.ranges}
+        return {name: self._numbers.column(name) for name in names}
+
+    def _keep_in_ranges(self, left: ItemSet, rules: Filter, columns: Mapping[str, Column]) -> None:
+        """Runs without the lock, since a new range goes through every value of its name."""
+        for bounds in rules.ranges:
+            left.keep(self._ranges.within(bounds, columns[bounds.name]))

@@ -1,6 +1,7 @@
 """Which items have a tag, a number within a range, or a closed window. Each is a set at hand."""
 
 import operator
+import threading
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -9,11 +10,13 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from .arrays import Doubles, Ints, with_room
+from .arrays import Doubles, Ints, Mask, with_room
+from .compiled import Int32s, Words, compiled, compiled_apart, holds
 from .sets import ItemSet
 
 # Each is as long as the catalogue. Any others are made when they are asked for.
-_MOST_TAGS, _MOST_RANGES, _MOST_COLUMNS = 256, 64, 32
+_MOST_TAGS = _MOST_RANGES = 256
+_ONE = np.uint64(1)
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -59,36 +62,122 @@ class Tags:
         return items[changes % 2 == 1]
 
 
-class Numbers:
-    """`values` gives every item's value of a number, or NaN."""
+@compiled_apart
+def _mark_within(words: Words, items: Int32s, values: Doubles, least: float, most: float) -> None:
+    """In the log's order, so that an item's last value decides."""
+    for place, item in enumerate(items):
+        at, shift = np.uint64(item >> 6), np.uint64(item & 63)
+        is_within = np.uint64((least <= values[place]) & (values[place] <= most))
+        words[at] = words[at] & ~(_ONE << shift) | is_within << shift
 
-    def __init__(self, values: Callable[[str], list[float]]) -> None:
-        self._values = values
-        self._names: set[str] = set()
-        self._columns: dict[str, Doubles] = {}
-        self._sets: dict[Range, ItemSet] = {}
+
+@compiled
+def _mark_current(seen: Words, items: Int32s, values: Doubles, is_current: Mask) -> None:
+    for place in range(len(items) - 1, -1, -1):
+        item = items[place]
+        is_current[place] = not holds(seen, item) and not np.isnan(values[place])
+        seen[item >> 6] |= _ONE << np.uint64(item & 63)
+
+
+class Column(NamedTuple):
+    """One name's log as it stood at some moment. Later changes do not show in it."""
+
+    log: object  # Among columns of the same log, the shorter is the start of the longer.
+    items: Int32s
+    values: Doubles
+    end: int  # Past every item.
+
+
+class _ValueLog:
+    """Each value that an item was given, or NaN where it lost it. An entry is never rewritten."""
+
+    __slots__ = ("end", "identity", "items", "length", "stale", "values")
+
+    def __init__(self) -> None:
+        self.end = 0
+        self._restart(np.zeros(0, np.int32), np.zeros(0))
+
+    def append(self, item: int, value: float) -> None:
+        if (place := self.length) == len(self.items):
+            self.items = with_room(self.items, place + 1)
+            self.values = with_room(self.values, place + 1)
+        self.items[place], self.values[place], self.length = item, value, place + 1
+        if item >= self.end:
+            self.end = item + 1
+
+    def column(self) -> Column:
+        items, values = self.items[: self.length], self.values[: self.length]
+        return Column(self.identity, items, values, self.end)
+
+    def compact(self) -> None:
+        _, items, values, end = self.column()
+        is_current = np.empty(len(items), np.bool_)
+        _mark_current(np.zeros(end // 64 + 1, np.uint64), items, values, is_current)
+        self._restart(items[is_current], values[is_current])
+
+    def _restart(self, items: Int32s, values: Doubles) -> None:
+        self.identity, self.items, self.values = object(), items, values
+        self.length, self.stale = len(items), 0
+
+
+_NO_VALUES = _ValueLog()
+
+
+class Numbers:
+    """Logs the values of each name, so memory follows the values and not names times items."""
+
+    def __init__(self) -> None:
+        self._logs: defaultdict[str, _ValueLog] = defaultdict(_ValueLog)
 
     def change(self, item: int, old: Mapping[str, float], new: Mapping[str, float]) -> None:
-        for name in {name for name, _ in old.items() ^ new.items()}:
-            if name not in self._names and len(self._columns) < _MOST_COLUMNS:
-                self._columns[name] = np.zeros(0)
-            self._names.add(name)
-            value = new.get(name, np.nan)
-            if name in self._columns:
-                self._columns[name] = with_room(self._columns[name], item + 1, np.nan)
-                self._columns[name][item] = value
-            for bounds, items in self._sets.items():
-                if bounds.name == name:
-                    items.put(item, bounds.min <= value <= bounds.max)
+        for name, value in new.items():
+            if value != (before := old.get(name)):
+                self._append(name, item, value, outdated=before is not None)
+        for name in old.keys() - new.keys():
+            self._append(name, item, np.nan, outdated=2)  # The old value, and the NaN itself.
 
-    def within(self, bounds: Range) -> ItemSet:
-        name, least, most = bounds
+    def column(self, name: str) -> Column:
+        return self._logs.get(name, _NO_VALUES).column()
 
-        def compare() -> ItemSet:
-            column = _kept(self._columns, _MOST_COLUMNS, name, lambda: np.array(self._values(name)))
-            return ItemSet.where((least <= column) & (column <= most))
+    def _append(self, name: str, item: int, value: float, outdated: int) -> None:
+        log = self._logs[name]
+        log.append(item, value)
+        log.stale += outdated
+        if log.stale == log.length:
+            del self._logs[name]
+        elif 4 * log.stale > log.length:
+            log.compact()
 
-        return _kept(self._sets, _MOST_RANGES, bounds, compare if name in self._names else ItemSet)
+
+class _Scan(NamedTuple):
+    log: object
+    length: int
+    found: ItemSet
+
+
+class Ranges:
+    """Safe to share between threads. A range that was asked before scans only the new entries."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._scans: dict[Range, _Scan] = {}
+
+    def within(self, bounds: Range, column: Column) -> ItemSet:
+        log, items, values, end = column
+        with self._lock:
+            last = _kept(self._scans, _MOST_RANGES, bounds, lambda: _Scan(log, 0, ItemSet()))
+        if last.log is not log or last.length > len(items):
+            last = _Scan(log, 0, ItemSet())
+        if last.length == len(items):
+            return last.found
+        words = np.zeros(end // 64 + 1, np.uint64)
+        words[: len(last.found.words)] = last.found.words
+        _mark_within(words, items[last.length :], values[last.length :], bounds.min, bounds.max)
+        found = ItemSet(words, int(np.bitwise_count(words).sum()))
+        with self._lock:
+            if bounds in self._scans:
+                self._scans[bounds] = _Scan(log, len(items), found)
+        return found
 
 
 class Windows:

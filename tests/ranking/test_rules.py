@@ -33,7 +33,7 @@ ranges = st.builds(Range, names, values | st.just(-np.inf), values | st.just(np.
 
 @given(st.lists(st.tuples(items, st.lists(ranges, max_size=2)), max_size=12))
 def test_ranges_and_windows_follow_each_change(monkeypatch, steps):
-    monkeypatch.setattr(facets, "_MOST_COLUMNS", 2)
+    monkeypatch.setattr(facets, "_MOST_RANGES", 2)
     catalogue, latest = Catalogue(), {}
     for item, bounds in steps:
         catalogue.put(item)
