@@ -24,6 +24,7 @@ from .lists import ListCalls
 from .operations import OperatorCalls
 from .replica import Replica
 from .status import status
+from .turns import AbandonedError
 from .validation import InvalidError, NotFoundError
 
 SERVICE = pb.DESCRIPTOR.services_by_name["Recommender"]
@@ -33,6 +34,7 @@ _CODES = {
     UnauthenticatedError: StatusCode.UNAUTHENTICATED,
     PermissionDeniedError: StatusCode.PERMISSION_DENIED,
     MergeRefusedError: StatusCode.FAILED_PRECONDITION,
+    AbandonedError: StatusCode.CANCELLED,
 }
 
 log = logging.getLogger(__name__)
@@ -53,6 +55,7 @@ class Call:
     scope: Scope
     handler: Callable[[Any], Message]
     http_method: str = "POST"
+    takes_turns: bool = False  # It may work for seconds, and calls `next_turn` between its steps.
 
     @cached_property
     def method(self) -> MethodDescriptor:
@@ -117,7 +120,9 @@ def calls(store: Store, replica: Replica) -> list[Call]:
         Call("DeleteUser", "/v1/users/delete", write, events.delete_user),
         Call("ListAliases", "/v1/users/aliases", admin, events.list_aliases),
         Call("Recommend", "/v1/recommend", read, lists.recommend),
-        Call("BatchRecommend", "/v1/recommend/batch", read, lists.batch_recommend),
+        Call(
+            "BatchRecommend", "/v1/recommend/batch", read, lists.batch_recommend, takes_turns=True
+        ),
         Call("SimilarItems", "/v1/similar", read, lists.similar_items),
         Call("Trending", "/v1/trending", read, lists.trending),
         Call("RankItems", "/v1/rank", read, lists.rank_items),

@@ -1,13 +1,15 @@
 """The HTTP front end: the same calls as JSON, the console, probes and metrics."""
 
 import asyncio
+import threading
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 from google.protobuf.message import Message
 from grpc import StatusCode
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 from starlette.applications import Starlette
-from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -17,8 +19,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from . import access, console, json_codec, openapi
 from .access import Keys, is_loopback
-from .calls import Call, CallError
+from .calls import Call, CallError, explained
 from .http_stream import stream_events
+from .turns import AbandonedError, next_turn, taking_turns
 from .validation import MAX_REQUEST_BYTES, InvalidError
 
 _HTTP_STATUS = {
@@ -29,37 +32,42 @@ _HTTP_STATUS = {
     StatusCode.NOT_FOUND: 404,
     StatusCode.UNIMPLEMENTED: 405,
     StatusCode.RESOURCE_EXHAUSTED: 429,
+    StatusCode.CANCELLED: 499,
     StatusCode.INTERNAL: 500,
     StatusCode.UNAVAILABLE: 503,
 }
 MAX_CALLS = 128  # At work, waiting for a thread or still arriving.
+MAX_STREAMS = 128  # Beside the calls, since a stream may stay open for days.
+_THREADS, _STREAM_THREADS = 40, 16
 _BODY_SECONDS = 30
 
 
 def http_app(calls: list[Call], registry: CollectorRegistry, host: str, keys: Keys) -> ASGIApp:
-    at_work = 0
+    at_work: Counter[str] = Counter()
+    threads, stream_threads = _Threads(), ThreadPoolExecutor(_STREAM_THREADS)
 
     def route(call: Call) -> Route:
+        is_stream = call.method.client_streaming
+        kind, most = ("streams", MAX_STREAMS) if is_stream else ("calls", MAX_CALLS)
+        full = f"{most} streams are open already" if is_stream else "The server is overloaded"
+
         async def endpoint(request: Request) -> Response:
-            nonlocal at_work
-            at_work += 1
+            at_work[kind] += 1
             try:
                 call.admit(keys, request.headers.get("authorization", ""))
-                if at_work > MAX_CALLS:
-                    raise call.refused(
-                        CallError(
-                            StatusCode.RESOURCE_EXHAUSTED, "The server is overloaded; try again."
-                        )
-                    )
-                if call.method.client_streaming:
-                    return JSONResponse(
-                        json_codec.to_json(await stream_events(call, request.stream()))
-                    )
-                return await run_in_threadpool(_answer, call, request, await _body(request))
+                if at_work[kind] > most:
+                    refusal = CallError(StatusCode.RESOURCE_EXHAUSTED, f"{full}; try again.")
+                    raise call.refused(refusal)
+                if is_stream:
+                    reply = await stream_events(call, request.stream(), stream_threads)
+                    return JSONResponse(json_codec.to_json(reply))
+                return await threads.answer(call, request, await _body(request))
             except CallError as error:
                 return _error(error.code, str(error))
+            except asyncio.CancelledError:  # The drain is over.
+                return _error(StatusCode.UNAVAILABLE, "The server is stopping; try again.")
             finally:
-                at_work -= 1
+                at_work[kind] -= 1
 
         return Route(call.http_path, endpoint, methods=[call.http_method])
 
@@ -92,6 +100,46 @@ def http_app(calls: list[Call], registry: CollectorRegistry, host: str, keys: Ke
     return _without_foreign_pages(app, is_loopback(host))
 
 
+class _Threads:
+    """Answers calls off the event loop, and drops the work that nobody waits for any more."""
+
+    def __init__(self) -> None:
+        self._free, self._pool = asyncio.Semaphore(_THREADS), ThreadPoolExecutor(_THREADS)
+        self._turn_pool = ThreadPoolExecutor(MAX_CALLS)  # No other call queues behind these.
+
+    async def answer(self, call: Call, request: Request, body: bytes) -> Response:
+        try:
+            if call.takes_turns:
+                return await self._in_turns(call, request, body)
+            was_queued = self._free.locked()
+            async with self._free:
+                # A caller may send a write and hang up at once, so only a queued call is dropped.
+                if was_queued and await request.is_disconnected():
+                    raise AbandonedError
+                return await asyncio.wrap_future(self._pool.submit(_answer, call, request, body))
+        except AbandonedError as error:
+            raise call.refused(explained(error)) from None
+
+    async def _in_turns(self, call: Call, request: Request, body: bytes) -> Response:
+        abandoned = threading.Event()
+
+        def answer() -> Response:
+            with taking_turns(abandoned.is_set):
+                return _answer(call, request, body)
+
+        async def watch() -> None:
+            while (await request.receive())["type"] != "http.disconnect":
+                pass
+            abandoned.set()
+
+        watcher = asyncio.create_task(watch())
+        try:
+            return await asyncio.wrap_future(self._turn_pool.submit(answer))
+        finally:
+            abandoned.set()
+            watcher.cancel()
+
+
 async def _body(request: Request) -> bytes:
     """Stops just past the limit."""
     body = bytearray()
@@ -121,7 +169,9 @@ def _answer(call: Call, request: Request, body: bytes) -> Response:
             unreadable.update(json_codec.parse_request(body, message))
         return message
 
-    reply = json_codec.to_json(call.run(parse))
+    message = call.run(parse)
+    next_turn()
+    reply = json_codec.to_json(message)
     for rejection in reply.get("rejected", ()):
         rejection["reason"] = unreadable.get(rejection["index"], rejection["reason"])
     return JSONResponse(reply)

@@ -1,23 +1,34 @@
 """StreamEvents over HTTP: a body of any length with one event on each line, and one reply."""
 
+import asyncio
 from collections.abc import AsyncIterator
+from concurrent.futures import Executor
 
-from starlette.concurrency import run_in_threadpool
+from grpc import StatusCode
 
 from ..protos.v1 import recommender_pb2 as pb
 from . import json_codec
-from .calls import Call
+from .calls import Call, CallError
 from .validation import MAX_BATCH, MAX_REQUEST_BYTES, InvalidError
 
 MAX_REJECTED = 1000
 
 
-async def stream_events(call: Call, body: AsyncIterator[bytes]) -> pb.RecordEventsResponse:
-    """Lines are stored as they arrive. A rejection's index is its line, from 0."""
+async def stream_events(
+    call: Call, body: AsyncIterator[bytes], threads: Executor
+) -> pb.RecordEventsResponse:
+    """Lines are stored as they arrive. A rejection's index is its line, from 0.
+
+    A stream may be quiet for any time. TCP's keep-alive ends it if its peer is dead.
+    """
     total, first = pb.RecordEventsResponse(), 0
-    async for lines in _batches(body):
-        await run_in_threadpool(_record, call, lines, first, total)
-        first += len(lines)
+    try:
+        async for lines in _batches(body):
+            await asyncio.wrap_future(threads.submit(_record, call, lines, first, total))
+            first += len(lines)
+    except asyncio.CancelledError:  # The drain is over.
+        message = f"The server is stopping; send again all but the first {first:,} lines."
+        raise call.refused(CallError(StatusCode.UNAVAILABLE, message)) from None
     return total
 
 

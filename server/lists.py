@@ -1,7 +1,7 @@
 """The calls that rank. Each chooses a query; all share eligibility, scoring and order."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial, wraps
 from itertools import chain
 from typing import Any, TypeVar
@@ -24,11 +24,13 @@ from . import metrics, replies, rules, validation
 from .gathering import Gatherer
 from .replica import Replica
 from .rules import Page, Rules
+from .turns import next_turn
 from .validation import MAX_BATCH, InvalidError
 
 MAX_BATCH_ITEMS = 100_000
 _LISTS_AT_ONCE, _BITS_AT_ONCE = 100, 2**25  # Each list has a bit for every item.
-_LONGEST_GATHERED = 100
+_LONGEST_GATHERED, _MOST_CONDITIONS_GATHERED = 100, 16
+_SLOW_LIST_COST = 10  # In plain lists.
 _NO_QUERY = np.zeros(0, np.float32)
 _DEFAULT_HALF_LIFE_SECONDS = 16 * 3600
 
@@ -67,9 +69,7 @@ class ListCalls:
         return self._gatherer.answer((request, page))
 
     def batch_recommend(self, batch: pb.BatchRecommendRequest) -> pb.BatchRecommendResponse:
-        asked, rejected = validation.sift(
-            "requests", batch.requests, lambda r: (r, rules.visitors_page(r))
-        )
+        asked, rejected = validation.sift("requests", batch.requests, _checked)
         if rejected:
             raise InvalidError(f"requests[{rejected[0].index}].{rejected[0].reason}")
         if sum(page.arrangement.k for _, page in asked) > MAX_BATCH_ITEMS:
@@ -77,12 +77,16 @@ class ListCalls:
         reply = pb.BatchRecommendResponse()
         step = min(_LISTS_AT_ONCE, 1 + _BITS_AT_ONCE // (1 + self._catalogue.size))
         try:
-            for start in range(0, len(asked), step):
-                self._recommend(asked[start : start + step], reply.lists.add)
+            for group in _groups(asked, step):
+                next_turn()
+                self._recommend(group, reply.lists.add)
         except StoreError:
             if not all(request.allow_degraded for request in batch.requests):
                 raise
-            return pb.BatchRecommendResponse(lists=map(self.degraded, batch.requests))
+            reply.Clear()
+            for request in batch.requests:
+                next_turn()
+                reply.lists.append(self.degraded(request))
         return reply
 
     @_degradable
@@ -241,10 +245,32 @@ class ListCalls:
         replies.add_token(reply, page, eligible, ranking)
 
 
+def _checked(request: pb.RecommendRequest) -> Asked:
+    next_turn()
+    return request, rules.visitors_page(request)
+
+
+def _groups(asked: Sequence[Asked], budget: int) -> Iterator[Sequence[Asked]]:
+    """Each is about as much work as `budget` plain lists, so that none holds up others for long."""
+    start = cost = 0
+    for end, (_, page) in enumerate(asked, 1):
+        cost += _SLOW_LIST_COST + _conditions(page) if _may_take_long(page) else 1
+        if cost >= budget or end == len(asked):
+            yield asked[start:end]
+            start, cost = end, 0
+
+
+def _conditions(page: Page) -> int:
+    """How many may each go through much of the catalogue."""
+    own, boosts = page.rules.filter, page.rules.boosts
+    return len(own.all_tags) + len(own.any_tags) + len(own.no_tags) + len(own.ranges) + len(boosts)
+
+
 def _may_take_long(page: Page) -> bool:
     """Such a list is made by itself, so that it holds up no others."""
     wanted = page.arrangement
-    return bool(wanted.k > _LONGEST_GATHERED or wanted.diversity or page.rules.boosts)
+    is_large = wanted.k > _LONGEST_GATHERED or _conditions(page) > _MOST_CONDITIONS_GATHERED
+    return bool(is_large or wanted.diversity or page.rules.boosts)
 
 
 def _barred(checked: Rules, past: Past, now: float) -> dict[str, Ints]:

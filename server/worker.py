@@ -15,6 +15,7 @@ from . import cores, scrape
 from .access import Keys, Tls
 from .calls import Call, calls
 from .grpc_front import DRAIN_SECONDS, GrpcFront
+from .http_connections import KEEP_ALIVE_SECONDS, timed_protocol
 from .http_front import http_app
 from .replica import Replica
 
@@ -61,12 +62,15 @@ def serve(
 
 
 @contextlib.contextmanager
-def http_server(table: list[Call], registry: CollectorRegistry, doors: Doors) -> Iterator[None]:
+def http_server(table: list[Call], registry: CollectorRegistry, doors: Doors) -> Iterator[int]:
+    """Yields the port."""
     certificate, key = doors.tls or (None, None)
     config = uvicorn.Config(
         http_app(table, registry, doors.host, doors.keys),
+        http=timed_protocol(),
         lifespan="off",
         log_level="error",
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=DRAIN_SECONDS,
         ssl_certfile=certificate,
         ssl_keyfile=key,
@@ -85,7 +89,7 @@ def http_server(table: list[Call], registry: CollectorRegistry, doors: Doors) ->
             thread.join(0.01)
             if not thread.is_alive():
                 raise OSError(f"cannot listen on port {doors.http_port}")
-        yield
+        yield listener.getsockname()[1]
     finally:
         server.should_exit = True
         thread.join()
