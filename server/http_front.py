@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from urllib.parse import urlsplit
 
 from google.protobuf.message import Message
@@ -44,7 +44,7 @@ _BODY_SECONDS = 30
 
 def http_app(calls: list[Call], registry: CollectorRegistry, host: str, keys: Keys) -> ASGIApp:
     at_work: Counter[str] = Counter()
-    threads, stream_threads = _Threads(), ThreadPoolExecutor(_STREAM_THREADS)
+    threads, stream_threads = _Threads(calls), ThreadPoolExecutor(_STREAM_THREADS)
 
     def route(call: Call) -> Route:
         is_stream = call.method.client_streaming
@@ -103,9 +103,13 @@ def http_app(calls: list[Call], registry: CollectorRegistry, host: str, keys: Ke
 class _Threads:
     """Answers calls off the event loop, and drops the work that nobody waits for any more."""
 
-    def __init__(self) -> None:
+    def __init__(self, calls: list[Call]) -> None:
         self._free, self._pool = asyncio.Semaphore(_THREADS), ThreadPoolExecutor(_THREADS)
         self._turn_pool = ThreadPoolExecutor(MAX_CALLS)  # No other call queues behind these.
+        if any(call.takes_turns for call in calls):
+            # Started now: beside a busy thread, each start would stop the event loop for some ms.
+            started = threading.Barrier(MAX_CALLS)
+            wait([self._turn_pool.submit(started.wait) for _ in range(MAX_CALLS)])
 
     async def answer(self, call: Call, request: Request, body: bytes) -> Response:
         try:
