@@ -1,84 +1,87 @@
 """Immutable, checksummed bundles of tensors, in a folder or at any fsspec URL."""
 
 import contextlib
+import errno
 import fcntl
 import hashlib
 import json
 import mmap
-import os
-import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
 
-import fsspec
 import numpy as np
-from fsspec.implementations.local import LocalFileSystem
 from safetensors.numpy import save
 
 from ..ranking.arrays import Tensors
+from .folders import LocalFolder, open_folder
 
 Kind = Literal["checkpoint", "snapshot", "delta", "index"]
 
-_SYNCED_BYTES = 2 << 20
+SCHEMA = 2  # A file that names none is of schema 1.
 _TYPES = {"F64": "<f8", "F32": "<f4", "I64": "<i8", "I32": "<i4", "U8": "u1", "BOOL": "?"}
 
 
 class UnreadableFileError(Exception):
-    """The file is missing or damaged."""
+    """The file is missing, damaged or of a newer schema. Trying again will not help."""
+
+
+class FilesUnavailableError(Exception):
+    """An outage, a denied access or a missing bucket. The files themselves may be sound."""
+
+
+class _BadContentError(Exception):
+    pass
 
 
 class ModelFiles:
-    """Processes that name the same `shared_folder` hold one copy of a snapshot between them."""
+    """Processes that name the same `shared_folder` hold one copy of a snapshot between them.
+
+    A failure to write or remove is an OSError locally, and elsewhere a FilesUnavailableError.
+    """
 
     def __init__(self, url: str, shared_folder: Path | None = None) -> None:
         self.shared_folder = shared_folder
-        self._filesystem, self._folder = fsspec.url_to_fs(url, use_listings_cache=False)
+        self._folder = open_folder(url)
+        self._is_local = isinstance(self._folder, LocalFolder)
 
     def write(self, kind: Kind, version: int, tensors: Tensors) -> int:
         """Write the file so that it appears whole or not at all, and return its size in bytes."""
         tensors = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
+        tensors["schema"] = np.array(SCHEMA, np.int64)
         content = save(tensors | {"checksum": _checksum(tensors)})
-        path = self._path(kind, version)
-        partial = f"{path}.{secrets.token_hex(4)}.partial"
-        self._filesystem.makedirs(self._folder, exist_ok=True)
-        try:
-            self._put(partial, content)
-            self._filesystem.mv(partial, path)
-        except OSError:
-            with contextlib.suppress(OSError):  # On a full disk, Redis needs the room more.
-                self._filesystem.rm_file(partial)
-            raise
+        with self._changing(f"write {kind} {version}"):
+            self._folder.put(self._path(kind, version), content)
         return len(content)
 
     def read(self, kind: Kind, version: int) -> Tensors:
+        path, what = self._path(kind, version), f"read {kind} {version}"
         try:
             if kind == "snapshot" and self.shared_folder:
-                with contextlib.suppress(OSError):  # On a full disk, each holds its own.
-                    return self._mapped(self._path(kind, version), self.shared_folder)
-            with self._filesystem.open(self._path(kind, version), cache_type="none") as file:
-                content = np.empty(file.size, np.uint8)
-                return _checked(content[: file.readinto(content)])
+                # On a full disk, each holds its own. An empty file cannot be mapped.
+                with contextlib.suppress(OSError, ValueError):
+                    return self._mapped(path, self.shared_folder)
+            return _checked(self._folder.get(path))
         except Exception as error:  # Each file system has errors of its own.
-            raise UnreadableFileError(f"cannot read {kind} {version}: {error}") from error
+            is_bad_sector = self._is_local and getattr(error, "errno", 0) == errno.EIO
+            if is_bad_sector or isinstance(error, _BadContentError | FileNotFoundError):
+                raise UnreadableFileError(f"cannot {what}: {error}") from error
+            raise _unavailable(what, error) from error
 
     def remove_before(self, kind: Kind, version: int, but: Iterable[int] = ()) -> None:
-        kept = {self._path(kind, number) for number in but}
-        for path in self._filesystem.find(self._folder):  # Not a glob: folders may hold brackets.
-            if self._path(kind, 0) <= path < self._path(kind, version) and path not in kept:
-                with contextlib.suppress(FileNotFoundError):
-                    self._filesystem.rm_file(path)
+        kept, end = {self._path(kind, number) for number in but}, self._path(kind, version)
+        with self._changing(f"remove old {kind} files"):
+            paths = self._folder.paths(f"{kind}-")
+            self._folder.remove([path for path in paths if path < end and path not in kept])
 
-    def _put(self, path: str, content: bytes) -> None:
-        """Locally it syncs as it goes, or Redis would now and then wait for the whole file."""
-        if not isinstance(self._filesystem, LocalFileSystem):
-            self._filesystem.pipe_file(path, content)
-            return
-        with Path(path).open("wb") as file:
-            for start in range(0, len(content), _SYNCED_BYTES):
-                file.write(memoryview(content)[start : start + _SYNCED_BYTES])
-                file.flush()
-                os.fsync(file.fileno())
+    @contextlib.contextmanager
+    def _changing(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if self._is_local:
+                raise
+            raise _unavailable(what, error) from error
 
     def _mapped(self, path: str, folder: Path) -> Tensors:
         """Of a copy, which no later damage to the published file can reach."""
@@ -89,7 +92,7 @@ class ModelFiles:
                 if not copy.exists():
                     for older in folder.glob("*.safetensors"):
                         older.unlink()
-                    self._filesystem.get_file(path, str(copy))
+                    self._folder.download(path, copy)
                 with copy.open("rb") as file:
                     pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
                 return _checked(np.frombuffer(pages, np.uint8))
@@ -98,17 +101,33 @@ class ModelFiles:
                 raise
 
     def _path(self, kind: Kind, version: int) -> str:
-        return f"{self._folder}/{kind}-{version:012d}.safetensors"
+        return f"{self._folder.path}/{kind}-{version:012d}.safetensors"
+
+
+def _unavailable(what: str, error: Exception) -> FilesUnavailableError:
+    return FilesUnavailableError(f"cannot {what}: {str(error) or type(error).__name__}")
 
 
 def _checked(content: np.ndarray) -> Tensors:
-    """Views of the content. The library would copy it, and stop every other thread meanwhile."""
+    try:
+        tensors = _views(content)
+    except Exception as error:  # Damage to the header can fail in any way.
+        raise _BadContentError(f"it is damaged: {error}") from error
+    if not np.array_equal(tensors.pop("checksum", ()), _checksum(tensors)):
+        raise _BadContentError("it does not match its checksum")
+    if (schema := int(tensors.pop("schema", 1))) > SCHEMA:
+        raise _BadContentError(
+            f"it has schema {schema}, and this release reads up to {SCHEMA}; upgrade Tiderank"
+        )
+    return tensors
+
+
+def _views(content: np.ndarray) -> Tensors:
+    """The library would copy the content, and stop every other thread meanwhile."""
     start, tensors = 8 + int(content[:8].view("<u8")[0]), {}
     for name, entry in json.loads(content[8:start].tobytes()).items():
         own = content[start:][slice(*entry["data_offsets"])]
         tensors[name] = own.view(_TYPES[entry["dtype"]]).reshape(entry["shape"])
-    if not np.array_equal(tensors.pop("checksum", ()), _checksum(tensors)):
-        raise ValueError("it does not match its checksum")
     return tensors
 
 
