@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import signal
 import subprocess
 import time
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from pathlib import Path
 _LONGEST_PAUSE_SECONDS = 8
 _STEADY_AFTER_SECONDS = 10
 _GRACE_SECONDS = 20
+_CRASHES = (signal.SIGABRT, signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +29,7 @@ class Child:
     environment: dict[str, str]
     inherited: tuple[int, ...]
     greeting: bytes = b""  # Sent down the lifeline, where `ps` cannot see it.
+    crash_variable: str = ""  # After a crash it names the signal, so that the child can play safe.
     process: subprocess.Popen[bytes] = field(init=False)
     _started_at: float = 0
     _restart_at: float | None = None
@@ -57,10 +60,19 @@ class Child:
                 self.start()
         elif (code := self.process.poll()) is not None:
             self._cut_lifeline()
+            self._note_first_crash()
             steady = now - self._started_at > _STEADY_AFTER_SECONDS
             pause = 0.5 if steady else min(2 * self._pause_seconds, _LONGEST_PAUSE_SECONDS)
             log.error("The %s exited with status %d; restarting in %g s.", self.name, code, pause)
             self._pause_seconds, self._restart_at = pause, now + pause
+
+    def restart_after_first_crash(self) -> bool:
+        """For a start-up, in which any other exit is final. Returns whether it did."""
+        if is_first := self._note_first_crash():
+            log.error("The %s crashed as it started; trying once more.", self.name)
+            self._cut_lifeline()
+            self.start()
+        return is_first
 
     def ask_to_stop(self) -> None:
         if not self._was_asked_to_stop:  # A second signal might find the handler gone.
@@ -75,6 +87,13 @@ class Child:
             self.process.kill()
             self.process.wait()
         self._cut_lifeline()
+
+    def _note_first_crash(self) -> bool:
+        number, variable = -(self.process.returncode or 0), self.crash_variable
+        if not variable or variable in self.environment or number not in _CRASHES:
+            return False
+        self.environment = self.environment | {variable: signal.Signals(number).name}
+        return True
 
     def _cut_lifeline(self) -> None:
         if self.process.stdin:

@@ -11,6 +11,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
+from ..index import CRASH_VARIABLE
 from . import private_redis
 from .output import UserError, start_logging
 from .preflight import check_access, free_ports, lock_folder, with_key_from_file
@@ -123,9 +124,11 @@ class Supervisor:
         defaults = _WORKER_MALLOC if role == "worker" else {}
         environment = defaults | dict(os.environ) | _CHILD_VARIABLES
         greeting = self.settings.model_dump_json().encode() + b"\n"
-        return Child(
-            role, command, self.settings.data_dir, environment, (lock, report_to), greeting
-        )
+        # FAISS aborts on a CUDA error, and on the same GPU would do so after every restart.
+        devices = {"worker": self.settings.search_device, "builder": self.settings.device}
+        variable = "" if devices.get(role, "cpu") == "cpu" else CRASH_VARIABLE
+        folder, inherited = self.settings.data_dir, (lock, report_to)
+        return Child(role, command, folder, environment, inherited, greeting, variable)
 
     def _await_reports(self, reports: int, count: int) -> None:
         """Each front writes one line: an empty one when it is ready, or why it gave up."""
@@ -137,7 +140,8 @@ class Supervisor:
                     raise UserError("\n".join(dict.fromkeys(problem.splitlines())))
                 count -= len(lines)
             elif has_ended:
-                child = has_ended[0]
+                if (child := has_ended[0]).restart_after_first_crash():
+                    continue
                 where = child.folder / "redis.log" if child.name == "Redis" else "the log above"
                 raise UserError(f"The {child.name} process could not start; see {where}.")
 

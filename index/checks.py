@@ -1,15 +1,29 @@
-"""Opens a GPU for FAISS if, on a small case, it finds what exact arithmetic on the CPU finds."""
+"""Opens a GPU for FAISS if, on a small case, it finds what exact arithmetic on the CPU finds.
 
+FAISS aborts on a CUDA error, even while it counts the GPUs, so the check has a process of its own.
+"""
+
+import contextlib
 import logging
+import os
+import resource
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
 from typing import NamedTuple
 
 import numpy as np
 
 from ..ranking.arrays import Floats
+from . import CRASH_VARIABLE
 from .gpu import Gpu
 from .search import Index, faiss
 
 _ROWS, _WIDTH, _QUERIES, _BEST = 4000, 24, 8, 20
+_CHECK_SECONDS = 60
+_NO_GPU = "FAISS sees no GPU; it needs one, and the faiss-gpu package"
 
 log = logging.getLogger(__name__)
 
@@ -20,22 +34,77 @@ class Choice(NamedTuple):
 
 
 def gpu_for_building(device: str) -> Choice:
-    """The device is the trainer's too, so it is no fault that FAISS cannot use it."""
-    return gpu_for_searching(device) if faiss.get_num_gpus() else Choice(None)
+    """The device is the trainer's too, so it is no fault that FAISS sees none."""
+    return _choose(device, is_needed=False)
 
 
 def gpu_for_searching(device: str) -> Choice:
+    return _choose(device, is_needed=True)
+
+
+def _choose(device: str, is_needed: bool) -> Choice:
     if device == "cpu":
         return Choice(None)
+    number = int(device.partition(":")[2] or 0)
+    if not (problem := _problem_with(number)):
+        try:
+            return Choice(Gpu(number))
+        except RuntimeError as error:  # What FAISS makes of every C++ exception.
+            problem = str(error)
+    if problem == _NO_GPU and not is_needed:
+        return Choice(None)
+    log.error("FAISS failed its check on the GPU, and stays on the CPU: %s", problem)
+    return Choice(None, problem[:300])
+
+
+def _problem_with(number: int) -> str:
+    if not hasattr(faiss, "StandardGpuResources"):
+        return _NO_GPU
+    if crash := os.environ.get(CRASH_VARIABLE):
+        return f"its last process died of {crash}; restart the server to try the GPU again"
+    try:
+        return _check_apart(number)
+    except OSError as error:
+        return f"the check could not start: {error}"
+
+
+def _check_apart(number: int) -> str:
+    with tempfile.TemporaryFile("w+", errors="replace") as output:
+        command = [sys.executable, "-P", "-m", __name__, str(number)]
+        child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output, stderr=output)
+        try:
+            status = child.wait(_CHECK_SECONDS)
+        except subprocess.TimeoutExpired:
+            return f"the check took over {_CHECK_SECONDS} s"
+        finally:
+            child.kill()
+            with contextlib.suppress(subprocess.TimeoutExpired):  # A hung driver may keep it.
+                child.communicate(timeout=1)
+        output.seek(0)
+        last_line = output.read().strip().rpartition("\n")[2]
+    if status < 0:
+        return f"the check crashed ({signal.strsignal(-status)}): {last_line}".removesuffix(": ")
+    return (last_line or f"the check exited with status {status}") if status else ""
+
+
+def _check_and_exit(number: int) -> None:
+    """The last line of output is the problem. Standard input closes when the parent dies."""
+
+    def exit_with_parent() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        os._exit(1)
+
+    threading.Thread(target=exit_with_parent, daemon=True).start()
+    signal.alarm(2 * _CHECK_SECONDS)  # Works even if that thread never gets to run.
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     try:
         if not faiss.get_num_gpus():
-            raise RuntimeError("FAISS sees no GPU; it needs one, and the faiss-gpu package")
-        gpu = Gpu(int(device.partition(":")[2] or 0))
-        _check(gpu)
-    except RuntimeError as error:  # What FAISS makes of every C++ exception.
-        log.error("FAISS failed its check on the GPU, and stays on the CPU: %s", error)
-        return Choice(None, str(error)[:300])
-    return Choice(gpu)
+            raise RuntimeError(_NO_GPU)
+        _check(Gpu(number))
+    except RuntimeError as error:
+        print("\n" + " ".join(str(error).split()), flush=True)
+        os._exit(1)
+    os._exit(0)  # Freeing the GPU's resources could fail too, and would say nothing of its results.
 
 
 def _check(gpu: Gpu) -> None:
@@ -51,3 +120,7 @@ def _check(gpu: Gpu) -> None:
 def _compare(verb: str, expected: Floats, found: Floats) -> None:
     if len(found) != len(expected) or not np.allclose(found, expected, atol=0.02):
         raise RuntimeError(f"an index {verb} on the GPU gives other results than the CPU")
+
+
+if __name__ == "__main__":
+    _check_and_exit(int(sys.argv[1]))

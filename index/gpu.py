@@ -14,6 +14,7 @@ from .search import FLAT_SPARE, Index, faiss
 
 MOST_RESULTS = 2048  # FAISS's limit on a GPU.
 _OVER_FETCH = 2
+_SCRATCH_BYTES = 128 << 20  # FAISS would reserve 1.5 GiB in each process, beside the trainer.
 
 log = logging.getLogger(__name__)
 
@@ -24,13 +25,21 @@ class _Call(NamedTuple):
     answer: Future[Ints | None]
 
 
+def _small_resources() -> Any:
+    """A search that needs more scratch memory allocates it for the moment."""
+    resources = faiss.StandardGpuResources()
+    resources.setTempMemory(_SCRATCH_BYTES)
+    resources.setPinnedMemory(0)  # It serves only searches with over 256 MiB of queries.
+    return resources
+
+
 class Gpu:
     """FAISS lets one thread at a time use a GPU's resources, so all of it happens on one."""
 
     def __init__(self, number: int) -> None:
         self._number = number
         self._thread = ThreadPoolExecutor(1, "faiss-gpu")
-        self._resources = self._thread.submit(faiss.StandardGpuResources).result()
+        self._resources = self._thread.submit(_small_resources).result()
         self._resident: Any = None
         self._serving: GpuSearch | None = None
 

@@ -1,10 +1,15 @@
 """FAISS on a GPU: a real one if there is one, and a CPU index that pretends."""
 
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import faiss
 import numpy as np
+import psutil
 import pytest
+from harness import eventually, is_gone
 from planted import history, random_snapshot
 
 from tiderank.index.checks import gpu_for_building, gpu_for_searching
@@ -42,7 +47,7 @@ def test_a_replaced_index_still_answers_from_its_own_rows(gpu):
 
 def test_a_search_that_fails_is_made_on_the_cpu(pretend_gpu, monkeypatch, caplog):
     served, query = Gpu(0).serve(Index.flat(MODEL), MODEL.table), MODEL.query(history(1))
-    monkeypatch.setattr(pretend_gpu, "is_broken", True)
+    monkeypatch.setenv("PRETEND_FAULT", "broken")
     assert served.search(query[None], 10, EVERYTHING)[0][:10].tolist() == best(query)
     assert "Searching on the CPU" in caplog.text
 
@@ -56,16 +61,59 @@ def test_a_sound_gpu_passes_its_check(gpu):
 
 @pytest.mark.parametrize(
     ("fault", "why"),
-    [(("is_broken", True), "the search failed"), (("sign", -1), "other results than the CPU")],
+    [
+        ("broken", "the search failed"),
+        ("wrong", "other results than the CPU"),
+        ("check count abort", "CUDA error 803"),
+    ],
 )
 def test_a_gpu_that_fails_or_is_wrong_is_not_used(pretend_gpu, monkeypatch, fault, why):
-    monkeypatch.setattr(pretend_gpu, *fault)
+    monkeypatch.setenv("PRETEND_FAULT", fault)
     chosen, problem = gpu_for_building("auto")
     assert chosen is None
     assert why in problem
+    assert os.getpid() not in dict(pretend_gpu())
 
 
-def test_a_missing_gpu_is_a_problem_only_if_searches_were_to_use_it(monkeypatch):
-    monkeypatch.setattr(faiss, "get_num_gpus", lambda: 0)
+def test_a_missing_gpu_is_a_problem_only_if_searches_were_to_use_it(pretend_gpu, monkeypatch):
+    monkeypatch.setenv("PRETEND_FAULT", "absent")
     assert gpu_for_building("cuda") == (None, "")
     assert "faiss-gpu" in gpu_for_searching("cuda").problem
+
+
+def test_the_cpu_device_never_touches_cuda(pretend_gpu):
+    assert gpu_for_building("cpu") == gpu_for_searching("cpu") == (None, "")
+    assert pretend_gpu() == []
+
+
+def test_without_the_gpu_package_no_process_is_started(monkeypatch):
+    monkeypatch.delattr(faiss, "StandardGpuResources", raising=False)
+    monkeypatch.delattr(subprocess, "Popen")
+    assert gpu_for_building("auto") == (None, "")
+    assert "faiss-gpu" in gpu_for_searching("cuda").problem
+
+
+def test_a_check_that_hangs_is_given_up_and_killed(pretend_gpu, monkeypatch):
+    monkeypatch.setenv("PRETEND_FAULT", "check count hang")
+    monkeypatch.setattr("tiderank.index.checks._CHECK_SECONDS", 0.5)
+    before = psutil.Process().children()
+    assert gpu_for_building("auto") == (None, "the check took over 0.5 s")
+    assert psutil.Process().children() == before
+
+
+def test_a_check_dies_with_its_parent(pretend_gpu, monkeypatch):
+    monkeypatch.setenv("PRETEND_FAULT", "check count hang")
+    program = "from tiderank.index.checks import gpu_for_building; gpu_for_building('auto')"
+    with subprocess.Popen([sys.executable, "-c", program, "builder"]) as parent:
+        try:
+            ((pid, _),) = eventually(pretend_gpu, "the check hangs")
+            check = psutil.Process(pid)
+            assert check.ppid() == parent.pid
+        finally:
+            parent.kill()
+    eventually(lambda: is_gone(check), "the check is gone", 20)
+
+
+def test_little_of_the_cards_memory_is_reserved(pretend_gpu):
+    resources = Gpu(0)._resources
+    assert resources.reserved <= 256 << 20 and resources.pinned == 0
