@@ -60,8 +60,9 @@ def _trainer(settings: Settings) -> list[Finding]:
 
     backend, problems = choose_backend(settings)
     batch, subset = backend.sizes(settings)
+    cards = "not looked for" if settings.device == "cpu" else "; ".join(gpus())
     return [
-        Finding("gpus", "; ".join(gpus()) or "torch sees none"),
+        Finding("gpus", cards or "torch sees none"),
         *(_check(f"{kernels} kernels", problem) for kernels, problem in problems.items()),
         Finding("trainer", f"on {backend}, with batches of {batch:,} and subsets of {subset:,}"),
     ]

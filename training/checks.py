@@ -1,17 +1,18 @@
 """Chooses the fastest backend that, on a small case, learns what the CPU learns."""
 
 import logging
-import os
 from typing import NamedTuple
 
+import joblib
 import numpy as np
 import torch
+from threadpoolctl import ThreadpoolController
 
 from ..ranking.arrays import Tensors
 from ..ranking.catalogue import Item
 from ..ranking.events import Events
 from . import schedule
-from .backend import CPU, REFERENCE, Backend
+from .backend import CPU, REFERENCE, Backend, why_no_cuda
 from .batches import GROUP
 from .learner import Learner
 from .settings import Tower, TrainingSettings
@@ -30,11 +31,15 @@ class Choice(NamedTuple):
 
 
 def choose_backend(settings: TrainingSettings) -> Choice:
-    half_the_cores = min(max((os.cpu_count() or 1) // 2, 1), 8)
-    torch.set_num_threads(settings.training_threads or half_the_cores)
+    _limit_threads(settings.training_threads)
     torch.set_flush_denormal(True)
-    if settings.device == "cpu" or (settings.device == "auto" and not torch.cuda.is_available()):
+    if settings.device == "cpu":
         return Choice(CPU, {})
+    if settings.device == "auto" and not torch.cuda.is_available():
+        if not (problem := why_no_cuda()):
+            return Choice(CPU, {})
+        log.error("Training on the CPU: %s", problem)
+        return Choice(CPU, {"GPU": problem})
 
     device, problems = torch.device("cuda" if settings.device == "auto" else settings.device), {}
     paths = {"fused": Backend(device, fused=True)} if settings.can_fuse else {}
@@ -44,6 +49,13 @@ def choose_backend(settings: TrainingSettings) -> Choice:
             return Choice(backend, problems)
         log.error("The %s kernels failed their check on %s: %s", name, device, problems[name])
     return Choice(CPU, problems)
+
+
+def _limit_threads(training_threads: int) -> None:
+    cores = joblib.cpu_count()  # Within the affinity and a container's quota.
+    torch.set_num_threads(training_threads or min(max(cores // 2, 1), 8))
+    for blas in ThreadpoolController().select(user_api="blas").lib_controllers:
+        blas.set_num_threads(min(blas.num_threads, cores))  # NumPy's knows nothing of quotas.
 
 
 def _problem_with(backend: Backend, settings: TrainingSettings) -> str:
