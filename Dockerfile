@@ -31,10 +31,13 @@ FROM base AS gpu
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends gcc libc6-dev \
     && rm -rf /var/lib/apt/lists/*
+# faiss-gpu is only made for x86-64. On ARM, the trainer alone uses the card.
 RUN --mount=target=/source,rw \
     pip install --constraint /tmp/requirements.lock "/source[s3]" \
-    && pip uninstall --yes faiss-cpu \
-    && pip install "faiss-gpu==$(sed -n 's/^faiss-cpu==//p' /tmp/requirements.lock)"
+    && if [ "$(uname -m)" = x86_64 ]; then \
+        pip uninstall --yes faiss-cpu \
+        && pip install "faiss-gpu==$(sed -n 's/^faiss-cpu==//p' /tmp/requirements.lock)"; \
+    fi
 USER 10001
 
 FROM base AS cpu
