@@ -6,6 +6,8 @@ metadata:
   name: tiderank-trainer
 spec:
   replicas: 1
+  strategy: # The old pod goes first, since the new one may need its GPU. Serving goes on.
+    rollingUpdate: { maxSurge: 0, maxUnavailable: 1 }
   selector:
     matchLabels: { app: tiderank, role: trainer }
   template:

@@ -8,6 +8,13 @@ groups:
         labels: { severity: page }
         annotations: { summary: "{{ $labels.instance }} does not answer." }
 
+      # A pod that is gone has no `up` at all. Every replica reports this metric, and no trainer.
+      - alert: TiderankNoReplica
+        expr: absent(tiderank_redis_up{job="tiderank"})
+        for: 2m
+        labels: { severity: page }
+        annotations: { summary: No replica is serving. }
+
       - alert: TiderankRedisDown
         expr: tiderank_redis_up == 0
         for: 1m

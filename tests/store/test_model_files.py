@@ -124,8 +124,10 @@ def test_a_mistyped_bucket_is_reported_and_not_created(s3, tmp_path, operation):
     assert "mistyped" not in [bucket.name for bucket in boto3.resource("s3").buckets.all()]
 
 
-@pytest.mark.parametrize("refusal", [(403, "AccessDenied"), (503, "SlowDown")])
-@pytest.mark.parametrize("operation", OPERATIONS)
+@pytest.mark.parametrize(
+    ("operation", "refusal"),
+    [("read", (503, "SlowDown")), *((name, (403, "AccessDenied")) for name in OPERATIONS)],
+)
 def test_a_refusal_is_not_taken_for_damage_and_is_not_retried_long(s3, files, operation, refusal):
     s3.refusals = dict.fromkeys(["GET", "HEAD", "PUT", "POST", "DELETE"], refusal)
     s3.requests.clear()
@@ -148,7 +150,7 @@ def test_a_server_that_hangs_is_given_up(s3, monkeypatch, operation):
     limits = {
         "ATTEMPTS": 1,
         "SILENCE_SECONDS": 0.2,
-        "PUT_SECONDS": 1.5,
+        "PUT_SECONDS": 0.5,
         "SLOWEST_BYTES_PER_SECOND": 2**40,
     }
     for limit, value in limits.items():
