@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from ..client import Client, Event, Item
-from .exporting import new_file
+from ..client.replies import Alias
+from .exporting import in_parts, new_file
 from .output import UserError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Line = tuple[str, dict[str, Any]]
 
@@ -37,18 +38,15 @@ def restore(client: Client, path: Path, may_merge: bool) -> Counter[str]:
             "that were deleted since come back. Use that to finish an interrupted restore, too."
         )
     for kind, lines in groupby(_lines(path), key=lambda line: line[0]):
-        entries, rejected = (fields for _, fields in lines), []
+        entries = (fields for _, fields in lines)
         if kind == "item":
-            rejected = client.upsert_items(Item(**fields) for fields in entries).rejected
+            client.restore(items=(part for fields in entries for part in in_parts(Item(**fields))))
         elif kind == "event":
-            rejected = client.record_events(Event(**fields) for fields in entries).rejected
-        else:
-            for fields in entries:
-                client.merge_user(**fields)
-        if rejected:
-            raise UserError(
-                f"The server refused {len(rejected):,} of the {kind}s: {rejected[0].reason}"
-            )
+            client.restore(events=(Event(**fields) for fields in entries))
+        elif kind == "alias":
+            client.restore(aliases=(Alias(**fields) for fields in entries))
+        elif kind == "feed":
+            client.end_feed()
     return counts
 
 
@@ -60,12 +58,10 @@ def _contents(client: Client) -> Iterator[Line]:
     """Holds every write that was acknowledged before it began, and perhaps some later ones."""
     yield "tiderank-backup", {"format": FORMAT_VERSION}
     yield from (("item", vars(item)) for item in client.list_items())
-    merged_before = {alias.visitor_id for alias in client.list_aliases()}
+    if client.status().has_feed:
+        yield "feed", {}
     yield from (("event", vars(event)) for event in client.list_events())
-    for alias in client.list_aliases():
-        if alias.visitor_id not in merged_before:  # Its events may have moved behind the walk.
-            yield from (("event", vars(event)) for event in reversed(client.history(alias.user_id)))
-        yield "alias", vars(alias)
+    yield from (("alias", vars(alias)) for alias in client.list_aliases())
 
 
 def _lines(path: Path) -> Iterator[Line]:
@@ -74,8 +70,13 @@ def _lines(path: Path) -> Iterator[Line]:
             name, header = json.loads(file.readline(1000))
             if name != "tiderank-backup":
                 raise ValueError("it has no header")
-            if header["format"] != FORMAT_VERSION:
+            if header["format"] > FORMAT_VERSION:
                 raise UserError(f"{path} has format {header['format']}. Upgrade Tiderank.")
-            yield from map(json.loads, file)
+            for kind, fields in map(json.loads, file):
+                if (
+                    kind == "item" and header["format"] == 1
+                ):  # Only its attributes tell of an upsert.
+                    fields["events_only"] = True
+                yield kind, fields
     except (OSError, EOFError, ValueError, zlib.error) as error:
         raise UserError(f"{path} is not a whole backup: {error}") from error

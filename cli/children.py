@@ -20,14 +20,14 @@ from ..ranking.treatments import Treatments
 from ..store import durability
 from ..store.connection import (
     Connection,
-    IncompatibleStoreError,
     StoreError,
     StoreLoadingError,
     StoreReplacedError,
     reason,
 )
-from ..store.files import UnreadableFileError
+from ..store.files import FilesUnavailableError, UnreadableFileError
 from ..store.models import LeaseHeldError
+from ..store.nodes import IncompatibleStoreError
 from ..store.store import Store
 from . import private_redis
 from .output import UserError, start_logging
@@ -65,7 +65,14 @@ class Role:
             retention_seconds=settings.retention_days * _DAY_SECONDS,
             rewrite_seconds=0 if settings.redis_url else settings.erasure_seconds / 2,
         ).start()
-        serve(self.store, self._doors(), settings.search_device, self.ready, self.stop)
+        serve(
+            self.store,
+            self._doors(),
+            settings.search_device,
+            settings.events_only_items,
+            self.ready,
+            self.stop,
+        )
 
     def exporter(self) -> None:
         """Serves the metrics of a machine that has no worker to do it."""
@@ -102,7 +109,7 @@ class Role:
         store.models.note(index_gpu_problem=problem)
         builder = Builder(
             self.settings.index_seconds,
-            lambda count: [store.types.past(own).history for own in store.histories.sample(count)],
+            lambda count: [past.history for past in store.pasts.sample(count)],
             store.models.publish_index,
             gpu.nearest if gpu else nearest_on_cpu,
         )
@@ -112,7 +119,9 @@ class Role:
             head = store.models.head()
             if head.trainer not in ("", self._name):  # On a standby machine.
                 continue
-            with contextlib.suppress(UnreadableFileError):  # The worker reports it.
+            with contextlib.suppress(
+                UnreadableFileError, FilesUnavailableError
+            ):  # Others report it.
                 model = store.models.caught_up(model)
                 if model:
                     builder.keep_up_with(model, is_wanted=head.unreadable_indexes > complaints)
@@ -137,11 +146,10 @@ class Role:
 def open_store(
     settings: Settings,
     timeout_seconds: float,
-    stop: threading.Event,
     shared_folder: Path | None = None,
 ) -> Store:
     give_up = time.monotonic() + _REDIS_WAIT_SECONDS
-    while not stop.is_set():
+    while True:
         try:
             connection = _connect(settings, timeout_seconds)
             return Store(
@@ -154,8 +162,7 @@ def open_store(
         except StoreError as error:
             if time.monotonic() > give_up:
                 raise UserError(f"Cannot use Redis: {error}") from error
-        stop.wait(0.05)
-    sys.exit()
+        time.sleep(0.05)
 
 
 def _connect(settings: Settings, timeout_seconds: float) -> Connection:
@@ -182,7 +189,6 @@ def main(role: str, report_to: int, log_level: int) -> None:
     redacted = start_logging(role, log_level, settings.secrets()).redacted
     threading.Thread(target=exit_with_parent, daemon=True).start()
     stop = threading.Event()
-    signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=stop.set).start())
     os.set_blocking(report_to, False)  # Only the reports of the first start are read.
 
     def report(problem: str = "") -> None:
@@ -193,9 +199,17 @@ def main(role: str, report_to: int, log_level: int) -> None:
         timeout_seconds = _WORKER_TIMEOUT_SECONDS if role == "worker" else _TIMEOUT_SECONDS
         is_one_of_many = role == "worker" and settings.workers > 1
         shared_folder = settings.data_dir / SHARED_FOLDER if is_one_of_many else None
-        store = open_store(settings, timeout_seconds, stop, shared_folder)
+        store = open_store(settings, timeout_seconds, shared_folder)
+        # Until here there was nothing to finish, not even a migration.
+        signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=stop.set).start())
         getattr(Role(settings, store, report, stop, redacted), role)()
-    except (UserError, StoreError, StoreReplacedError, LeaseHeldError) as error:
+    except (
+        UserError,
+        StoreError,
+        StoreReplacedError,
+        LeaseHeldError,
+        FilesUnavailableError,
+    ) as error:
         log.error("%s", reason(error))
         report(redacted(reason(error)))
         sys.exit(1)

@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,10 +16,11 @@ from ..client.table import JSON_LINES, format_suffix, is_gzipped
 from .output import UserError
 
 _TIMES = ("time", "available_from", "available_until")
+_NUMBERS_AT_ONCE = 100
 
 
 def export(entries: Iterable[Event] | Iterable[Item], path: Path) -> int:
-    """Returns how many rows it wrote."""
+    """Returns how many entries it wrote."""
     if format_suffix(path) not in JSON_LINES:
         raise UserError(
             f"{path} must end in .jsonl or .jsonl.gz. CSV could not keep every id and tag as it is."
@@ -26,9 +28,17 @@ def export(entries: Iterable[Event] | Iterable[Item], path: Path) -> int:
     count, opener = 0, gzip.open if is_gzipped(path) else open
     with new_file(path) as partial, opener(partial, "wt", encoding="utf-8") as file:
         for entry in entries:
-            file.write(json.dumps(_fields(entry), ensure_ascii=False) + "\n")
+            for part in in_parts(entry) if isinstance(entry, Item) else [entry]:
+                file.write(json.dumps(_fields(part), ensure_ascii=False) + "\n")
             count += 1
     return count
+
+
+def in_parts(item: Item) -> Iterator[Item]:
+    """An item may have gathered more numbers than one upsert takes."""
+    numbers = [*item.numbers.items()]
+    for start in range(0, len(numbers) or 1, _NUMBERS_AT_ONCE):
+        yield replace(item, numbers=dict(numbers[start : start + _NUMBERS_AT_ONCE]))
 
 
 @contextmanager
@@ -48,7 +58,7 @@ def new_file(path: Path) -> Iterator[Path]:
 
 
 def _fields(entry: Event | Item) -> dict[str, Any]:
-    fields = {name: value for name, value in vars(entry).items() if name != "recommendation_id"}
+    fields = vars(entry).copy()
     for name in fields.keys() & _TIMES:
         is_set = fields[name] or name == "time"
         fields[name] = datetime.fromtimestamp(fields[name], UTC).isoformat() if is_set else None

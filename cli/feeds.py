@@ -1,6 +1,7 @@
 """`import items --hide-missing`: the file is the whole catalogue, and what it lacks is hidden."""
 
 from dataclasses import replace
+from functools import partial
 
 from ..client import Client, Item, Written
 from ..client.csv_records import BadRow
@@ -18,9 +19,12 @@ def sync(feed: Entries[Item], client: Client, most_share: float, is_dry: bool) -
         return client.upsert_items(replace(item, missing=bool(item.missing)) for item in items)
 
     missing = _missing_from(feed, client, most_share)
-    rejected = import_entries("items", feed, check_only if is_dry else send, is_dry)
+    rejected = import_entries(
+        "items", feed, partial(check_only, client) if is_dry else send, is_dry
+    )
     if not is_dry:
-        client.upsert_items(Item(item_id, missing=True) for item_id in missing)
+        client.upsert_items(Item(item_id, missing=True, events_only=True) for item_id in missing)
+        client.end_feed()
     print(f"missing: {len(missing):,} {'would be ' * is_dry}hidden")
     return rejected
 
@@ -37,11 +41,14 @@ def _missing_from(feed: Entries[Item], client: Client, most_share: float) -> lis
                 "that row's item would be hidden, so nothing was imported."
             )
         fed.add(row[1].item_id)
-    listed = [i.item_id for i in client.list_items() if not (i.hidden or i.missing or i.deleted)]
-    missing = [item_id for item_id in listed if item_id not in fed]
-    if len(missing) > most_share * len(listed):
+    shown = [
+        item for item in client.list_items() if not (item.hidden or item.missing or item.deleted)
+    ]
+    has_feed = client.status().has_feed  # Since then, an id that only events name is no product.
+    listed = {item.item_id for item in shown if not (has_feed and item.events_only)}
+    if len(lacking := listed - fed) > most_share * len(listed):
         raise UserError(
-            f"{feed.table.path} lacks {len(missing):,} of the {len(listed):,} listed items, so it "
+            f"{feed.table.path} lacks {len(lacking):,} of the {len(listed):,} listed items, so it "
             "looks cut short, and nothing was imported. If that is right, pass --max-missing 1."
         )
-    return missing
+    return [item.item_id for item in shown if item.item_id not in fed]

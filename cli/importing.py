@@ -3,10 +3,11 @@
 import re
 import time
 from collections.abc import Callable
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
-from ..client import Client, Event, Item, Status, Written
+from ..client import Client, Event, Item, Status, TiderankError, Written
 from ..client.client import BATCH
 from ..client.csv_records import BadRow
 from ..client.files import Entries, Entry
@@ -69,13 +70,20 @@ def import_entries(
     return report.rejected
 
 
-def check_only(entries: list[Event] | list[Item]) -> Written:
-    """The server's own checks, without a server."""
+def check_only(client: Client, entries: list[Event] | list[Item]) -> Written:
+    """The server's own checks. It is only asked about items whose ids look like placeholders."""
     from ..server import validation
+
+    @cache
+    def is_upserted(item_id: str) -> bool:
+        try:
+            return not client.get_item(item_id).events_only
+        except TiderankError:
+            return False
 
     def check(entry: Event | Item) -> None:
         if isinstance(entry, Event):
-            validation.check_event(entry.to_proto(), time.time())
+            validation.check_event(entry.to_proto(), time.time(), is_upserted)
         else:
             validation.item_change(entry.to_proto())
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from ..client.csv_records import BadRow
 from ..client.files import Dialect, Entries, Entry, read_events, read_items
 from ..evaluation.log import Log, Row, build_log
+from ..protos.placeholders import PLACEHOLDERS
 from ..ranking.catalogue import Item
 from ..ranking.events import MAX_FUTURE_SECONDS
 from .importing import RowReport
@@ -25,11 +26,12 @@ def read_log(
     items_dialect: Dialect | None = None,
 ) -> Log:
     """Bad rows are reported and left out, as an import would leave them out."""
-    catalogue = _good(read_items(items, items_dialect), RowReport(items)) if items else ()
+    catalogue = [*_good(read_items(items, items_dialect), RowReport(items))] if items else []
+    no_items = PLACEHOLDERS - {item.item_id for _, item in catalogue}
     return build_log(
-        _rows(events, dialect),
+        _rows(events, dialect, no_items),
         (Item(0, item.item_id, item.title or "", _distinct(item.tags)) for _, item in catalogue),
-        _rows(test, dialect) if test else (),
+        _rows(test, dialect, no_items) if test else (),
         predict=predict,
         repeats=repeats,
         weights=weights,
@@ -40,11 +42,13 @@ def _distinct(tags: Sequence[str] | None) -> tuple[str, ...]:
     return tuple(sorted(set(tags or ())))
 
 
-def _rows(path: Path, dialect: Dialect | None) -> Iterator[Row]:
+def _rows(path: Path, dialect: Dialect | None, no_items: frozenset[str]) -> Iterator[Row]:
     report, latest = RowReport(path), time.time() + MAX_FUTURE_SECONDS
     for line, event in _good(read_events(path, dialect), report):
         seconds = event.time.timestamp() if isinstance(event.time, datetime) else event.time or 0
-        if 0 <= seconds <= latest:
+        if event.user_id in PLACEHOLDERS or event.item_id in no_items:
+            report.reject(BadRow(line, "user_id or item_id stands for a missing id"))
+        elif 0 <= seconds <= latest:
             yield Row(event.user_id, event.item_id, event.type, seconds)
         else:
             report.reject(BadRow(line, "time is before 1970 or in the future"))

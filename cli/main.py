@@ -5,6 +5,8 @@ import json
 import logging
 import sys
 from dataclasses import asdict
+from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -30,6 +32,23 @@ app = typer.Typer(
 )
 
 _AS_JSON = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from ..store.connection import FORMAT_VERSION
+
+        print(f"tiderank {version('tiderank')} (storage format {FORMAT_VERSION})")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 @app.command()
@@ -90,12 +109,12 @@ def import_(
         raise UserError("--hide-missing is for items.")
     with connect(settings, is_long_job=True) as client:
         if kind == "events":
-            send = check_only if dry_run else client.record_events
+            send = partial(check_only, client) if dry_run else client.record_events
             rejected = import_entries(kind, read_events(file, dialect), send, dry_run)
         elif hide_missing:
             rejected = feeds.sync(read_items(file, dialect), client, max_missing, dry_run)
         else:
-            send = check_only if dry_run else client.upsert_items
+            send = partial(check_only, client) if dry_run else client.upsert_items
             rejected = import_entries(kind, read_items(file, dialect), send, dry_run)
         if wait and not dry_run:
             wait_until_learned(client)

@@ -1,5 +1,6 @@
 """The operator's commands: `models`, `delete-events`, `backup` and `restore`."""
 
+import contextlib
 import time
 from datetime import UTC, datetime
 from pathlib import Path
@@ -86,32 +87,38 @@ def _with_trainer(client: Client) -> Status:
 def delete_events(
     settings: Settings,
     start: Annotated[
-        str,
+        str | None,
         typer.Option(
             "--from", help="A time in UTC, such as '2024-01-31 18:00'. 0 takes in undated events."
         ),
-    ],
-    end: Annotated[str, typer.Option("--until", help="The first time that is kept.")],
+    ] = None,
+    end: Annotated[str | None, typer.Option("--until", help="The first time that is kept.")] = None,
+    user: Annotated[str | None, typer.Option(help="Only this user's events.")] = None,
+    item: Annotated[str | None, typer.Option(help="Only events on this item.")] = None,
+    event_type: Annotated[str | None, typer.Option("--type", help="Only this type.")] = None,
     confirmed: Annotated[
         bool, typer.Option("--yes", help="Delete them. Without it, they are only counted.")
     ] = False,
 ) -> None:
-    """Delete every user's events in a range of time, after a bot flood or a wrong import."""
-    try:
-        times = [
-            cells.seconds(flag, text, lambda: None)
-            for flag, text in (("--from", start), ("--until", end))
-        ]
-    except ValueError:
-        times = [None, None]
-    if times[0] is None or times[1] is None:
-        raise UserError("--from and --until each need a time such as '2024-01-31 18:00'.")
+    """Delete the events that meet every condition, as after a bot flood or a wrong import."""
+    if (user, item, event_type) == (None, None, None) and None in (start, end):
+        raise UserError("Give --user, --item, --type, or both --from and --until.")
+    times = _time("--from", start), _time("--until", end)
     with connect(settings, is_long_job=True) as client:
-        count = client.delete_events(times[0], times[1], dry_run=not confirmed)
+        count = client.delete_events(
+            *times, user_id=user, item_id=item, type=event_type, dry_run=not confirmed
+        )
     if confirmed:
         print(f"{count:,} events deleted. To unlearn them, run `tiderank models refit`.")
     else:
-        print(f"{count:,} events are in that range. Add --yes to delete them.")
+        print(f"{count:,} events match. Add --yes to delete them.")
+
+
+def _time(flag: str, text: str | None) -> float | None:
+    with contextlib.suppress(ValueError):
+        if (seconds := cells.seconds(flag, text, lambda: None)) is not None or text is None:
+            return seconds
+    raise UserError("--from and --until each need a time such as '2024-01-31 18:00'.")
 
 
 @with_settings(CLIENT_SETTINGS)

@@ -39,8 +39,9 @@ class Settings(TrainingSettings):
     tls_key: Path | None = None
     """The certificate's private key, as PEM without a passphrase."""
     redis_url: str = Field("", pattern=r"^$|^(redis|rediss|unix)://", repr=False)
-    """Your own Redis, or a node of a cluster: redis://:PASSWORD@HOST:PORT, or rediss://… for TLS.
-    If empty, a private one runs in the data folder."""
+    """Your own Redis: redis://:PASSWORD@HOST:PORT, or rediss://… for TLS. For a primary and its
+    replicas, or for nodes of a cluster, write HOST:PORT,HOST:PORT. If empty, a private one runs in
+    the data folder."""
     allow_volatile_redis: bool = False
     """Accept a Redis without an append-only file, whose crash loses acknowledged events."""
     key_prefix: str = Field("tiderank", pattern=r"^[A-Za-z0-9_.-]+$")
@@ -51,6 +52,8 @@ class Settings(TrainingSettings):
     """Which half to run: `server` answers calls; `trainer` trains and builds the index."""
     workers: int = Field(1, ge=1, le=256)
     """Processes that answer calls, each on one core. Linux deals connections out among them."""
+    events_only_items: Literal["auto", "listed", "hidden"] = "auto"
+    """Items that only events have named. `auto` lists them until a `--hide-missing` feed."""
     impression_days: float = Field(7, gt=0)
     """Impressions are deleted after about this long."""
     retention_days: float = Field(0, ge=0)

@@ -112,6 +112,26 @@ class Client:
             lambda batch: self._call(self._stub.UpsertItems, pb.UpsertItemsRequest(items=batch)),
         )
 
+    def end_feed(self) -> None:
+        """The whole catalogue has been sent, so items that only events name leave the lists."""
+        self._call(self._stub.UpsertItems, pb.UpsertItemsRequest(ends_feed=True))
+
+    def restore(
+        self,
+        items: Iterable[Item] = (),
+        events: Iterable[Event] = (),
+        aliases: Iterable[Alias] = (),
+    ) -> None:
+        """Store what another server has listed, also where it would be rejected as new input."""
+        parts: dict[str, Iterable[Any]] = {
+            "items": (item.to_proto() for item in items),
+            "events": (event.to_proto() for event in events),
+            "aliases": (pb.MergeUserRequest(**vars(alias)) for alias in aliases),
+        }
+        for name, entries in parts.items():
+            for batch in _batches(entries):
+                self._call(self._stub.Restore, pb.RestoreRequest(**{name: batch}))
+
     def stream_events(self, batches: Iterable[Iterable[Event]]) -> Iterator[Written]:
         """Store batches of up to 1,000 over one open call, and yield each one's reply.
 
@@ -139,14 +159,28 @@ class Client:
             raise failures[0]
 
     def list_events(self) -> Iterator[Event]:
-        """Every stored event, user by user."""
+        """Every event that was stored when the listing began, once."""
         for reply in self._pages(self._stub.ListEvents, pb.ListEventsRequest()):
             yield from map(Event.from_proto, reply.events)
 
-    def delete_events(self, start: Time, end: Time, *, dry_run: bool = False) -> int:
-        """Delete every user's events from `start` until just before `end`, and count them."""
+    def delete_events(
+        self,
+        start: Time | None = None,
+        end: Time | None = None,
+        *,
+        user_id: str | None = None,
+        item_id: str | None = None,
+        type: str | None = None,
+        dry_run: bool = False,
+    ) -> int:
+        """Delete the events that meet every condition, and count them. `end` itself is kept."""
         request = pb.DeleteEventsRequest(
-            start=seconds_and_nanos(start), end=seconds_and_nanos(end), dry_run=dry_run
+            start=seconds_and_nanos(start),
+            end=seconds_and_nanos(end),
+            user_id=user_id,
+            item_id=item_id,
+            type=type,
+            dry_run=dry_run,
         )
         return sum(reply.deleted for reply in self._pages(self._stub.DeleteEvents, request))
 

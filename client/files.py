@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from ..protos.placeholders import PLACEHOLDERS
 from . import cells
 from .cells import AmbiguousError, DateOrder, DecimalMark
 from .columns import Columns, FileError
@@ -28,6 +29,7 @@ _EVENT_COLUMNS = Columns(
         "time": ("timestamp", "event_time", "datetime"),
         "date": (),
         "event_id": (),
+        "recommendation_id": (),
     },
     required=("user_id", "item_id"),
     last_resorts={
@@ -61,6 +63,7 @@ _ITEM_COLUMNS = Columns(
         "available_until": (),
         "missing": (),
         "deleted": (),
+        "events_only": (),
     },
     required=("item_id",),
     last_resorts={
@@ -159,10 +162,11 @@ class _Events(Entries[Event]):
         if "date" in row:
             row["time"] = cells.joined(row["date"], row.get("time"))
         time, event_id = self._time(row, "time"), cells.text("event_id", row.get("event_id"))
-        if time is None and not event_id:
+        if time is None and (not event_id or event_id in PLACEHOLDERS):
             # Equal rows are separate events, yet a second import must give them the same ids.
             event_id = f"occurrence-{self._occurrence(key)}"
-        return Event(*key, time or UNKNOWN_TIME, event_id)
+        quoted = cells.text("recommendation_id", row.get("recommendation_id"))
+        return Event(*key, time or UNKNOWN_TIME, event_id, quoted)
 
     def _occurrence(self, key: tuple[str, ...]) -> int:
         digest = hashlib.blake2b(ascii(key).encode(), digest_size=8).digest()
@@ -188,6 +192,7 @@ class _Items(Entries[Item]):
             **{column: self._time(row, column) or 0 for column in _WINDOW if column in row},
             missing=cells.truth("missing", row.get("missing")),
             deleted=bool(cells.truth("deleted", row.get("deleted"))),
+            events_only=bool(cells.truth("events_only", row.get("events_only"))),
         )
 
     def _attributes(self, row: Cells) -> tuple[list[str] | None, dict[str, float | None]]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, Self, TypedDict
 
+from ..protos.placeholders import PLACEHOLDERS
 from ..protos.v1 import recommender_pb2 as pb
 
 Time = datetime | float  # A number is epoch seconds.
@@ -23,7 +24,7 @@ class Event:
 
     def __post_init__(self) -> None:
         # Stamped once, here, so that this object counts once however often it is sent.
-        if self.time is None and not self.event_id:
+        if self.time is None and (not self.event_id or self.event_id in PLACEHOLDERS):
             object.__setattr__(self, "event_id", uuid.uuid4().hex)
 
     def to_proto(self) -> pb.Event:
@@ -33,7 +34,9 @@ class Event:
     @classmethod
     def from_proto(cls, event: pb.Event) -> Self:
         time = event.time.ToMicroseconds() / 1e6
-        return cls(event.user_id, event.item_id, event.type, time, event.event_id)
+        return cls(
+            event.user_id, event.item_id, event.type, time, event.event_id, event.recommendation_id
+        )
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class Item:
     available_until: Time | None = None
     missing: bool | None = None
     deleted: bool = False
+    events_only: bool = field(default=False, compare=False)
 
     def to_proto(self) -> pb.Item:
         tags = None if self.tags is None else listed("tags", self.tags)
@@ -75,6 +79,7 @@ class Item:
             *window,
             missing=item.missing,
             deleted=item.deleted,
+            events_only=item.events_only,
         )
 
 

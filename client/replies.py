@@ -93,6 +93,7 @@ class Status:
     live_ndcg: float
     trending_ndcg: float
     live_scored: int
+    has_feed: bool
 
 
 @dataclass(frozen=True)

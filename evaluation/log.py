@@ -11,7 +11,7 @@ import numpy as np
 from ..ranking.arrays import Ints, Mask
 from ..ranking.catalogue import Item
 from ..ranking.events import UNDATED, Events
-from ..ranking.treatments import Treatments
+from ..ranking.treatments import Treatments, is_named
 
 
 class EvaluationError(Exception):
@@ -66,7 +66,8 @@ def build_log(
                 codes.append(numbers.setdefault(row.item_id, len(numbers)))
                 codes.extend((types.setdefault(row.type.lower(), len(types)), is_test))
                 times.append(row.time)
-    if predict and predict.lower() not in types:
+    predicted = [kind for name, kind in types.items() if not predict or is_named(name, predict)]
+    if predict and not predicted:
         raise EvaluationError(
             f"No event has the type {predict!r}. The log has: {', '.join(list(types)[:20])}."
         )
@@ -74,7 +75,7 @@ def build_log(
     table = np.asarray(codes, np.int64).reshape(-1, 4)
     order = np.lexsort((np.asarray(times), table[:, 3]))
     (user, item, kind, is_test), time = table[order].T, np.asarray(times)[order]
-    wanted = kind == types[predict.lower()] if predict else np.ones(len(kind), np.bool_)
+    wanted = np.isin(kind, predicted)
     if repeats:  # As in the server, a resent event is still no new one.
         kept = _firsts(user, item, kind, np.where(time == UNDATED, -1 - order, time))
     else:

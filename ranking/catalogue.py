@@ -26,6 +26,7 @@ class Item:
     available_until: float = 0
     missing: bool = False
     deleted: bool = False
+    events_only: bool = False  # Events have named it, and no upsert has.
 
 
 _NOTHING = Item(-1, "")
@@ -59,7 +60,8 @@ class Catalogue:
         # The other fields, packed: as objects they would take more room than an item's vector.
         self._details: list[bytes] = []
         self._lock = threading.Lock()
-        self._listed, self._deleted = ItemSet(), ItemSet()
+        self.hides_events_only = False
+        self._listed, self._deleted, self._events_only = ItemSet(), ItemSet(), ItemSet()
         self._tags, self._numbers = Tags(), Numbers()
         self._windows, self._ranges = Windows(), Ranges()
 
@@ -77,7 +79,8 @@ class Catalogue:
     def put(self, item: Item) -> None:
         number = item.number
         window = item.available_from, item.available_until
-        details = item.tags, item.hidden, dict(item.numbers), *window, item.missing, item.deleted
+        states = item.missing, item.deleted, item.events_only
+        details = item.tags, item.hidden, dict(item.numbers), *window, *states
         with self._lock:
             old = self.item(number) if number in self else _NOTHING
             for column, blank in ((self._details, b""), (self.titles, ""), (self.ids, "")):
@@ -90,11 +93,22 @@ class Catalogue:
                 self._windows.change(number, *window)
             if item.deleted != old.deleted:
                 self._deleted.put(number, item.deleted)
+            if item.events_only != old.events_only:
+                self._events_only.put(number, item.events_only)
             self._listed.put(number, not (item.deleted or item.hidden or item.missing))
 
     def known(self, item_ids: Iterable[str]) -> Ints:
         """The numbers of those ids that are in the catalogue."""
         return np.array([self.numbers[i] for i in item_ids if i in self.numbers], np.int64)
+
+    def is_upserted(self, item_id: str) -> bool:
+        number = self.numbers.get(item_id)
+        return not (number is None or number in self._events_only or number in self._deleted)
+
+    def lacks(self, item_id: str) -> bool:
+        """Whether the id is unknown, or as good as unknown."""
+        number = self.numbers.get(item_id)
+        return number is None or (self.hides_events_only and number in self._events_only)
 
     def undeleted_count(self) -> int:
         return len(self.numbers) - len(self._deleted)
@@ -147,6 +161,9 @@ class Catalogue:
         self, left: ItemSet, rules: Filter, barred: Mapping[str, Ints], now: float
     ) -> Iterator[str]:
         """Applies each condition but the ranges to the set, and then yields its name."""
+        if self.hides_events_only:
+            left.drop(self._events_only)
+            yield "events_only"
         for name, closed in self._windows.closed(now):
             left.drop(closed)
             yield name

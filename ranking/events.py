@@ -11,13 +11,15 @@ from .arrays import Doubles, Floats, Ints, Mask
 UNDATED = 0.0
 MAX_FUTURE_SECONDS = 3600  # How far ahead of ours a sender's clock may run.
 
+# A history is in the order of the last three fields.
 RECORD = np.dtype(
     [
         ("identity", "<u8"),  # A hash of the event id; 0 if its time identifies it.
         ("item", "<u4"),
-        ("type", "<u2"),
+        ("type", "<u4"),
         ("time_us", "<i8"),
-        ("sequence", "<i8"),  # The event's position in its partition, from 1; 0 after a merge.
+        ("arrival", "<i8"),  # The partition's clock when it, or its merge, came to this history.
+        ("position", "<i8"),  # Its place in a stream * PARTITIONS + that partition. Merges keep it.
     ]
 )
 

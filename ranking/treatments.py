@@ -1,7 +1,7 @@
 """What each type of event means."""
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 DEFAULT_TYPE, IMPRESSION = "view", "impression"
 DEFAULT_WEIGHTS = {
@@ -13,24 +13,86 @@ DEFAULT_WEIGHTS = {
     "dislike": -1.0,
     IMPRESSION: 0.0,
 }
+# Each takes back the user's earlier events on its item, up to the weight of this type.
+REMOVALS = {"unlike": "like", "remove_from_cart": "cart", "refund": "purchase"}
+
+# Those of Google Analytics 4, Segment and RetailRocket, and other common ones.
+_OTHER_NAMES = {
+    DEFAULT_TYPE: "viewed view_item item_view product_view product_viewed viewed_product",
+    "click": "clicked select_item select_promotion product_clicked promotion_clicked",
+    "like": "liked thumbs_up favorite favourite add_to_wishlist product_added_to_wishlist",
+    "cart": """addtocart add_to_cart added_to_cart add_to_basket add_to_bag product_added
+        added_product product_added_to_cart wishlist_product_added_to_cart begin_checkout
+        checkout_started add_shipping_info add_payment_info payment_info_entered""",
+    "purchase": """purchased buy bought order transaction order_completed completed_order
+        checkout_completed""",
+    "dislike": "disliked thumbs_down not_interested",
+    IMPRESSION: """view_item_list view_promotion view_search_results product_list_viewed
+        product_list_filtered promotion_viewed""",
+    "unlike": """unliked unfavorite unfavourite remove_from_wishlist
+        product_removed_from_wishlist""",
+    "remove_from_cart": """removed_from_cart remove_from_basket remove_from_bag product_removed
+        removed_product product_removed_from_cart""",
+    "refund": """refunded return returned product_returned order_returned order_refunded
+        order_cancelled order_canceled""",
+}
+_USUAL = {name: kind for kind, names in _OTHER_NAMES.items() for name in (kind, *names.split())}
 
 
-@dataclass(frozen=True)
+def _plain(name: str) -> str:
+    """The same for `add_to_cart`, `addToCart` and `Add to Cart`."""
+    return re.sub(r"[\s_.-]", "", name).lower()
+
+
+_KINDS = {_plain(name): kind for name, kind in _USUAL.items()}
+
+
+def kind_of(event_type: str) -> str | None:
+    """The built-in type that this is a name for."""
+    return _KINDS.get(_plain(event_type))
+
+
+def is_named(event_type: str, name: str) -> bool:
+    """A built-in type's own name covers its other names, so `purchase` covers `transaction`."""
+    return _plain(name) in (_plain(event_type), _plain(kind_of(event_type) or event_type))
+
+
 class Treatments:
     """A positive weight is interest and a negative one a dislike. At 0 an event teaches nothing."""
 
-    chosen: Mapping[str, float]
+    def __init__(self, chosen: Mapping[str, float]) -> None:
+        self._chosen = dict(chosen)
+        self._in_any_spelling = {_plain(name): weight for name, weight in chosen.items()}
 
     def weight(self, event_type: str) -> float:
-        weight = self._own_weight(event_type.lower())
-        return self.weight(DEFAULT_TYPE) if weight is None else weight
+        if (chosen := self._chosen_weight(event_type)) is not None:
+            return chosen
+        kind = kind_of(event_type)
+        return DEFAULT_WEIGHTS.get(kind, 0.0) if kind else self.weight(DEFAULT_TYPE)
+
+    def takes_back(self, event_type: str) -> float:
+        """The greatest weight that this type withdraws; 0 unless it is a removal."""
+        undone = REMOVALS.get(kind_of(event_type) or "")
+        return self.weight(undone) if undone and self._chosen_weight(event_type) is None else 0
+
+    def is_impression(self, event_type: str) -> bool:
+        return kind_of(event_type) == IMPRESSION and self._chosen_weight(event_type) is None
+
+    def is_expected(self, event_type: str) -> bool:
+        """Whether it is one of a fixed few names, which no flood of others can crowd out."""
+        return event_type in self._chosen or event_type.replace(" ", "_") in _USUAL
 
     def describe(self, event_type: str) -> str:
-        if event_type == IMPRESSION:
+        if self.is_impression(event_type):
             return IMPRESSION
-        if (weight := self._own_weight(event_type)) is None:
+        if self.takes_back(event_type):
+            return "removal"
+        if not kind_of(event_type) and self._chosen_weight(event_type) is None:
             return "as a view"
+        weight = self.weight(event_type)
         return "interest" if weight > 0 else "dislike" if weight < 0 else "seen only"
 
-    def _own_weight(self, event_type: str) -> float | None:
-        return self.chosen.get(event_type, DEFAULT_WEIGHTS.get(event_type))
+    def _chosen_weight(self, event_type: str) -> float | None:
+        by_kind = self._in_any_spelling.get(_plain(kind_of(event_type) or event_type))
+        by_name = self._in_any_spelling.get(_plain(event_type), by_kind)
+        return self._chosen.get(event_type.lower(), by_name)

@@ -13,9 +13,10 @@ from google.protobuf.message_factory import GetMessageClass
 from grpc import StatusCode
 
 from ..protos.v1 import recommender_pb2 as pb
-from ..store.connection import StoreError, StoreReplacedError, reason
+from ..store.connection import StoreError, StoreFullError, StoreReplacedError, reason
+from ..store.files import FilesUnavailableError
+from ..store.merges import MergeRefusedError
 from ..store.store import Store
-from ..store.users import MergeRefusedError
 from . import metrics
 from .access import Keys, PermissionDeniedError, Scope, UnauthenticatedError
 from .events import EventCalls
@@ -23,6 +24,7 @@ from .items import ItemCalls
 from .lists import ListCalls
 from .operations import OperatorCalls
 from .replica import Replica
+from .restore import restore
 from .status import status
 from .turns import AbandonedError
 from .validation import InvalidError, NotFoundError
@@ -35,6 +37,7 @@ _CODES = {
     PermissionDeniedError: StatusCode.PERMISSION_DENIED,
     MergeRefusedError: StatusCode.FAILED_PRECONDITION,
     AbandonedError: StatusCode.CANCELLED,
+    FilesUnavailableError: StatusCode.UNAVAILABLE,
 }
 
 log = logging.getLogger(__name__)
@@ -92,7 +95,7 @@ class Call:
 def explained(error: Exception) -> CallError:
     if code := _CODES.get(type(error)):
         return CallError(code, str(error))
-    if isinstance(error, StoreError) and "maxmemory" in str(error):
+    if isinstance(error, StoreFullError):
         return CallError(
             StatusCode.RESOURCE_EXHAUSTED, "Redis is full. Raise its maxmemory, or delete events."
         )
@@ -110,7 +113,7 @@ def calls(store: Store, replica: Replica) -> list[Call]:
         Call("RecordEvents", "/v1/events", write, events.record_events),
         Call("StreamEvents", "/v1/events/stream", write, events.record_events),
         Call("ListEvents", "/v1/events/list", admin, events.list_events),
-        Call("DeleteEvents", "/v1/events/delete", admin, operator.delete_events),
+        Call("DeleteEvents", "/v1/events/delete", admin, events.delete_events),
         Call("UpsertItems", "/v1/items", write, items.upsert_items),
         Call("GetItem", "/v1/items/get", read, items.get_item),
         Call("DeleteItem", "/v1/items/delete", write, items.delete_item),
@@ -119,6 +122,7 @@ def calls(store: Store, replica: Replica) -> list[Call]:
         Call("MergeUser", "/v1/users/merge", write, events.merge_user),
         Call("DeleteUser", "/v1/users/delete", write, events.delete_user),
         Call("ListAliases", "/v1/users/aliases", admin, events.list_aliases),
+        Call("Restore", "/v1/restore", admin, lambda r: restore(r, items, events)),
         Call("Recommend", "/v1/recommend", read, lists.recommend),
         Call(
             "BatchRecommend", "/v1/recommend/batch", read, lists.batch_recommend, takes_turns=True

@@ -2,13 +2,14 @@
 
 from ..protos.v1 import recommender_pb2 as pb
 from ..ranking.catalogue import Item
-from ..store.items import ItemChange
+from ..store.items import MAX_STORED_NUMBERS, ItemChange
 from ..store.store import Store
 from . import tokens, validation
 from .replica import Replica
 from .validation import NotFoundError
 
 _PAGE_ITEMS = 1000
+_NO_ROOM = f"numbers would take the item past {MAX_STORED_NUMBERS:,} of them; clear some first"
 
 
 class ItemCalls:
@@ -18,11 +19,19 @@ class ItemCalls:
 
     def upsert_items(self, request: pb.UpsertItemsRequest) -> pb.UpsertItemsResponse:
         changes, rejected = validation.sift("items", request.items, validation.item_change)
-        self._write(changes)
-        return pb.UpsertItemsResponse(accepted=len(changes), rejected=rejected)
+        places = sorted({*range(len(request.items))} - {entry.index for entry in rejected})
+        for place, number in zip(places, self.write(changes), strict=True):
+            if number is None:
+                rejected.append(pb.Rejection(index=place, reason=_NO_ROOM))
+        if request.ends_feed:
+            self._store.items.note_feed()
+        rejected.sort(key=lambda entry: entry.index)
+        return pb.UpsertItemsResponse(
+            accepted=len(request.items) - len(rejected), rejected=rejected
+        )
 
     def delete_item(self, request: pb.DeleteItemRequest) -> pb.DeleteItemResponse:
-        self._write([validation.item_change(pb.Item(item_id=request.item_id, deleted=True))])
+        self.write([validation.item_change(pb.Item(item_id=request.item_id, deleted=True))])
         return pb.DeleteItemResponse()
 
     def get_item(self, request: pb.GetItemRequest) -> pb.Item:
@@ -44,10 +53,10 @@ class ItemCalls:
             next_page_token=tokens.write("items", [end] if end < catalogue.size else []),
         )
 
-    def _write(self, changes: list[ItemChange]) -> None:
+    def write(self, changes: list[ItemChange], is_limited: bool = True) -> list[int | None]:
         self._replica.check_store()
         self._replica.catch_up()  # Finds out before the write if Redis has lost its data.
-        self._store.items.upsert(changes)
+        return self._store.items.upsert(changes, is_limited)
 
 
 def _message(item: Item) -> pb.Item:
@@ -59,6 +68,7 @@ def _message(item: Item) -> pb.Item:
         numbers=item.numbers,
         missing=item.missing,
         deleted=item.deleted,
+        events_only=item.events_only,
     )
     for field in validation.WINDOW_FIELDS:
         if seconds := getattr(item, field):

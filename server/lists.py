@@ -14,7 +14,7 @@ from ..ranking.arrange import Arrangement, arrange, arrange_each
 from ..ranking.arrays import NO_ITEMS, Floats, Ints
 from ..ranking.catalogue import Boost, Filter
 from ..ranking.model import Model
-from ..ranking.past import Past
+from ..ranking.past import Past, Seen
 from ..ranking.recommend import Scorer
 from ..ranking.sets import ItemSet
 from ..ranking.table import Ranking
@@ -69,9 +69,7 @@ class ListCalls:
         return self._gatherer.answer((request, page))
 
     def batch_recommend(self, batch: pb.BatchRecommendRequest) -> pb.BatchRecommendResponse:
-        asked, rejected = validation.sift("requests", batch.requests, _checked)
-        if rejected:
-            raise InvalidError(f"requests[{rejected[0].index}].{rejected[0].reason}")
+        asked = validation.all_of("requests", batch.requests, _checked)
         if sum(page.arrangement.k for _, page in asked) > MAX_BATCH_ITEMS:
             raise InvalidError(f"requests ask for over {MAX_BATCH_ITEMS:,} items in all")
         reply = pb.BatchRecommendResponse()
@@ -94,7 +92,8 @@ class ListCalls:
         validation.check_ids("item_ids", request.item_ids, MAX_BATCH)
         if request.item_id or not request.item_ids:
             validation.check_id("item_id", request.item_id)
-        page, past = rules.page(request), self._pasts([request.user_id])[0]
+        page = rules.page(request)
+        (past,) = self._replica.pasts([request.user_id], [page.rules.seen])
         basket = np.unique(self._catalogue.known([request.item_id, *request.item_ids]))
         eligible, model = self._eligible(page, past, basket=basket), self._replica.model
         query = queries.likeness(model, basket, self._replica.search) if model else _NO_QUERY
@@ -105,8 +104,8 @@ class ListCalls:
     def trending(self, request: pb.TrendingRequest) -> pb.RecommendResponse:
         half_life = validation.seconds_or(request, "half_life", _DEFAULT_HALF_LIFE_SECONDS)
         page = rules.page(request)
-        eligible = self._eligible(page, *self._pasts([request.user_id]))
-        return self._trending(request, page, eligible, half_life)
+        (past,) = self._replica.pasts([request.user_id], [page.rules.seen])
+        return self._trending(request, page, self._eligible(page, past), half_life)
 
     def degraded(self, request: rules.ListRequest) -> pb.RecommendResponse:
         """From this replica's memory alone. What the request itself names is still left out."""
@@ -124,8 +123,8 @@ class ListCalls:
         rules.check_visitor(request)
         validation.check_ids("item_ids", request.item_ids, MAX_BATCH)
         wanted = Arrangement(len(request.item_ids), rules.diversity(request))
-        boosts, past = rules.boosts(request), self._visits([request])[0]
-        unknown = [i for i in dict.fromkeys(request.item_ids) if i not in self._catalogue.numbers]
+        boosts, past = rules.boosts(request), self._visits([request], [()])[0]
+        unknown = [i for i in dict.fromkeys(request.item_ids) if self._catalogue.lacks(i)]
         known = [*{*request.item_ids} - {*unknown}]
         given = Filter(only_item_ids=known or [""])  # An empty list would set no condition.
         eligible = self._catalogue.eligible(given, {}, time.time())
@@ -141,7 +140,9 @@ class ListCalls:
     def explain(self, request: pb.ExplainRequest) -> pb.ExplainResponse:
         rules.check_visitor(request)
         validation.check_id("item_id", request.item_id)
-        checked, past, now = rules.rules(request), self._visits([request])[0], time.time()
+        checked = rules.rules(request)
+        past, now = self._visits([request], [checked.seen])[0], time.time()
+        self._replica.catch_up()  # The past may name items that came while it was read.
         item, barred = self._catalogue.numbers.get(request.item_id), _barred(checked, past, now)
         eligible = self._catalogue.eligible(checked.filter, barred, now)
         (scorer,) = self._tastes([past], [checked.boosts])
@@ -164,7 +165,7 @@ class ListCalls:
     ) -> list[pb.RecommendResponse]:
         """Stage by stage, which takes half as long as list by list."""
         requests, pages = zip(*asked, strict=True)
-        pasts, now = self._visits(requests), time.time()
+        pasts, now = self._visits(requests, [page.rules.seen for page in pages]), time.time()
         barred = [_barred_from(page, past, now) for page, past in zip(pages, pasts, strict=True)]
         eligible = self._catalogue.eligible_for_each([p.rules.filter for p in pages], barred, now)
         scorers = self._tastes(pasts, [page.rules.boosts for page in pages])
@@ -187,11 +188,9 @@ class ListCalls:
             untouched -= ItemSet.where(scorer.boosts > 0)
         return self._page("trending", request, page, scorer, eligible, last=untouched)
 
-    def _pasts(self, user_ids: Sequence[str]) -> list[Past]:
-        return [self._store.types.past(own) for _, own in self._replica.histories(user_ids)]
-
-    def _visits(self, visits: Sequence[Visit]) -> list[Past]:
-        pasts, known = self._pasts([visit.user_id for visit in visits]), self._catalogue.known
+    def _visits(self, visits: Sequence[Visit], seen: Sequence[Sequence[Seen]]) -> list[Past]:
+        pasts = self._replica.pasts([visit.user_id for visit in visits], seen)
+        known = self._catalogue.known
         return [
             past.then_viewed(known(ids), time.time()) if (ids := visit.recent_item_ids) else past
             for visit, past in zip(visits, pasts, strict=True)

@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args
 
 from prometheus_client import Counter, Histogram
 
-from ..ranking.treatments import DEFAULT_WEIGHTS
+from ..ranking.treatments import kind_of
 
 ListKind = Literal["recommend", "similar", "trending", "rank"]
 
@@ -48,4 +48,4 @@ def count_lists(kind: ListKind, count: int) -> list[str]:
 def count_outcome(recommendation_id: str, event_type: str) -> None:
     kind = recommendation_id.partition("-")[0]
     if kind in get_args(ListKind):  # An imported log may quote another system's ids.
-        _OUTCOMES.labels(kind, event_type if event_type in DEFAULT_WEIGHTS else "other").inc()
+        _OUTCOMES.labels(kind, kind_of(event_type) or "other").inc()

@@ -3,13 +3,11 @@
 from ..protos.v1 import recommender_pb2 as pb
 from ..store.files import UnreadableFileError
 from ..store.store import Store
-from . import tokens, validation
-from .validation import InvalidError, NotFoundError
+from .validation import NotFoundError
 
 
 class OperatorCalls:
     def __init__(self, store: Store) -> None:
-        self._store = store
         self._models = store.models
 
     def list_models(self, _: pb.ListModelsRequest) -> pb.ListModelsResponse:
@@ -20,9 +18,11 @@ class OperatorCalls:
         return reply
 
     def roll_back_model(self, request: pb.RollBackModelRequest) -> pb.RollBackModelResponse:
-        current = self._models.head().checkpoint
+        """The default is the held model if there is one, so that a retry goes no further back."""
+        head = self._models.head()
         kept = [c.version for c in self._models.checkpoints()]
-        version = request.version or max((v for v in kept if v < current), default=0)
+        previous = max((v for v in kept if v < head.checkpoint), default=0)
+        version = request.version or head.held_at or previous
         if version not in kept:
             raise NotFoundError(f"There is no such model to go back to; those kept are {kept}.")
         try:
@@ -40,15 +40,3 @@ class OperatorCalls:
         self._models.count("refits_ordered")
         self._models.note(held_at=0)
         return pb.RefitModelResponse()
-
-    def delete_events(self, request: pb.DeleteEventsRequest) -> pb.DeleteEventsResponse:
-        if not (request.HasField("start") and request.HasField("end")):
-            raise InvalidError("start and end must both be given")
-        start, end = (
-            validation.moment(field, getattr(request, field)) for field in ("start", "end")
-        )
-        if start >= end:
-            raise InvalidError("end must be after start")
-        place = tokens.read_place(request.page_token)
-        count, following = self._store.users.delete_between(place, start, end, request.dry_run)
-        return pb.DeleteEventsResponse(deleted=count, next_page_token=tokens.write_place(following))

@@ -5,17 +5,18 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from typing import Literal
 
 from ..index.checks import gpu_for_searching
 from ..index.fast_scan import read_index
 from ..index.search import Index
 from ..ranking.catalogue import Catalogue
 from ..ranking.model import Model, UnsoundModelError
+from ..ranking.past import Past, Seen
 from ..ranking.recommend import SCANNED_UP_TO, Search
 from ..store.connection import StoreError, StoreTimeoutError
-from ..store.files import UnreadableFileError
-from ..store.histories import Owned
-from ..store.items import ItemChange
+from ..store.files import FilesUnavailableError, UnreadableFileError
+from ..store.items import ItemChange, Stamp
 from ..store.models import Head
 from ..store.store import Store
 from . import metrics
@@ -25,20 +26,24 @@ _RETRY_SECONDS = 0.5
 _ASK_AGAIN_SECONDS = 30.0
 _INDEX_WAIT_SECONDS_PER_ITEM = 2e-4  # Several times what a build takes.
 
+EventsOnly = Literal["auto", "listed", "hidden"]
+
 log = logging.getLogger(__name__)
 
 
 class Replica:
     """Requests take `model` and `search` as they find them. Both are swapped in by assignment."""
 
-    def __init__(self, store: Store, search_device: str) -> None:
+    def __init__(self, store: Store, search_device: str, events_only: EventsOnly = "auto") -> None:
         self.catalogue = Catalogue()
         self.catalogue_version = 0
         self.model: Model | None = None
         self.index: Index | None = None
         self.search: Search | None = None  # The index, or its copy on a GPU.
         self._gpu, self.gpu_problem = gpu_for_searching(search_device)
+        self.has_feed = False
         self._store = store
+        self._events_only = events_only
         self._catching_up = threading.Lock()
         self._last_complaint = ""
         self._is_store_silent = False
@@ -50,10 +55,16 @@ class Replica:
         if self._is_store_silent:
             raise StoreTimeoutError("Redis does not answer")
 
-    def catch_up(self, version: int | None = None) -> None:
-        """Bring the catalogue up to that version, or by default to the stored one."""
-        if version is None:
-            version = self._store.items.version(self.catalogue_version)
+    def catch_up(self) -> None:
+        """Bring the catalogue up to the stored one."""
+        self._catch_up_to(self._store.items.stamp(self.catalogue_version))
+
+    def _catch_up_to(self, stamp: Stamp) -> None:
+        version, self.has_feed = stamp.version, self.has_feed or stamp.has_feed
+        is_auto = self._events_only == "auto"
+        self.catalogue.hides_events_only = (
+            self.has_feed if is_auto else self._events_only == "hidden"
+        )
         if version <= self.catalogue_version:
             return
         with self._catching_up:
@@ -63,21 +74,16 @@ class Replica:
                     self.catalogue.put(item)
             self.catalogue_version = reached  # Only now: a log read in part may leave holes.
 
-    def histories(self, user_ids: Sequence[str]) -> list[Owned]:
-        """These users' records, with the catalogue at least as new as they are."""
+    def pasts(self, user_ids: Sequence[str], seen: Sequence[Sequence[Seen]]) -> list[Past]:
+        """For those seen rules, with the catalogue at least as new as the first read of them."""
         self.check_store()
         had = self.catalogue_version
-        found, stamp = self._store.histories.read(user_ids)
-        self.catch_up(self._store.items.version(had, stamp))
-        if self._store.connection.is_cluster and any(  # The stamp may have been read too early.
-            records["item"].max() not in self.catalogue for _, records in found if len(records)
-        ):
-            self.catch_up()
-        return found
+        pasts, stamp = self._store.pasts.read(user_ids, seen)
+        self._catch_up_to(self._store.items.stamp(had, stamp))
+        return pasts
 
     def item_numbers(self, item_ids: Sequence[str]) -> list[int]:
         """The items' numbers. Those that are new join the catalogue."""
-        self.catch_up()
         numbers = self.catalogue.numbers
         if new := [item_id for item_id in dict.fromkeys(item_ids) if item_id not in numbers]:
             self._store.items.upsert([ItemChange(item_id=item_id) for item_id in new])
@@ -92,11 +98,12 @@ class Replica:
     def refresh(self) -> bool:
         """Load what has been published. On a failure, what is loaded stays in service."""
         try:
+            self._store.connection.follow_failover()
             self.catch_up()
             head = self._store.models.head()
             self._is_store_silent = False
             self._load(head)
-        except (StoreError, UnreadableFileError, UnsoundModelError) as error:
+        except (StoreError, FilesUnavailableError, UnreadableFileError, UnsoundModelError) as error:
             self._is_store_silent = isinstance(error, StoreTimeoutError)
             metrics.REFRESH_FAILURES.inc()
             if str(error) != self._last_complaint:

@@ -21,12 +21,12 @@ _MARK = re.compile(r"[0-9]{1,18}" + r"\.[0-9]{1,18}" * PARTITIONS)
 def status(store: Store, replica: Replica, mark: str = "") -> pb.GetStatusResponse:
     replica.check_store()
     model, index = replica.model, replica.index
-    totals, head = store.histories.totals(), store.models.head()
+    totals, head = store.totals(), store.models.head()
     replica.catch_up()
     written = np.array([replica.catalogue_version, *totals.positions])
     learned = np.array([model.catalogue_version, *model.positions]) if model else 0
     pending = np.maximum(np.minimum(written, _parsed(mark) if mark else written) - learned, 0)
-    type_names = store.types.names(max(totals.by_type, default=0))
+    type_names = store.types.current().names
     problems = head.training_gpu_problem, head.index_gpu_problem, replica.gpu_problem
     gpu_problems = dict(zip(GPU_PATHS, problems, strict=True))
     return pb.GetStatusResponse(
@@ -49,6 +49,7 @@ def status(store: Store, replica: Replica, mark: str = "") -> pb.GetStatusRespon
         live_ndcg=head.live_ndcg,
         trending_ndcg=head.trending_ndcg,
         live_scored=head.live_scored,
+        has_feed=replica.has_feed,
         mark=".".join(map(str, written)),
     )
 

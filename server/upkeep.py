@@ -8,13 +8,14 @@ from dataclasses import dataclass
 
 from ..store import durability
 from ..store.connection import StoreError
-from ..store.histories import Place
+from ..store.deletions import Selection
 from ..store.store import Store
+from ..store.walks import Span
 
 _PERIOD_SECONDS = 10
 _RETENTION_PERIOD_SECONDS = 3600
 _BREATH_SECONDS = 0.02  # Between two shares of a long job, for the requests' sake.
-_FIRST_DATED_SECONDS = 1e-6
+_FIRST_DATED_US = 1
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +30,7 @@ class Upkeep:
 
     def start(self) -> None:
         jobs: list[tuple[Callable[[], None], float]] = [
-            (self.store.users.finish_merges, _PERIOD_SECONDS),
+            (self.store.merges.finish_all, _PERIOD_SECONDS),
             (self._expire_impressions, min(_PERIOD_SECONDS, self.impression_seconds)),
             (self._apply_retention, min(_RETENTION_PERIOD_SECONDS, self.retention_seconds / 4)),
             (self._rewrite_files, self.rewrite_seconds),
@@ -49,14 +50,15 @@ class Upkeep:
                 self.stop.wait(period_seconds)
 
     def _expire_impressions(self) -> None:
-        while self.store.users.expire_impressions(self.impression_seconds):
+        while self.store.deletions.expire_impressions(self.impression_seconds):
             if self.stop.wait(_BREATH_SECONDS):
                 return
 
     def _apply_retention(self) -> None:
-        place, end = Place(), time.time() - self.retention_seconds
+        end_us = int((time.time() - self.retention_seconds) * 1e6)
+        place, old = self.store.walks.start(), Selection(Span(_FIRST_DATED_US, end_us))
         while place and not self.stop.wait(_BREATH_SECONDS):
-            _, place = self.store.users.delete_between(place, _FIRST_DATED_SECONDS, end)
+            _, place = self.store.deletions.delete_page(place, old)
 
     def _rewrite_files(self) -> None:
         """After a deletion, and again once the trainer has trimmed the streams."""

@@ -7,6 +7,7 @@ from typing import TypeVar
 from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 
+from ..protos.placeholders import PLACEHOLDERS
 from ..protos.v1 import recommender_pb2 as pb
 from ..ranking.events import MAX_FUTURE_SECONDS
 from ..store.items import ItemChange
@@ -49,16 +50,36 @@ def sift(
     return good, rejected
 
 
-def check_event(event: pb.Event, now: float) -> None:
+def all_of(field: str, batch: Sequence[Entry], check: Callable[[Entry], Checked]) -> list[Checked]:
+    """The first entry that fails the check fails the whole batch."""
+    good, rejected = sift(field, batch, check)
+    if rejected:
+        raise InvalidError(f"{field}[{rejected[0].index}].{rejected[0].reason}")
+    return good
+
+
+def check_merge(request: pb.MergeUserRequest) -> None:
+    check_id("visitor_id", request.visitor_id)
+    check_id("user_id", request.user_id)
+
+
+def check_event(event: pb.Event, now: float, is_upserted: Callable[[str], bool]) -> None:
+    check_stored_event(event)
+    check_real("user_id", event.user_id)
+    if event.item_id in PLACEHOLDERS and not is_upserted(event.item_id):
+        check_real("item_id", event.item_id)
+    check_length("type", event.type, MAX_TYPE_BYTES)
+    if event.time.seconds > now + MAX_FUTURE_SECONDS:
+        raise InvalidError("time is over an hour in the future; check its unit and its time zone")
+
+
+def check_stored_event(event: pb.Event) -> None:
+    """What holds for every event that a server has ever accepted."""
     check_id("user_id", event.user_id)
     check_id("item_id", event.item_id)
-    check_length("type", event.type, MAX_TYPE_BYTES)
     check_length("event_id", event.event_id, MAX_ID_BYTES)
-    if not event.HasField("time"):
-        return
+    check_length("recommendation_id", event.recommendation_id, MAX_ID_BYTES)
     time = event.time
-    if time.seconds > now + MAX_FUTURE_SECONDS:
-        raise InvalidError("time is over an hour in the future; check its unit and its time zone")
     if time.seconds < 0:
         raise InvalidError("time is before 1970; leave it out to use the time of arrival")
     if not 0 <= time.nanos < 10**9:
@@ -74,6 +95,8 @@ def item_change(item: pb.Item) -> ItemChange:
     if item.tags and item.clear_tags:
         raise InvalidError("clear_tags cannot go with tags, which replace the old ones anyway")
     change = ItemChange(item_id=item.item_id, deleted=False, numbers=_numbers(item))
+    if not item.events_only:
+        change["upserted"] = True
     if item.HasField("title"):
         change["title"] = item.title
     if item.tags or item.clear_tags:
@@ -118,6 +141,11 @@ def check_id(field: str, value: str) -> None:
     if not 0 < len(value.encode()) <= MAX_ID_BYTES:
         check_length(field, value, MAX_ID_BYTES)
         raise InvalidError(f"{field} is empty")
+
+
+def check_real(field: str, value: str) -> None:
+    if value in PLACEHOLDERS:
+        raise InvalidError(f"{field} is {value!r}, which stands for a missing id")
 
 
 def check_length(field: str, value: str, limit: int) -> None:

@@ -17,7 +17,7 @@ from .calls import Call, calls
 from .grpc_front import DRAIN_SECONDS, GrpcFront
 from .http_connections import KEEP_ALIVE_SECONDS, timed_protocol
 from .http_front import http_app
-from .replica import Replica
+from .replica import EventsOnly, Replica
 
 _OBJECTS_PER_COLLECTION = (
     10_000  # More than a group of calls has alive, so that it is not searched.
@@ -40,10 +40,11 @@ def serve(
     store: Store,
     doors: Doors,
     search_device: str,
+    events_only: EventsOnly,
     on_ready: Callable[[], None],
     stop: threading.Event,
 ) -> None:
-    replica = Replica(store, search_device)
+    replica = Replica(store, search_device, events_only)
     replica.refresh()  # Before the ports open, so that a restart never serves an empty model.
     table = calls(store, replica)
     gc.collect()

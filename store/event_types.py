@@ -1,59 +1,60 @@
-"""Event types, which records hold as small numbers."""
+"""Event types, which records hold as numbers. A number is given once and never reused."""
 
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
 from ..ranking.events import Events
-from ..ranking.past import Past, Types, UnknownTypeError
-from ..ranking.treatments import DEFAULT_WEIGHTS, IMPRESSION, Treatments
-from .connection import Connection
+from ..ranking.past import Types
+from ..ranking.treatments import DEFAULT_WEIGHTS, Treatments
+from .connection import Connection, Script
+from .totals import totals
 
-MAX_TYPES = 256
+MAX_TYPES = 256  # With stored events, apart from the built-in names and those with a weight.
+
+_NUMBER_TYPES = Script("number_types.lua", flags="allow-oom")
 
 
 class EventTypes:
     def __init__(self, connection: Connection, treatments: Treatments) -> None:
         self.treatments = treatments
+        self.known = Types([], treatments)
         self._connection = connection
         self._key = connection.key("catalogue", "types")
-        self._number_type = connection.script("number_type.lua")
-        self._numbers: dict[str, int] = {}
-        self._known = Types({}, np.zeros(0, np.float32))
-        # Numbered first, so that a client which invents types without end cannot crowd these out.
-        for name in (*DEFAULT_WEIGHTS, *treatments.chosen):
-            self.number(name)
-        self.impression = self._up_to(0).numbers[IMPRESSION]
+        self._in_use: set[str] = set()  # When last counted.
+        self.numbers(DEFAULT_WEIGHTS)
 
-    def number(self, name: str) -> int | None:
-        """None if the type is new and there is no room for another."""
-        if name not in self._numbers:
-            number: Any = self._number_type([self._key], [name, MAX_TYPES])
-            if number is None:
-                return None
-            self._numbers[name] = number
-        return self._numbers[name]
+    def numbers(self, names: Iterable[str], is_limited: bool = True) -> dict[str, int]:
+        """Leaves out those that are new and for which there is no room."""
+        admitted = list(dict.fromkeys(names))
+        is_expected = self.treatments.is_expected
+        if is_limited and not all(n in self._in_use or is_expected(n) for n in admitted):
+            stored = totals(self._connection).by_type
+            names = self.covering(np.array([*stored], np.int64)).names
+            self._in_use = in_use = {names[kind] for kind in stored if not is_expected(names[kind])}
+            new = [name for name in admitted if name not in in_use and not is_expected(name)]
+            refused = set(new[max(MAX_TYPES - len(in_use), 0) :])
+            admitted = [name for name in admitted if name not in refused]
+        known = self.known
+        if unnumbered := [name for name in admitted if name not in known.numbers]:
+            self._connection.call(*_NUMBER_TYPES([self._key], unnumbered))
+            known = self.current()
+        return {name: known.numbers[name] for name in admitted}
 
-    def names(self, highest: int) -> list[str]:
-        """The names by number, up to `highest` at least."""
-        return list(self._up_to(highest).numbers)
+    def covering(self, kinds: np.ndarray) -> Types:
+        """The types, up to the highest of these numbers at least."""
+        known = self.known
+        return known if kinds.max(initial=0) < len(known.names) else self.current()
 
-    def past(self, records: np.ndarray) -> Past:
-        try:
-            return Past(records, self._known)
-        except UnknownTypeError:
-            return Past(records, self._up_to(records["type"].max()))
+    def current(self) -> Types:
+        known = self.known
+        if newer := self._connection.call("LRANGE", self._key, len(known.names), -1):
+            known = Types([*known.names, *(name.decode() for name in newer)], self.treatments)
+            self.known = max(known, self.known, key=lambda types: len(types.names))
+        return known
 
     def events(self, streamed: np.ndarray) -> Events:
         """The positive ones."""
-        weights = self._up_to(streamed["type"].max(initial=0)).weights[streamed["type"]]
+        weights = self.covering(streamed["type"]).weights[streamed["type"]]
         items, times = streamed["item"].astype(np.int64), streamed["time_us"] / 1e6
         return Events(streamed["user"], items, times, weights)[weights > 0]
-
-    def _up_to(self, highest: int) -> Types:
-        known = self._known
-        if highest >= len(known.weights):
-            names = [name.decode() for name in self._connection.redis.lrange(self._key, 0, -1)]
-            weights = np.array([self.treatments.weight(name) for name in names], np.float32)
-            self._known = known = Types({name: n for n, name in enumerate(names)}, weights)
-        return known

@@ -1,4 +1,3 @@
-#!lua flags=allow-oom
 -- Changes to the head. They are tiny, and a full Redis must not stop the trainer that trims it.
 --
 -- KEYS: the head, the lease, the list of checkpoints.

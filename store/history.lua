@@ -1,52 +1,218 @@
--- What every script on histories starts with. ranking/events.py describes the record.
---
--- KEYS: the partition's stream, counts, users, aliases, unfinished merges and users with
---       impressions; then the script's own.
+-- A history in its two forms, which have the same methods. docs/storage.md describes them, and
+-- ranking/events.py the record. Each method takes records in the history's order.
 
-local STREAM, COUNTS, USERS, ALIASES, MERGING, IMPRESSED = unpack(KEYS, 1, 6)
-local OWN_KEYS = 6
+local TOKEN, HEADER, RECORD, MOST_SHORT = 8, 9, 40, 1000
+local ITEM_AT, TYPE_AT, TIME_AT, POSITION_AT = 9, 13, 17, 33
+local NO_IDENTITY = ('\0'):rep(8)
+local REWRITTEN_UP_TO_BYTES = 2048  -- Redis doubles the room of a string that is extended.
 
-local TOKEN, RECORD = 8, 30
-local IDENTITY_AT, ITEM_AT, TYPE_AT, TIME_AT = 1, 9, 13, 15
-
-local function now()
-  return tonumber(redis.call('TIME')[1])
+local function type_of(record)
+  return (struct.unpack('<I4', record, TYPE_AT))
 end
 
-local function add_counts(type_counts)
-  for event_type, count in pairs(type_counts) do
-    redis.call('HINCRBY', COUNTS, event_type, count)
+local function records_in(text, start)
+  local records = {}
+  for at = start + 1, #text, RECORD do
+    records[#records + 1] = text:sub(at, at + RECORD - 1)
   end
+  work = work + #records / 2
+  return records
 end
 
--- Drops the records for which `is_dropped(type, time)` holds, and a history that is left empty.
--- Its first write is a deletion, which a full Redis allows.
-local function drop(key, is_dropped)
-  local history = redis.call('GET', key)
-  if not history then
-    return
+local function count_by_type(records, counts, step)
+  for _, record in ipairs(records) do
+    local event_type = type_of(record)
+    counts[event_type] = (counts[event_type] or 0) + step
   end
-  local kept, type_counts = {history:sub(1, TOKEN)}, {}
-  for at = TOKEN + 1, #history, RECORD do
-    local event_type, time = struct.unpack('<I2i8', history, at + TYPE_AT - 1)
-    if is_dropped(event_type, time) then
-      type_counts[event_type] = (type_counts[event_type] or 0) - 1
-    else
-      kept[#kept + 1] = history:sub(at, at + RECORD - 1)
+  return counts
+end
+
+-- The long form: the head has the counts by type, and each type has these four lanes.
+
+local TIMELINE = {letter = 't', width = 36, sorted_by = 24, most = 64}
+local BY_ITEM = {letter = 'i', width = 24, sorted_by = 24, most = 32}
+local BY_ID = {letter = 'd', width = 12, sorted_by = 12, most = 48}
+local ITEM_SET = {letter = 's', width = 8, sorted_by = 4, most = 128}  -- Words of a bitmap.
+
+local Long = {}
+Long.__index = Long
+
+local function timeline_row(record)
+  local item, _, time, arrival, position = struct.unpack('<I4I4i8i8i8', record, ITEM_AT)
+  return struct.pack('>i8i8i8I4', time, arrival, position, item) .. record:sub(1, 8)
+end
+
+function Long:counts()
+  local counts = {}
+  for at = HEADER + 1, #self.head, 8 do
+    local event_type, count = struct.unpack('<I4I4', self.head, at)
+    counts[event_type] = count
+  end
+  return counts
+end
+
+function Long:has_id(identity, item, event_type)
+  return lane(self.pages, BY_ID, event_type):find(struct.pack('>I4', item) .. identity)
+end
+
+function Long:has_time(time, item, event_type)
+  return lane(self.pages, BY_ITEM, event_type):find(struct.pack('>I4i8', item, time))
+end
+
+function Long:change_item_set(event_type, items, dropping)
+  local set, by_item = lane(self.pages, ITEM_SET, event_type), lane(self.pages, BY_ITEM, event_type)
+  local before, after, kept, emptied = {}, {}, {}, {}
+  for item in pairs(items) do
+    if not (dropping and by_item:find(struct.pack('>I4', item))) then
+      local word, own = math.floor(item / 32), bit.lshift(1, item % 32)
+      if not before[word] then
+        before[word] = struct.unpack('>i4', set:find(struct.pack('>I4', word)) or NO_IDENTITY, 5)
+      end
+      local bits = after[word] or before[word]
+      after[word] = dropping and bit.band(bits, bit.bnot(own)) or bit.bor(bits, own)
     end
   end
-  if next(type_counts) then
-    redis.call('DEL', key)
-    if #kept == 1 then
-      redis.call('HDEL', USERS, kept[1])
-    else
-      redis.call('SET', key, table.concat(kept))
+  for word, bits in pairs(after) do
+    if bits ~= before[word] then
+      table.insert(bits == 0 and emptied or kept, struct.pack('>I4i4', word, bits))
     end
-    add_counts(type_counts)
+  end
+  set:change(kept)
+  set:change(emptied, true)
+end
+
+function Long:change(records, dropping)
+  local by_type = {}
+  for _, record in ipairs(records) do
+    local item, event_type, time, arrival, position = struct.unpack('<I4I4i8i8i8', record, ITEM_AT)
+    local rows = by_type[event_type] or {timeline = {}, by_item = {}, by_id = {}, items = {}}
+    by_type[event_type], rows.items[item] = rows, true
+    table.insert(rows.timeline, timeline_row(record))
+    table.insert(rows.by_item, struct.pack('>I4i8I6I6', item, time, arrival, position))
+    if record:sub(1, 8) ~= NO_IDENTITY then
+      table.insert(rows.by_id, struct.pack('>I4', item) .. record:sub(1, 8))
+    end
+  end
+  for event_type, rows in pairs(by_type) do
+    lane(self.pages, TIMELINE, event_type):change(rows.timeline, dropping)
+    lane(self.pages, BY_ITEM, event_type):change(rows.by_item, dropping)
+    lane(self.pages, BY_ID, event_type):change(rows.by_id, dropping)
+    self:change_item_set(event_type, rows.items, dropping)
+  end
+  local parts = {self.head:sub(1, TOKEN), 'L'}
+  for event_type, count in pairs(count_by_type(records, self:counts(), dropping and -1 or 1)) do
+    parts[#parts + 1] = count > 0 and struct.pack('<I4I4', event_type, count) or ''
+  end
+  self.head = table.concat(parts)
+  redis.call('SET', self.key, self.head)
+end
+
+function Long:add(records)
+  self:change(records)
+end
+
+-- Returns those that it had.
+function Long:remove(records)
+  local found = {}
+  for _, record in ipairs(records) do
+    if lane(self.pages, TIMELINE, type_of(record)):find(timeline_row(record)) then
+      found[#found + 1] = record
+    end
+  end
+  self:change(found, true)
+  return found
+end
+
+-- The short form: the head has the records.
+
+local Short = {}
+Short.__index = Short
+
+function Short:counts()
+  return count_by_type(records_in(self.head, HEADER), {}, 1)
+end
+
+-- The bytes of the head up to and including the records that sort before these three.
+function Short:bytes_before(time, arrival, position)
+  local low, high = 0, (#self.head - HEADER) / RECORD
+  local middle = high - 1  -- Most events are the newest.
+  while low < high do
+    local t, a, p = struct.unpack('<i8i8i8', self.head, HEADER + middle * RECORD + TIME_AT)
+    if t < time or t == time and (a < arrival or a == arrival and p < position) then
+      low = middle + 1
+    else
+      high = middle
+    end
+    middle = math.floor((low + high) / 2)
+  end
+  return HEADER + low * RECORD
+end
+
+-- The search is quick because few bytes are like the first of a hash.
+function Short:has_id(identity, item, event_type)
+  local wanted, at = identity .. struct.pack('<I4I4', item, event_type), HEADER
+  work = work + #self.head / (identity:byte() == 0 and 100 or 5000)
+  repeat
+    at = string.find(self.head, wanted, at + 1, true)
+  until not at or (at - HEADER) % RECORD == 1
+  return at
+end
+
+function Short:has_time(time, item, event_type)
+  for at = self:bytes_before(time, 0, 0) + ITEM_AT, #self.head, RECORD do
+    local own_item, own_type, own_time = struct.unpack('<I4I4i8', self.head, at)
+    work = work + 0.2
+    if own_time ~= time or own_item == item and own_type == event_type then
+      return own_time == time
+    end
   end
 end
 
-local function erase(key, user_id)
-  drop(key, function() return true end)
-  redis.call('ZREM', IMPRESSED, user_id)
+function Short:add(records)
+  local head = self.head
+  if (#head - HEADER) / RECORD + #records > MOST_SHORT then
+    local all = records_in(head .. table.concat(records), HEADER)
+    self.head = head:sub(1, HEADER)
+    return setmetatable(self, Long):add(all)
+  end
+  local parts, start, copied = {}, nil, nil
+  for _, record in ipairs(records) do
+    local stop = self:bytes_before(struct.unpack('<i8i8i8', record, TIME_AT))
+    start = start or #head + RECORD * #records <= REWRITTEN_UP_TO_BYTES and 0 or stop
+    parts[#parts + 1] = head:sub((copied or start) + 1, stop) .. record
+    copied = stop
+  end
+  local tail = table.concat(parts) .. head:sub(copied + 1)
+  if start == 0 or #head == HEADER then
+    redis.call('SET', self.key, head:sub(1, start) .. tail)
+  else
+    redis.call('SETRANGE', self.key, start, tail)
+  end
+  work = work + #tail / 200
+  self.head = nil  -- No step reads it again.
 end
+
+function Short:remove(records)
+  local is_given, kept, found = {}, {self.head:sub(1, HEADER)}, {}
+  for _, record in ipairs(records) do
+    is_given[record] = true
+  end
+  for _, record in ipairs(records_in(self.head, HEADER)) do
+    table.insert(is_given[record] and found or kept, record)
+  end
+  self.head = table.concat(kept)
+  if #found > 0 then
+    redis.call('SET', self.key, self.head)
+  end
+  return found
+end
+
+-- A history that is not stored is empty, and has the token that is given.
+local function history_of(user, token)
+  local stored = redis.call('GET', user.head)
+  local head = stored or (token or NO_IDENTITY) .. 'S'
+  local history = {key = user.head, pages = user.pages, head = head, is_stored = stored and true}
+  work = work + 10 + #head / 500
+  return setmetatable(history, head:sub(HEADER, HEADER) == 'L' and Long or Short)
+end
+

@@ -2,19 +2,23 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from ..ranking.catalogue import Item
-from .connection import Connection, StoreReplacedError
+from .connection import Connection, Script, StoreReplacedError
 
-_CHANGES_PER_READ = 2000
+STAMP_FIELDS = "name", "version", "has_feed"
+MAX_STORED_NUMBERS = 10_000  # Each change of an item rewrites all of them.
+
 _NUMBER = "#"  # Starts the stored name of a number.
+_UPSERT, _READ_CHANGES = Script("upsert_items.lua"), Script("read_changes.lua", flags="no-writes")
 
 
 class ItemChange(TypedDict):
     """Fields that are left out keep their stored values."""
 
     item_id: str
+    upserted: NotRequired[bool]  # Without it or any attribute, only events have named the item.
     title: NotRequired[str]
     tags: NotRequired[list[str]]
     hidden: NotRequired[bool]
@@ -25,39 +29,53 @@ class ItemChange(TypedDict):
     deleted: NotRequired[bool]  # True forgets the other fields.
 
 
+class Stamp(NamedTuple):
+    version: int
+    has_feed: bool  # Whether a feed has ever been sent as the whole catalogue.
+
+
 class Items:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._upsert = connection.script("upsert_items.lua")
-        self._read_changes = connection.script("read_changes.lua")
         self._keys = [
             connection.key("catalogue", name) for name in ("state", "numbers", "items", "changes")
         ]
 
-    def upsert(self, changes: Sequence[ItemChange]) -> list[int]:
-        """Apply the changes in order, and return the items' numbers."""
-        numbers: Any = self._upsert(self._keys, [_stored(change) for change in changes])
+    def upsert(self, changes: Sequence[ItemChange], is_limited: bool = True) -> list[int | None]:
+        """Apply the changes in order. Returns each item's number, or None if it has no room."""
+        waiting, numbers = [_stored(change) for change in changes], []
+        limit, count = MAX_STORED_NUMBERS if is_limited else 0, len(changes)
+        while len(numbers) < len(waiting):
+            given = waiting[len(numbers) : len(numbers) + 2 * count]
+            done = self._connection.call(*_UPSERT(self._keys, [limit, *given]))
+            numbers, count = numbers + done, len(done)
         return numbers
 
-    def version(self, at_least: int, stamp: list[bytes | None] | None = None) -> int:
-        """The catalogue's version, from a stamp read with a history or else from Redis.
+    def note_feed(self) -> None:
+        self._connection.call("HSET", self._connection.state_key, "has_feed", 1)
 
-        `at_least` is a version that the caller had before the stamp was read.
+    def stamp(self, at_least: int, fields: list[bytes | None] | None = None) -> Stamp:
+        """From the `STAMP_FIELDS` that were read with a history, or else from Redis.
+
+        `at_least` is a version that the caller had before they were read.
         """
-        identity, version = stamp or self._connection.read([self._connection.stamp_command])[0]
-        if identity != self._connection.identity.encode() or int(version or 0) < at_least:
+        name, version, has_feed = fields or self._connection.call(
+            "HMGET", self._connection.state_key, *STAMP_FIELDS
+        )
+        if name != self._connection.identity.encode() or int(version or 0) < at_least:
             raise StoreReplacedError("Redis has lost data since this process started")
-        return int(version or 0)
+        return Stamp(int(version or 0), bool(has_feed))
+
+    def version(self, at_least: int) -> int:
+        return self.stamp(at_least).version
 
     def changes(self, since: int) -> Iterator[tuple[int, Item]]:
         """Every item that changed after that version, as it is now, with its change's version."""
-        while True:
-            page: Any = self._read_changes(self._keys[2:], [since, _CHANGES_PER_READ])
-            for version, number, stored in page:
-                yield version, _item(number, json.loads(stored))
-            if len(page) < _CHANGES_PER_READ:
-                return
-            since = page[-1][0]
+        has_more = True
+        while has_more:
+            page, has_more = self._connection.call(*_READ_CHANGES(self._keys[2:], [since]))
+            for since, number, stored in page:
+                yield since, _item(number, json.loads(stored))
 
 
 def _stored(change: ItemChange) -> str:
@@ -68,6 +86,8 @@ def _stored(change: ItemChange) -> str:
 
 
 def _item(number: int, fields: dict[str, Any]) -> Item:
+    fields["events_only"] = fields.keys() <= {"item_id", "missing"}
+    fields.pop("upserted", None)
     numbers = {n[1:]: float(fields.pop(n)) for n in list(fields) if n.startswith(_NUMBER)}
     for name in fields.keys() & {"available_from", "available_until"}:
         fields[name] = float(fields[name])

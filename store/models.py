@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 
 from ..ranking.arrays import Tensors
 from ..ranking.model import Delta, Model
-from .connection import Connection
+from .connection import Connection, Script
 from .files import ModelFiles
+from .nodes import pairs
 
 LEASE_SECONDS = 15
 _SPANS_SECONDS = (3600, 6 * 3600, 86_400)
+_HEAD = Script("head.lua", flags="allow-oom")
 
 
 class LeaseHeldError(Exception):
@@ -72,12 +74,11 @@ class Models:
         # Rows are item numbers, which mean nothing to another store.
         self.files = ModelFiles(f"{url.rstrip('/')}/{connection.identity}", shared_folder)
         self._connection = connection
-        self._script = connection.script("head.lua")
         self._keys = [connection.key("model", name) for name in ("head", "lease", "checkpoints")]
 
     def head(self) -> Head:
         commands = ("HMGET", self._keys[0], *_DEFAULTS), ("GET", self._keys[1])
-        stored, holder = self._connection.read(commands)
+        stored, holder = self._connection.execute(commands)
         values = {
             name: type(default)(value.decode())
             for (name, default), value in zip(_DEFAULTS.items(), stored, strict=True)
@@ -90,7 +91,7 @@ class Models:
 
     def checkpoints(self) -> list[Checkpoint]:
         """Oldest first."""
-        stored = self._connection.redis.hgetall(self._keys[2])
+        stored = pairs(self._connection.call("HGETALL", self._keys[2]))
         return sorted(
             Checkpoint(int(version), *json.loads(facts)) for version, facts in stored.items()
         )
@@ -167,7 +168,7 @@ class Models:
             raise LeaseHeldError("another trainer has taken over")
 
     def _step(self, *arguments: float | str) -> Any:
-        return self._script(self._keys, arguments)
+        return self._connection.call(*_HEAD(self._keys, arguments))
 
 
 def _worth_keeping(checkpoints: list[Checkpoint], now: float) -> list[int]:

@@ -4,12 +4,19 @@ from pathlib import Path
 
 from ..ranking.treatments import Treatments
 from .connection import Connection
+from .deletions import Deletions
 from .event_types import EventTypes
 from .histories import Histories
 from .items import Items
+from .merges import Merges
+from .migration import migrate
 from .models import Models
+from .pasts import Pasts
+from .steps import Steps
 from .streams import Streams
-from .users import Users
+from .timelines import Timelines
+from .totals import Totals, totals
+from .walks import Walks
 
 
 class Store:
@@ -20,10 +27,18 @@ class Store:
         treatments: Treatments,
         shared_folder: Path | None = None,
     ) -> None:
+        migrate(connection)
         self.connection = connection
         self.items = Items(connection)
-        self.types = EventTypes(connection, treatments)
-        self.histories = Histories(connection, self.types.impression)
         self.streams = Streams(connection)
         self.models = Models(connection, models_url, shared_folder)
-        self.users = Users(connection, self.histories, self.models, self.types.impression)
+        self.types = types = EventTypes(connection, treatments)
+        timelines = Timelines(steps := Steps(connection))
+        self.merges = merges = Merges(steps, timelines, types)
+        self.histories = Histories(steps, timelines, merges, types)
+        self.pasts = Pasts(steps, timelines, types)
+        self.walks = Walks(steps, timelines, merges)
+        self.deletions = Deletions(steps, timelines, merges, self.walks, types, self.models)
+
+    def totals(self) -> Totals:
+        return totals(self.connection)

@@ -1,16 +1,19 @@
-"""The streams that hand new events to the trainer, one per partition.
+"""The streams that hand new events and merges to the trainer, one per partition.
 
-An entry's id is the position of its last event, so a reader can tell exactly what it missed.
+An entry's id is the position of its last row, so a reader can tell exactly what it missed.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from ..ranking.arrays import Ints
-from .connection import PARTITIONS, Connection
+from .connection import Connection
+from .steps import COUNTS, STREAM
 
-STREAM_CAP_EVENTS = 250_000  # Per partition. A trainer further behind refits from the histories.
-STREAMED = np.dtype([("user", "<i8"), ("item", "<u4"), ("type", "<u2"), ("time_us", "<i8")])
+STREAMED = np.dtype([("user", "<i8"), ("item", "<u4"), ("type", "<u4"), ("time_us", "<i8")])
 
+_MERGE = 2**32 - 1  # The type of a row that has a visitor's token, and as its time the user's.
 _ENTRIES_PER_READ = 256
 
 
@@ -18,18 +21,23 @@ class StreamGapError(Exception):
     """The streams no longer hold the events that follow the reader's positions."""
 
 
+class News(NamedTuple):
+    events: np.ndarray
+    merges: list[tuple[int, int]]  # The tokens of a visitor and of their user.
+    positions: Ints
+
+
 class Streams:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
     def heads(self) -> Ints:
-        """How many events each partition has accepted."""
-        keys = (self._connection.key(partition, "counts") for partition in range(PARTITIONS))
-        counts = self._connection.read([("HGET", key, "events") for key in keys])
+        """How far each partition has come."""
+        counts = self._connection.on_each_partition("HGET", COUNTS, "events")
         return np.array([int(count or 0) for count in counts])
 
-    def read(self, positions: Ints, heads: Ints, about: int) -> tuple[np.ndarray, Ints]:
-        """About that many of the events between positions and heads, and the positions after.
+    def read(self, positions: Ints, heads: Ints, about: int) -> News:
+        """About that many of the rows between positions and heads.
 
         Each partition gives the same share of its backlog, so that they advance together in time.
         """
@@ -38,28 +46,27 @@ class Streams:
             raise StreamGapError
         goals = positions + np.ceil(backlog * min(1, about / max(backlog.sum(), 1)))
         behind = np.flatnonzero(backlog).tolist()
-        pipeline = self._connection.pipeline()
-        for partition in behind:
-            stream = self._connection.key(partition, "stream")
-            start, end = int(positions[partition]) + 1, int(heads[partition])
-            pipeline.xrange(stream, start, end, count=_ENTRIES_PER_READ)
+        ranges = ((self._key(p), int(positions[p]) + 1, int(heads[p])) for p in behind)
+        commands = [("XRANGE", *own, "COUNT", _ENTRIES_PER_READ) for own in ranges]
         reached, payloads = positions.copy(), []
-        for partition, entries in zip(behind, pipeline.execute(), strict=True):
+        for partition, entries in zip(behind, self._connection.execute(commands), strict=True):
             if not entries:
                 raise StreamGapError
-            for entry_id, entry in entries:
-                payloads.append(entry[b"events"])
-                reached[partition] += len(payloads[-1]) // STREAMED.itemsize
+            for entry_id, (_, payload, *_) in entries:
+                payloads.append(payload)
+                reached[partition] += len(payload) // STREAMED.itemsize
                 if reached[partition] != int(entry_id.partition(b"-")[0]):
                     raise StreamGapError
                 if reached[partition] >= goals[partition]:
                     break
-        return np.frombuffer(b"".join(payloads), STREAMED), reached
+        rows = np.frombuffer(b"".join(payloads), STREAMED)
+        is_merge = rows["type"] == _MERGE
+        return News(rows[~is_merge], rows[is_merge][["user", "time_us"]].tolist(), reached)
 
     def trim(self, positions: Ints) -> None:
-        """Drop the events up to these positions. The histories keep them."""
-        pipeline = self._connection.pipeline()
-        for partition, position in enumerate(positions.tolist()):
-            stream = self._connection.key(partition, "stream")
-            pipeline.xtrim(stream, minid=position + 1, approximate=False)
-        pipeline.execute()
+        """Drop the rows up to these positions. The histories keep the events."""
+        ends = enumerate(positions.tolist())
+        self._connection.execute([("XTRIM", self._key(p), "MINID", end + 1) for p, end in ends])
+
+    def _key(self, partition: int) -> str:
+        return self._connection.key(partition, STREAM)

@@ -10,6 +10,7 @@ from ..ranking.arrays import Ints, Tensors
 from ..ranking.events import Events
 from ..store.connection import PARTITIONS
 from ..store.store import Store
+from ..store.walks import is_up_to
 from . import metrics
 from .learner import EVENTS_PER_ROUND, Learner
 from .live import recent_cases, unlearned_cases
@@ -36,14 +37,29 @@ class Lineage:
 
     def restore(self, checkpoint: Tensors, positions: Ints | None = None) -> None:
         """With later positions, the events up to them are remembered without being learned."""
-        self.learner.load_state(checkpoint)
-        self.refits = Refits(*checkpoint["refits"].tolist())
-        self.positions = checkpoint["positions"] if positions is None else positions
-        self._read_histories(self.positions)
+        self._load(checkpoint)
+        self.positions = self.positions if positions is None else positions
+        self.learner.remember(self._read_histories(self.positions)[0])
+
+    def restore_and_catch_up(self, checkpoint: Tensors, heads: Ints) -> int:
+        """Learn the backlog from the histories, which unlike the streams hold no deleted event.
+
+        Returns its size. If it calls for a fit, it is left to that.
+        """
+        self._load(checkpoint)
+        learned, backlog = self._read_histories(self.positions, heads)
+        self.learner.remember(learned)
+        self.refits.note(backlog, self.learner.memory.clock)
+        if not self.refits.is_due():
+            backlog = backlog[np.argsort(backlog.times, kind="stable")]
+            for start in range(0, len(backlog), EVENTS_PER_ROUND):
+                self._learn(backlog[start : start + EVENTS_PER_ROUND], len(backlog) - start)
+            self.positions = heads
+        return len(backlog)
 
     def fit(self, heads: Ints, with_preview: bool) -> None:
         """The preview is the untrained model. It ranks by trend, and claims no event as learned."""
-        self._read_histories(heads)
+        self.learner.remember(self._read_histories(heads)[0])
         if with_preview:
             self.publish(whole=True, compared=False)
         self.learner.fit()
@@ -56,7 +72,9 @@ class Lineage:
 
     def learn_from_streams(self, heads: Ints) -> int:
         """Returns how many events it read."""
-        streamed, positions = self._store.streams.read(self.positions, heads, EVENTS_PER_ROUND)
+        streamed, merges, positions = self._store.streams.read(
+            self.positions, heads, EVENTS_PER_ROUND
+        )
         events = self._positive(streamed)
         self.refits.mistaught += self._describe_items()
         self.refits.note(events, self.learner.memory.clock)
@@ -66,9 +84,8 @@ class Lineage:
             return 0
         if self.unpublished_from is None:
             self.unpublished_from = self.learner.memory.size
-        with_replay = int((heads - positions).sum()) <= _REPLAYED_UP_TO_BACKLOG
-        self.learner.learn(events, with_replay)
-        metrics.UNREPLAYED.inc(0 if with_replay else len(events))
+        self._learn(events, backlog=int((heads - positions).sum()))
+        self.learner.merge_users(merges)
         self.positions, self.is_saved = positions, False
         return len(streamed)
 
@@ -95,10 +112,24 @@ class Lineage:
         fetch = self.learner.state()
         return lambda: fetch() | progress
 
-    def _read_histories(self, positions: Ints) -> None:
-        events = self._positive(self._store.histories.scan(positions))
+    def _load(self, checkpoint: Tensors) -> None:
+        self.learner.load_state(checkpoint)
+        self.refits, self.positions = (
+            Refits(*checkpoint["refits"].tolist()),
+            checkpoint["positions"],
+        )
+
+    def _learn(self, events: Events, backlog: int) -> None:
+        with_replay = backlog <= _REPLAYED_UP_TO_BACKLOG
+        self.learner.learn(events, with_replay)
+        metrics.UNREPLAYED.inc(0 if with_replay else len(events))
+
+    def _read_histories(self, positions: Ints, heads: Ints | None = None) -> tuple[Events, Events]:
+        """The events up to the positions, and those from there to the heads."""
+        streamed, places = self._store.walks.scan(positions if heads is None else heads)
         self._describe_items()  # After the read, so that it covers every item of these events.
-        self.learner.remember(events)
+        is_read = is_up_to(places, positions)
+        return self._positive(streamed[is_read]), self._positive(streamed[~is_read])
 
     def _new_publisher(self) -> Publisher:
         self._outbox.wait()

@@ -1,13 +1,15 @@
 """Checks and writes what the trainer publishes, on a thread of its own so that training goes on."""
 
 import contextlib
+import logging
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple
+from typing import NamedTuple, ParamSpec, TypeVar
 
 from ..ranking.arrays import Tensors
 from ..ranking.model import Model, UnsoundModelError
-from ..store.files import UnreadableFileError
+from ..store.files import FilesUnavailableError, UnreadableFileError
 from ..store.models import Term
 from ..store.store import Store
 from . import guard
@@ -16,6 +18,12 @@ from .publisher import Draft
 
 # A starting server must read every delta, and a running one must load each snapshot.
 _SNAPSHOT_AFTER_BYTES, _SNAPSHOT_AFTER_ITS_SIZES = 64 * 2**20, 4
+_OUTAGE_SECONDS, _RETRY_SECONDS = 60, 0.5
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+log = logging.getLogger(__name__)
 
 
 class Parcel(NamedTuple):
@@ -62,7 +70,7 @@ class Outbox:
         served, self._served = self._served, None  # A delta changes its rows, even if refused.
         if served is None and parcel.recent:
             with contextlib.suppress(UnreadableFileError, UnsoundModelError):
-                served = models.caught_up(None)
+                served = patiently(models.caught_up, None)
         if served and parcel.unlearned:
             scored, ndcg, trending = self._live.score(served, parcel.unlearned)
             models.update_head(
@@ -74,10 +82,26 @@ class Outbox:
         trial.check(model)
 
         if parcel.is_snapshot:
-            self._snapshot_bytes, self._delta_bytes = models.publish_snapshot(self._term, delta), 0
+            self._snapshot_bytes = patiently(models.publish_snapshot, self._term, delta)
+            self._delta_bytes = 0
         else:
-            self._delta_bytes += models.publish_delta(self._term, delta)
+            self._delta_bytes += patiently(models.publish_delta, self._term, delta)
         self._served = model
         if parcel.checkpoint:
-            models.publish_checkpoint(self._term, delta.version, parcel.checkpoint())
+            patiently(models.publish_checkpoint, self._term, delta.version, parcel.checkpoint())
             self._store.streams.trim(delta.positions)
+
+
+def patiently(
+    call: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+) -> Result:
+    """Waits out a short outage of the model files. A long one fails the trainer, which shows."""
+    give_up = time.monotonic() + _OUTAGE_SECONDS
+    while True:
+        try:
+            return call(*args, **kwargs)
+        except FilesUnavailableError as error:
+            if time.monotonic() > give_up:
+                raise
+            log.warning("Trying again: %s", error)
+        time.sleep(_RETRY_SECONDS)

@@ -8,7 +8,7 @@ import time
 
 import torch
 
-from ..ranking.arrays import Ints, Tensors
+from ..ranking.arrays import Ints
 from ..ranking.model import UnsoundModelError
 from ..store.files import UnreadableFileError
 from ..store.models import Head
@@ -20,7 +20,7 @@ from .checks import choose_backend
 from .learner import IncompatibleCheckpointError, Learner, StepReport
 from .lease import Lease
 from .lineage import Lineage
-from .outbox import Outbox
+from .outbox import Outbox, patiently
 from .refits import Refits
 from .settings import TrainingSettings
 
@@ -104,7 +104,7 @@ class Trainer:
         elif self._held_at:
             self._lease.report("held")
             return not is_free
-        elif self._needs_fit(head, heads, most_backlog=1):
+        elif self._needs_fit(head, heads):
             self._refit(head)
         elif self._lineage.has_news(heads):
             self._learn(head, heads)
@@ -114,10 +114,8 @@ class Trainer:
             return False
         return True
 
-    def _needs_fit(self, head: Head, heads: Ints, most_backlog: float) -> bool:
-        """The backlog is measured against the events that have been read."""
-        read = self._lineage.positions.sum()
-        is_imported = heads.sum() - read > most_backlog * read
+    def _needs_fit(self, head: Head, heads: Ints) -> bool:
+        is_imported = heads.sum() > 2 * self._lineage.positions.sum()
         return (
             is_imported or head.refits_ordered > head.refits_done or self._lineage.refits.is_due()
         )
@@ -184,12 +182,11 @@ class Trainer:
 
     def _release(self, head: Head, heads: Ints) -> None:
         """The streams may hold what the operator has deleted since, so the histories are read."""
-        self._held_at, remembered = 0, self._lineage.learner.memory.size
+        self._held_at = 0
         if head.refits_ordered > head.refits_done:
             self._refit(head)
-            return
-        self._reload(head, heads)
-        self._lineage.refits.mistaught += max(self._lineage.learner.memory.size - remembered, 0)
+        else:
+            self._reload(head, heads)
 
     def _purge(self, head: Head, heads: Ints) -> None:
         """Forget deleted events, by reading the memory anew and trimming the streams."""
@@ -198,7 +195,7 @@ class Trainer:
             self._resume(head)
             self._store.streams.trim(heads)
             self._store.models.update_head(self._lease.term, erasures_purged=head.erasures)
-        elif self._needs_fit(head, heads, most_backlog=0.2):  # A reload learns none of it.
+        elif self._needs_fit(head, heads):
             self._refit(head)
         else:
             self._reload(head, heads)
@@ -206,8 +203,13 @@ class Trainer:
     def _reload(self, head: Head, heads: Ints) -> None:
         self._lease.report("learning")
         self._outbox.wait()
-        self._continue_from(self._lineage.checkpoint()(), heads)
-        self._lineage.publish(whole=True, with_checkpoint=True, compared=False)
+        checkpoint = self._lineage.checkpoint()()
+        self._begin_anew()
+        backlog = self._lineage.restore_and_catch_up(checkpoint, heads)
+        if self._lineage.refits.is_due():
+            self._refit(head)
+            return
+        self._lineage.publish(whole=True, with_checkpoint=True, compared=backlog > 0)
         self._outbox.wait()
         self._store.models.update_head(self._lease.term, erasures_purged=head.erasures)
 
@@ -233,18 +235,14 @@ class Trainer:
         kept = [entry.version for entry in reversed(self._store.models.checkpoints())]
         for candidate in (v for v in kept if v == version or (or_older and v < version)):
             try:
-                self._continue_from(
-                    self._store.models.files.read("checkpoint", candidate), positions
-                )
+                checkpoint = patiently(self._store.models.files.read, "checkpoint", candidate)
+                self._begin_anew()
+                self._lineage.restore(checkpoint, positions)
                 return candidate
             except (UnreadableFileError, IncompatibleCheckpointError) as error:
                 log.warning("Passing over a checkpoint: %s.", error)
         self._begin_anew()
         return 0
-
-    def _continue_from(self, checkpoint: Tensors, positions: Ints | None) -> None:
-        self._begin_anew()
-        self._lineage.restore(checkpoint, positions)
 
     def _begin_anew(self) -> None:
         learner = Learner(self._settings, self._backend, self._count_step)

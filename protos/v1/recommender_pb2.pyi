@@ -27,7 +27,7 @@ class Event(_message.Message):
     def __init__(self, user_id: _Optional[str] = ..., item_id: _Optional[str] = ..., type: _Optional[str] = ..., time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., event_id: _Optional[str] = ..., recommendation_id: _Optional[str] = ...) -> None: ...
 
 class Item(_message.Message):
-    __slots__ = ("item_id", "title", "tags", "hidden", "clear_tags", "numbers", "clear_numbers", "available_from", "available_until", "missing", "deleted")
+    __slots__ = ("item_id", "title", "tags", "hidden", "clear_tags", "numbers", "clear_numbers", "available_from", "available_until", "missing", "deleted", "events_only")
     class NumbersEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -46,6 +46,7 @@ class Item(_message.Message):
     AVAILABLE_UNTIL_FIELD_NUMBER: _ClassVar[int]
     MISSING_FIELD_NUMBER: _ClassVar[int]
     DELETED_FIELD_NUMBER: _ClassVar[int]
+    EVENTS_ONLY_FIELD_NUMBER: _ClassVar[int]
     item_id: str
     title: str
     tags: _containers.RepeatedScalarFieldContainer[str]
@@ -57,7 +58,8 @@ class Item(_message.Message):
     available_until: _timestamp_pb2.Timestamp
     missing: bool
     deleted: bool
-    def __init__(self, item_id: _Optional[str] = ..., title: _Optional[str] = ..., tags: _Optional[_Iterable[str]] = ..., hidden: _Optional[bool] = ..., clear_tags: _Optional[bool] = ..., numbers: _Optional[_Mapping[str, float]] = ..., clear_numbers: _Optional[_Iterable[str]] = ..., available_from: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., available_until: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., missing: _Optional[bool] = ..., deleted: _Optional[bool] = ...) -> None: ...
+    events_only: bool
+    def __init__(self, item_id: _Optional[str] = ..., title: _Optional[str] = ..., tags: _Optional[_Iterable[str]] = ..., hidden: _Optional[bool] = ..., clear_tags: _Optional[bool] = ..., numbers: _Optional[_Mapping[str, float]] = ..., clear_numbers: _Optional[_Iterable[str]] = ..., available_from: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., available_until: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., missing: _Optional[bool] = ..., deleted: _Optional[bool] = ..., events_only: _Optional[bool] = ...) -> None: ...
 
 class Rejection(_message.Message):
     __slots__ = ("index", "reason")
@@ -98,16 +100,22 @@ class ListEventsResponse(_message.Message):
     def __init__(self, events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
 
 class DeleteEventsRequest(_message.Message):
-    __slots__ = ("start", "end", "dry_run", "page_token")
+    __slots__ = ("start", "end", "dry_run", "page_token", "user_id", "item_id", "type")
     START_FIELD_NUMBER: _ClassVar[int]
     END_FIELD_NUMBER: _ClassVar[int]
     DRY_RUN_FIELD_NUMBER: _ClassVar[int]
     PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    USER_ID_FIELD_NUMBER: _ClassVar[int]
+    ITEM_ID_FIELD_NUMBER: _ClassVar[int]
+    TYPE_FIELD_NUMBER: _ClassVar[int]
     start: _timestamp_pb2.Timestamp
     end: _timestamp_pb2.Timestamp
     dry_run: bool
     page_token: str
-    def __init__(self, start: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., end: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., dry_run: _Optional[bool] = ..., page_token: _Optional[str] = ...) -> None: ...
+    user_id: str
+    item_id: str
+    type: str
+    def __init__(self, start: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., end: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., dry_run: _Optional[bool] = ..., page_token: _Optional[str] = ..., user_id: _Optional[str] = ..., item_id: _Optional[str] = ..., type: _Optional[str] = ...) -> None: ...
 
 class DeleteEventsResponse(_message.Message):
     __slots__ = ("deleted", "next_page_token")
@@ -118,10 +126,12 @@ class DeleteEventsResponse(_message.Message):
     def __init__(self, deleted: _Optional[int] = ..., next_page_token: _Optional[str] = ...) -> None: ...
 
 class UpsertItemsRequest(_message.Message):
-    __slots__ = ("items",)
+    __slots__ = ("items", "ends_feed")
     ITEMS_FIELD_NUMBER: _ClassVar[int]
+    ENDS_FEED_FIELD_NUMBER: _ClassVar[int]
     items: _containers.RepeatedCompositeFieldContainer[Item]
-    def __init__(self, items: _Optional[_Iterable[_Union[Item, _Mapping]]] = ...) -> None: ...
+    ends_feed: bool
+    def __init__(self, items: _Optional[_Iterable[_Union[Item, _Mapping]]] = ..., ends_feed: _Optional[bool] = ...) -> None: ...
 
 class UpsertItemsResponse(_message.Message):
     __slots__ = ("accepted", "rejected")
@@ -216,6 +226,20 @@ class ListAliasesResponse(_message.Message):
     aliases: _containers.RepeatedCompositeFieldContainer[MergeUserRequest]
     next_page_token: str
     def __init__(self, aliases: _Optional[_Iterable[_Union[MergeUserRequest, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
+
+class RestoreRequest(_message.Message):
+    __slots__ = ("items", "events", "aliases")
+    ITEMS_FIELD_NUMBER: _ClassVar[int]
+    EVENTS_FIELD_NUMBER: _ClassVar[int]
+    ALIASES_FIELD_NUMBER: _ClassVar[int]
+    items: _containers.RepeatedCompositeFieldContainer[Item]
+    events: _containers.RepeatedCompositeFieldContainer[Event]
+    aliases: _containers.RepeatedCompositeFieldContainer[MergeUserRequest]
+    def __init__(self, items: _Optional[_Iterable[_Union[Item, _Mapping]]] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., aliases: _Optional[_Iterable[_Union[MergeUserRequest, _Mapping]]] = ...) -> None: ...
+
+class RestoreResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
 
 class Range(_message.Message):
     __slots__ = ("name", "min", "max")
@@ -489,7 +513,7 @@ class EventType(_message.Message):
     def __init__(self, count: _Optional[int] = ..., weight: _Optional[float] = ..., treatment: _Optional[str] = ...) -> None: ...
 
 class GetStatusResponse(_message.Message):
-    __slots__ = ("events", "users", "items", "pending_events", "training_state", "model_version", "index_version", "pending_items", "event_types", "durability", "training_error", "mark", "live_ndcg", "trending_ndcg", "live_scored", "training_device", "gpu_problems", "last_refusal")
+    __slots__ = ("events", "users", "items", "pending_events", "training_state", "model_version", "index_version", "pending_items", "event_types", "durability", "training_error", "mark", "live_ndcg", "trending_ndcg", "live_scored", "training_device", "gpu_problems", "last_refusal", "has_feed")
     class EventTypesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -522,6 +546,7 @@ class GetStatusResponse(_message.Message):
     TRAINING_DEVICE_FIELD_NUMBER: _ClassVar[int]
     GPU_PROBLEMS_FIELD_NUMBER: _ClassVar[int]
     LAST_REFUSAL_FIELD_NUMBER: _ClassVar[int]
+    HAS_FEED_FIELD_NUMBER: _ClassVar[int]
     events: int
     users: int
     items: int
@@ -540,7 +565,8 @@ class GetStatusResponse(_message.Message):
     training_device: str
     gpu_problems: _containers.ScalarMap[str, str]
     last_refusal: str
-    def __init__(self, events: _Optional[int] = ..., users: _Optional[int] = ..., items: _Optional[int] = ..., pending_events: _Optional[int] = ..., training_state: _Optional[str] = ..., model_version: _Optional[int] = ..., index_version: _Optional[int] = ..., pending_items: _Optional[int] = ..., event_types: _Optional[_Mapping[str, EventType]] = ..., durability: _Optional[str] = ..., training_error: _Optional[str] = ..., mark: _Optional[str] = ..., live_ndcg: _Optional[float] = ..., trending_ndcg: _Optional[float] = ..., live_scored: _Optional[int] = ..., training_device: _Optional[str] = ..., gpu_problems: _Optional[_Mapping[str, str]] = ..., last_refusal: _Optional[str] = ...) -> None: ...
+    has_feed: bool
+    def __init__(self, events: _Optional[int] = ..., users: _Optional[int] = ..., items: _Optional[int] = ..., pending_events: _Optional[int] = ..., training_state: _Optional[str] = ..., model_version: _Optional[int] = ..., index_version: _Optional[int] = ..., pending_items: _Optional[int] = ..., event_types: _Optional[_Mapping[str, EventType]] = ..., durability: _Optional[str] = ..., training_error: _Optional[str] = ..., mark: _Optional[str] = ..., live_ndcg: _Optional[float] = ..., trending_ndcg: _Optional[float] = ..., live_scored: _Optional[int] = ..., training_device: _Optional[str] = ..., gpu_problems: _Optional[_Mapping[str, str]] = ..., last_refusal: _Optional[str] = ..., has_feed: _Optional[bool] = ...) -> None: ...
 
 class Model(_message.Message):
     __slots__ = ("version", "time", "events")

@@ -96,6 +96,11 @@ class RecommenderStub:
                 request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListAliasesRequest.SerializeToString,
                 response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListAliasesResponse.FromString,
                 _registered_method=True)
+        self.Restore = channel.unary_unary(
+                '/tiderank.v1.Recommender/Restore',
+                request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RestoreRequest.SerializeToString,
+                response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RestoreResponse.FromString,
+                _registered_method=True)
         self.Recommend = channel.unary_unary(
                 '/tiderank.v1.Recommender/Recommend',
                 request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RecommendRequest.SerializeToString,
@@ -173,14 +178,14 @@ class RecommenderServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListEvents(self, request, context):
-        """Pages through every stored event, user by user.
+        """Pages through the events that were stored when its first page was asked for, each once.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def DeleteEvents(self, request, context):
-        """Deletes the events in a range of time, for one page of the users.
+        """Deletes the events of a user, an item, a type or a range of time, a page at a time.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -237,6 +242,13 @@ class RecommenderServicer:
 
     def ListAliases(self, request, context):
         """Pages through the visitors that have been merged.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Restore(self, request, context):
+        """Stores a part of a backup. It takes what an earlier server stored, even if that is now refused.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -381,6 +393,11 @@ def add_RecommenderServicer_to_server(servicer, server):
                     servicer.ListAliases,
                     request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListAliasesRequest.FromString,
                     response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListAliasesResponse.SerializeToString,
+            ),
+            'Restore': grpc.unary_unary_rpc_method_handler(
+                    servicer.Restore,
+                    request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RestoreRequest.FromString,
+                    response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RestoreResponse.SerializeToString,
             ),
             'Recommend': grpc.unary_unary_rpc_method_handler(
                     servicer.Recommend,
@@ -764,6 +781,33 @@ class Recommender:
             '/tiderank.v1.Recommender/ListAliases',
             tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListAliasesRequest.SerializeToString,
             tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListAliasesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Restore(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tiderank.v1.Recommender/Restore',
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.RestoreRequest.SerializeToString,
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.RestoreResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -1,0 +1,26 @@
+-- What the steps share: their partition's keys, and its counters.
+
+local STREAM, COUNTS, USERS, ALIASES, MERGING, IMPRESSED = unpack(KEYS, 1, 6)
+local PARTITION_KEYS, PARTITIONS = 6, 16
+
+local step, partition, stream_cap = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
+local stored_counters = redis.call('HMGET', COUNTS, 'events', 'clock')
+local sequence, clock = tonumber(stored_counters[1] or 0), tonumber(stored_counters[2] or 0)
+local streamed, type_counts, steps = {}, {}, {}
+
+local function tick()
+  clock = clock + 1
+  return clock
+end
+
+-- Returns its position.
+local function stream(row)
+  sequence, streamed[#streamed + 1] = sequence + 1, row
+  return sequence * PARTITIONS + partition
+end
+
+local function enlist(user)
+  redis.call('ZADD', USERS, 0, user.id)
+  redis.call('HINCRBY', COUNTS, 'users', 1)
+end
+

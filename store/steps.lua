@@ -1,0 +1,190 @@
+-- The steps of recording, merging and deleting. Each is for one id, and may be repeated.
+
+local MERGE_TYPE = 0xffffffff
+local SENT_TIME = '\254'  -- Starts the identity of an event that was stamped ahead: its own stamp.
+
+local function alias_of(user)
+  return redis.call('HGET', ALIASES, user.id)
+end
+
+-- Returns those that are no duplicates, and a 1 or a 0 for each as it is new or not.
+local function new_among(history, records)
+  local new, outcomes, taken = {}, {}, {}
+  for place, record in ipairs(records) do
+    local identity, subject = record:sub(1, 8), record:sub(ITEM_AT, TIME_AT - 1)
+    local item, event_type, time = struct.unpack('<I4I4i8', record, ITEM_AT)
+    local at_own_time = SENT_TIME .. record:sub(TIME_AT, TIME_AT + 6)
+    local id = identity == NO_IDENTITY and at_own_time or identity
+    local is_timed = identity == NO_IDENTITY
+    local is_old = taken[id .. subject] or history:has_id(id, item, event_type)
+      or is_timed and history:has_time(time, item, event_type)
+    outcomes[place] = is_old and '0' or '1'
+    if not is_old then
+      new[#new + 1], taken[id .. subject], taken[at_own_time .. subject] = place, true, true
+    end
+  end
+  work = work + 3 * #records
+  return new, table.concat(outcomes)
+end
+
+-- `stamped` gives a new record its arrival and its position.
+local function add(user, history, packed, details, has_impression, stamped)
+  local records, added = records_in(packed, 0), {}
+  local new, outcomes = new_among(history, records)
+  details = details ~= '' and cjson.decode(details) or {}
+  for count, place in ipairs(new) do
+    added[count] = stamped(records[place])
+    if (details[place] or '') ~= '' then
+      redis.call('HSET', user.details, added[count]:sub(POSITION_AT), details[place])
+    end
+  end
+  if #added > 0 then
+    history:add(added)
+    count_by_type(added, type_counts, 1)
+    if not history.is_stored then
+      enlist(user)
+    end
+    if has_impression == '1' then
+      redis.call('ZADD', IMPRESSED, 'NX', redis.call('TIME')[1], user.id)
+    end
+  end
+  return outcomes
+end
+
+-- The id stays among the partition's users.
+local function erase(user, history)
+  for event_type, count in pairs(history:counts()) do
+    type_counts[event_type] = (type_counts[event_type] or 0) - count
+  end
+  if history.is_stored then
+    redis.call('HINCRBY', COUNTS, 'users', -1)
+  end
+  for _, key in ipairs({user.head, user.pages, user.details}) do
+    redis.call('UNLINK', key)
+  end
+  redis.call('ZREM', IMPRESSED, user.id)
+end
+
+-- Returns '+' and the outcomes. For a merged visitor it returns '>' and the user's id, or while
+-- the visitor's events have yet to be moved, '~' and that id.
+function steps.record(user, token, packed, details, has_impression)
+  local history, alias = history_of(user, token), alias_of(user)
+  if alias then
+    return (history.is_stored and '~' or '>') .. alias
+  end
+  token = history.head:sub(1, TOKEN)
+  return '+' .. add(user, history, packed, details, has_impression, function(record)
+    local position = stream(token .. record:sub(ITEM_AT, TIME_AT + 7))
+    return record:sub(1, TIME_AT + 7) .. struct.pack('<i8i8', tick(), position)
+  end)
+end
+
+-- Returns the user that this id stands for, and its number of visitors.
+function steps.look(user)
+  return {alias_of(user) or user.id, redis.call('HLEN', user.visitors)}
+end
+
+-- Lists a visitor under this user. Returns false if this id has itself become a visitor's.
+-- The entry is 0 at first, the merge's arrival while events are copied, and its negative after.
+function steps.expect(user, visitor)
+  return not alias_of(user) and redis.call('HSETNX', user.visitors, visitor, 0) >= 0
+end
+
+-- Makes this id stand for the user, which closes its history to changes. Returns whether it does.
+function steps.redirect(visitor, user_id)
+  if not alias_of(visitor) and redis.call('EXISTS', visitor.visitors) == 0 then
+    redis.call('HSET', ALIASES, visitor.id, user_id)
+    redis.call('SADD', MERGING, visitor.id)
+  end
+  return alias_of(visitor) == user_id
+end
+
+-- Adds some of a visitor's events. Returns the user's token and whether that was the last of them,
+-- or false if the user has been deleted. A late copy adds nothing, or it might undo a deletion.
+function steps.copy(user, visitor, is_last, token, packed, details, has_impression)
+  local arrival, history = tonumber(redis.call('HGET', user.visitors, visitor)), history_of(user, token)
+  if not arrival then
+    return false
+  end
+  token = history.head:sub(1, TOKEN)
+  if arrival >= 0 then
+    arrival = arrival > 0 and arrival or tick()
+    add(user, history, packed, details, has_impression, function(record)
+      return record:sub(1, TIME_AT + 7) .. struct.pack('<i8', arrival) .. record:sub(POSITION_AT)
+    end)
+    arrival = is_last == '1' and -arrival or arrival
+    redis.call('HSET', user.visitors, visitor, string.format('%d', arrival))
+  end
+  return {token, arrival < 0}
+end
+
+-- Drops the history of a visitor that has been copied, and tells the trainer whose it was.
+function steps.retire(visitor, user_id, user_token)
+  if alias_of(visitor) == user_id then
+    local history = history_of(visitor)
+    local token = history.head:sub(1, TOKEN)
+    if history.is_stored and token ~= user_token then
+      stream(token .. struct.pack('<I4I4', 0, MERGE_TYPE) .. user_token)
+    end
+    erase(visitor, history)
+    redis.call('SREM', MERGING, visitor.id)
+  end
+end
+
+-- Drops all that is left of a visitor of that user.
+function steps.forget(visitor, user_id)
+  if alias_of(visitor) == user_id then
+    erase(visitor, history_of(visitor))
+    redis.call('SREM', MERGING, visitor.id)
+    redis.call('HDEL', ALIASES, visitor.id)
+    redis.call('ZREM', USERS, visitor.id)
+  end
+end
+
+-- Returns the visitors that were listed, or false if the id has just become a visitor's.
+function steps.delete(user)
+  if alias_of(user) then
+    return false
+  end
+  local visitors = redis.call('HKEYS', user.visitors)
+  erase(user, history_of(user))
+  redis.call('ZREM', USERS, user.id)
+  redis.call('UNLINK', user.visitors)
+  return visitors
+end
+
+function steps.unlist(user, visitor)
+  redis.call('HDEL', user.visitors, visitor)
+end
+
+-- Returns how many of these records it removed, or for a merged visitor the user's id.
+function steps.remove(user, packed)
+  local alias, history = alias_of(user), history_of(user)
+  if alias then
+    return alias
+  end
+  local removed = history:remove(records_in(packed, 0))
+  count_by_type(removed, type_counts, -1)
+  if redis.call('EXISTS', user.details) == 1 then
+    for _, record in ipairs(removed) do
+      redis.call('HDEL', user.details, record:sub(POSITION_AT))
+    end
+  end
+  if #history.head == HEADER then
+    erase(user, history)
+    redis.call('ZREM', USERS, user.id)
+  end
+  return #removed
+end
+
+-- Notes from when the user's oldest impression is, unless no event of these types is left.
+function steps.note_impressions(user, oldest_seconds, types)
+  local counts = history_of(user):counts()
+  for _, event_type in ipairs(cjson.decode(types)) do
+    if counts[event_type] then
+      return redis.call('ZADD', IMPRESSED, oldest_seconds, user.id)
+    end
+  end
+  redis.call('ZREM', IMPRESSED, user.id)
+end
+
