@@ -65,7 +65,7 @@ class Learner:
         self._attributes = Attributes(self.device)
         self._batcher = Batcher(self.memory, self._sizes.subset, tower)
         self._stream = schedule.Stream(self._sizes.batch, settings.replay_ratio, self._rng)
-        self._described = torch.zeros(0, dtype=torch.bool, device=self.device)
+        self._revised = torch.zeros(0, dtype=torch.bool, device=self.device)
 
         parts = self.memory, self._attributes, self.network, settings, self._generator
         # The fused kernels only train. These also judge, and make the vectors that are served.
@@ -83,7 +83,7 @@ class Learner:
         self.memory.reserve_items(count)
         self._attributes.by_item.reserve(count)
         self.network.items.reserve(count)
-        self._described = with_room(self._described, count)
+        self._revised = with_room(self._revised, count)
 
     def describe(self, items: Sequence[Item]) -> int:
         """Take in new or changed items. Returns how many past events missed a new attribute."""
@@ -91,7 +91,7 @@ class Learner:
         self.reserve_items(max(numbers) + 1)
         retagged = self._attributes.describe(items)
         self.network.attributes.reserve(len(self._attributes.numbers))
-        self._described[numbers] = True
+        self._revised[numbers] = True
         return int(self.memory.by_item.lengths[retagged].sum())
 
     def remember(self, events: Events) -> None:
@@ -102,6 +102,15 @@ class Learner:
         self.memory.add(in_learning_order(events, self._rng))
         self.reserve_items(self.memory.item_count)
         if isinstance(tower, UserTower):
+            tower.reserve(len(self.memory.user_numbers))
+
+    def merge_users(self, pairs: Sequence[tuple[int, int]]) -> None:
+        """Count each (visitor, user) pair of tokens as one user. Nothing is trained again.
+
+        A checkpoint names no user, so after one the histories must come with their merges made.
+        """
+        self._revised[self.memory.merge_users(pairs)] = True
+        if isinstance(tower := self.network.tower, UserTower):
             tower.reserve(len(self.memory.user_numbers))
 
     def learn(self, events: Events, with_replay: bool = True) -> None:
@@ -149,12 +158,12 @@ class Learner:
         return unit(tower.learned.rows[number], SOFTNESS).cpu().numpy()
 
     def take_changes(self) -> tuple[Tensor, Tensor]:
-        """Masks of the items that were trained, and that were described, since the last call."""
-        marks = self.network.items.changed, self._described
-        trained, described = (mark[: self.memory.item_count].clone() for mark in marks)
+        """Masks of the items that were trained since the last call, and described or recounted."""
+        marks = self.network.items.changed, self._revised
+        trained, revised = (mark[: self.memory.item_count].clone() for mark in marks)
         for mark in marks:
             mark.zero_()
-        return trained, described
+        return trained, revised
 
     def state(self) -> Callable[[], Tensors]:
         """A checkpoint as of now, to be fetched from any thread. It says nothing of any user."""

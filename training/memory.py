@@ -1,5 +1,7 @@
 """Replay memory: every positive event, with the history and the trend that preceded it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -15,7 +17,7 @@ _FULL_REPEATS = 3  # A view, a cart and a purchase are no spam. Later repeats te
 
 
 class Memory:
-    """An append-only log on the device. An event's position is the moment when it became known.
+    """A log on the device. An event's position is the moment when it became known.
 
     Each event records its item's trend just after it. That gives any item's trend at any past
     moment, so a replayed event competes with what was trending then, and never counts itself.
@@ -32,12 +34,15 @@ class Memory:
         self.rates = torch.tensor(RATES, device=device)
         self.levels = column(torch.float64, TREND_TERMS).fill_(NO_EVENTS)
         self.user_numbers: dict[int, int] = {}
+        self._merged_into: dict[int, int] = {}  # From a visitor's token to their user's.
         self.users = column(torch.int32)
         self.items = column(torch.int32)
         self.times = column(torch.float64)
         self.weights = column(torch.float32)
         self.depths = column(torch.int32)  # How many events the user had before this one.
         self.previous = column(torch.int32)  # The depth of their last on the same item, or -1.
+        self.repeats = column(torch.int32)  # How many they had on the same item.
+        self.gaps = column(torch.float32)  # The time since their newest on it, or infinity.
         self.clocks = column(torch.float64)
         self.levels_after = column(torch.float32, TREND_TERMS)  # Relative to the clock.
         self.met = column(torch.int64)  # The items that have events, oldest first.
@@ -53,16 +58,16 @@ class Memory:
     def add(self, events: Events) -> None:
         if not len(events):
             return
-        numbers, start = self.user_numbers, self.size
+        start = self.size
         tokens, places = np.unique(events.users, return_inverse=True)
-        numbered = np.array([numbers.setdefault(t, len(numbers)) for t in tokens.tolist()])[places]
+        numbered = np.array([self._number(token) for token in tokens.tolist()])[places]
         users, items, times, weights = (
             torch.tensor(np.asarray(values), device=self.device)
             for values in (numbered, events.items, events.times, events.weights)
         )
         positions = torch.arange(start, start + len(events), device=self.device)
         self.reserve_items(int(events.items.max()) + 1)
-        self.by_user.reserve(len(numbers))
+        self.by_user.reserve(len(self.user_numbers))
         newly_met = items[self.by_item.extend(items, positions) == 0]
         self.met = _appended(self.met, int(self.met_count), newly_met)
         self.met_count += len(newly_met)
@@ -71,18 +76,43 @@ class Memory:
         self.times = _appended(self.times, start, times)
         self.depths = _appended(self.depths, start, self.by_user.extend(users, positions))
         self.clocks = _appended(self.clocks, start, times.cummax(0).values.clamp(min=self.clock))
-        previous, repeats, gaps = self._repeats(users.unique(), start)
+        _, previous, repeats, gaps = self._repeats(users.unique(), start)
         self.previous = _appended(self.previous, start, previous)
-        self.weights = _appended(
-            self.weights, start, weights / (repeats + 1 - _FULL_REPEATS).clamp(min=1)
-        )
-        for block, its_gaps in zip(
-            *(t.split(_BLOCK_EVENTS) for t in (positions, gaps)), strict=True
-        ):
-            levels = self._count(block, its_gaps) - self.clocks[block, None] * self.rates
-            self.levels_after = _appended(self.levels_after, self.size, levels)
-            self.size += len(block)
+        self.repeats = _appended(self.repeats, start, repeats)
+        self.gaps = _appended(self.gaps, start, gaps)
+        self.weights = _appended(self.weights, start, weights / _damping(repeats))
+        self.size += len(events)
+        self.levels_after = with_room(self.levels_after, self.size)
+        self._count(positions)
         self.clock = max(self.clock, float(events.times.max()))
+
+    def merge_users(self, pairs: Sequence[tuple[int, int]]) -> Tensor:
+        """As if each visitor's events had been the user's. Returns the items that it recounted."""
+        numbers, moves = self.user_numbers, {}
+        for visitor, user in pairs:
+            if visitor != (user := self._owner(user)):
+                if visitor in numbers and visitor not in self._merged_into:
+                    moves[visitor] = user
+                self._merged_into[visitor] = user
+        if not moves:
+            return self.met[:0]
+        visitors, users = self.met.new_tensor(
+            [(numbers[visitor], self._number(user)) for visitor, user in moves.items()]
+        ).T
+        self.by_user.reserve(len(numbers))
+        rows, moved = self.by_user.whole(visitors)
+        self.users[moved] = pick(users, rows).int()
+        users = users.unique()
+        joined = torch.cat([moved, self.by_user.whole(users)[1]]).sort().values
+        self.by_user.clear(torch.cat([visitors, users]))
+        self.depths[joined] = self.by_user.extend(self.users[joined].long(), joined).int()
+
+        positions, previous, repeats, gaps = self._repeats(users, 0)
+        changed = positions[gaps != self.gaps[positions]]
+        self.weights[positions] *= _damping(self.repeats[positions]) / _damping(repeats)
+        self.previous[positions], self.repeats[positions] = previous, repeats
+        self.gaps[positions] = gaps
+        return self._recount(changed)
 
     def histories(self, users: Tensor, depths: Tensor, limit: int) -> tuple[Tensor, Tensor, Tensor]:
         """The newest of each user's first `depth` events, as (row, age, position)."""
@@ -108,10 +138,18 @@ class Memory:
         trend = decayed.clamp_(min=DEAD).exp_().log1p_().masked_fill_(counts[:, None] == 0, 0)
         return trend.view(len(moments), len(items), TREND_TERMS)
 
-    def _repeats(self, users: Tensor, start: int) -> tuple[Tensor, Tensor, Tensor]:
-        """How each event from `start` on follows its user's earlier ones on the same item.
+    def _owner(self, token: int) -> int:
+        while token in self._merged_into:
+            token = self._merged_into[token]
+        return token
 
-        That is the depth of the last of them, their number, and the time since the newest.
+    def _number(self, token: int) -> int:
+        return self.user_numbers.setdefault(self._owner(token), len(self.user_numbers))
+
+    def _repeats(self, users: Tensor, start: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The users' events from `start` on, and how each follows their earlier ones on its item.
+
+        That is the depth of the last of those, their number, and the time since the newest.
         """
         rows, positions = self.by_user.whole(users)
         pairs, order = (rows << 32 | pick(self.items, positions)).sort(stable=True)
@@ -122,21 +160,44 @@ class Memory:
         previous = torch.where(repeats > 0, pick(self.depths, positions).roll(1), -1)
         new = (positions >= start).nonzero()[:, 0]
         new = new[positions[new].argsort()]
-        return previous[new], repeats[new], torch.where(repeats > 0, gaps, torch.inf)[new]
+        gaps = torch.where(repeats > 0, gaps, torch.inf)
+        return positions[new], previous[new], repeats[new].int(), gaps[new].float()
 
-    def _count(self, positions: Tensor, gaps: Tensor) -> Tensor:
+    def _recount(self, changed: Tensor) -> Tensor:
+        """Count each item anew from the first of these events that it has. Returns the items."""
+        items, rows = self.items[changed].long().unique(return_inverse=True)
+        firsts = torch.full_like(items, self.size).scatter_reduce_(0, rows, changed.long(), "amin")
+        kept = self.by_item.count_below(items, firsts)
+        latest = self.by_item.at(items, (kept - 1).clamp(min=0))
+        levels = pick(self.levels_after, latest) + pick(self.clocks, latest)[:, None] * self.rates
+        self.levels[items] = levels.masked_fill_(kept[:, None] == 0, NO_EVENTS)
+        rows, places = ragged(pick(self.by_item.lengths, items) - kept)
+        self._count(self.by_item.at(pick(items, rows), pick(kept, rows) + places))
+        return items
+
+    def _count(self, positions: Tensor) -> None:
+        """Each item's events must be in order."""
+        for block in positions.split(_BLOCK_EVENTS):
+            levels = self._raise_levels(block) - self.clocks[block, None] * self.rates
+            self.levels_after[block] = levels.float()
+
+    def _raise_levels(self, positions: Tensor) -> Tensor:
         """Raise the items' levels, and return each event's item's level just after it.
 
         A repeat only tops its user's share back up to one event, so nobody makes a trend alone.
         """
         items, order = self.items[positions].sort(stable=True)
-        gaps = gaps[order, None]
+        gaps = self.gaps[positions[order], None]
         shares = torch.where(gaps.isinf(), 1, -torch.expm1(-gaps * self.rates))
         levels = self.times[positions[order], None] * self.rates + shares.log()
         levels = scan(levels, items, torch.logaddexp).logaddexp(self.levels[items])
         last = items.unique_consecutive(return_counts=True)[1].cumsum(0) - 1
         self.levels[items[last]] = levels[last]
         return levels[order.argsort()]
+
+
+def _damping(repeats: Tensor) -> Tensor:
+    return (repeats + 1 - _FULL_REPEATS).clamp(min=1)
 
 
 def _appended(column: Tensor, size: int, values: Tensor) -> Tensor:

@@ -51,7 +51,7 @@ class Publisher:
         return self._draft(
             torch.cat([placed, trained[furthest]]),
             torch.cat([self._learner.vectors(placed), vectors[furthest]]),
-            memory.items[self._events_counted : memory.size].unique().long(),
+            torch.cat([placed, memory.items[self._events_counted : memory.size]]).unique(),
             positions,
             catalogue_version,
         )

@@ -208,6 +208,30 @@ def test_the_trend_outlasts_a_silence_until_new_events_replace_it():
         np.testing.assert_allclose(served_counts[:, -1], counts[:, -1], atol=1e-3)
 
 
+def test_merged_visitors_count_once_and_still_do_after_a_checkpoint():
+    steps, log, hit = [], visits(TASTES, 100), 4 * SHELF
+    learner = fitted(log, on_step=steps.append)
+    visitors, users = np.arange(1000, 1060), np.arange(2000, 2060)
+    late = Events(np.append(visitors, users), np.full(120, hit), START + 600 + np.arange(120.0))
+    learner.learn(late)
+    publisher = Publisher(learner)
+    model = Model(publisher.snapshot(NO_POSITIONS, 0)())
+    assert np.expm1(model.counts[hit, -1]) == pytest.approx(120, abs=0.01)
+
+    steps.clear()
+    for _ in range(2):
+        learner.merge_users([*zip(visitors.tolist(), users.tolist(), strict=True), (-1, -2)])
+        model = Model(publisher.delta(NO_POSITIONS, 0)(), model)
+        assert np.expm1(model.counts[hit, -1]) == pytest.approx(60, abs=0.01)
+    assert not steps
+
+    restarted = new_learner()
+    restarted.load_state(learner.state()())
+    restarted.remember(log)
+    restarted.remember(replace(late, users=np.tile(users, 2)))
+    np.testing.assert_allclose(served(restarted).table, model.table, atol=1e-5)
+
+
 def test_a_diverged_model_is_never_published():
     learner = fitted(visits(TASTES, 50))
     publisher = Publisher(learner)

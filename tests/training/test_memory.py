@@ -45,6 +45,27 @@ def test_the_past_of_every_event_matches_a_plain_recount(chunks):
         assert earlier[owners == position].tolist() == expected
 
 
+@given(rows, st.lists(st.tuples(st.integers(-3, 0), st.integers(1, 3)), max_size=4), rows)
+def test_after_merges_it_is_as_if_the_events_had_always_been_the_users(before, pairs, after):
+    pairs, merged, expected = [*dict(pairs).items()], Memory(DEVICE), Memory(DEVICE)
+    merged.add(as_events(before))
+    for some in (pairs[:1], pairs, pairs, [pair[::-1] for pair in pairs]):
+        merged.merge_users(some)
+    merged.add(as_events(after))
+    expected.add(as_events([(dict(pairs).get(u, u), *rest) for u, *rest in before + after]))
+
+    def contents(memory):
+        size, items = memory.size, torch.arange(memory.item_count, device=DEVICE)
+        return [
+            *(column[:size] for column in (memory.depths, memory.previous, memory.weights)),
+            *memory.histories(memory.users[:size], memory.depths[:size], 100),
+            memory.trend_at(torch.arange(size + 1, device=DEVICE), items),
+            log_counts(memory.levels[items].cpu().numpy(), memory.clock),
+        ]
+
+    torch.testing.assert_close(contents(merged), contents(expected))
+
+
 def test_a_backfill_counts_toward_popularity_and_not_toward_trend():
     memory = Memory(DEVICE)
     memory.add(as_events([(1, 0, START)]))
