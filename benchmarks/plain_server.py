@@ -7,24 +7,28 @@ from pathlib import Path
 import faiss
 import grpc
 import numpy as np
+import redis
 from shops import store_of
 
 from tiderank.protos.v1 import recommender_pb2 as pb
 from tiderank.ranking.events import RECORD
 from tiderank.ranking.trend import TREND_TERMS
-from tiderank.store.histories import TOKEN_BYTES
+from tiderank.store.steps import HEAD, Steps
+from tiderank.store.timelines import HEADER_BYTES
 
 THREADS = 48  # As many as a worker has.
 
 
 def main(data_dir: Path) -> None:
     store = store_of(data_dir)
+    client = redis.Redis(unix_socket_path=str(data_dir / "redis/redis.sock"))
+    steps = Steps(store.connection)
     vectors = np.ascontiguousarray(store.models.caught_up(None).table[:, :-TREND_TERMS])
     (index := faiss.IndexFlatIP(vectors.shape[1])).add(vectors)
 
     def recommend(wire: bytes, _: object) -> bytes:
-        key = store.histories.key(pb.RecommendRequest.FromString(wire).user_id)
-        past = np.frombuffer(store.connection.redis.get(key), RECORD, offset=TOKEN_BYTES)["item"]
+        key = steps.key(HEAD, pb.RecommendRequest.FromString(wire).user_id)
+        past = np.frombuffer(client.get(key), RECORD, offset=HEADER_BYTES)["item"]
         query = 0.9 ** np.arange(len(past), dtype=np.float32)[::-1] @ vectors[past]
         (scores,), (items,) = index.search(query[None], 10 + len(past))
         best = np.flatnonzero(~np.isin(items, past))[:10]

@@ -18,6 +18,7 @@ from shops import Server
 from tiderank.protos.v1 import recommender_pb2 as pb
 from tiderank.protos.v1.recommender_pb2_grpc import RecommenderStub
 from tiderank.ranking.catalogue import Catalogue, Filter
+from tiderank.ranking.past import Seen
 from tiderank.ranking.trend import TREND_TERMS
 
 USERS, CHECKED_LISTS, BATCH = 20_000, 500, 100
@@ -57,11 +58,10 @@ def recalls(server: Server, by_case: dict[str, Requests]) -> dict[str, float]:
         shares = []
         for start in range(0, min(len(requests), CHECKED_LISTS), BATCH):
             some = requests[start : start + BATCH]
-            owned = store.histories.read([request.user_id for request in some])[0]
-            histories = [store.types.past(records).history for _, records in owned]
-            all_scores = model.queries(histories) @ table.T
-            for request, (_, records), scores in zip(some, owned, all_scores, strict=True):
-                rules, seen = Filter(request.filter.all_tags), records["item"].astype(np.int64)
+            pasts, _ = store.pasts.read([own.user_id for own in some], [[Seen()]] * len(some))
+            all_scores = model.queries([past.history for past in pasts]) @ table.T
+            for request, past, scores in zip(some, pasts, all_scores, strict=True):
+                rules, seen = Filter(request.filter.all_tags), past.seen([Seen()], 0)
                 allowed = catalogue.eligible(rules, {"seen": seen}, 0).members()
                 tenth = np.partition(scores[allowed], -10)[-10]
                 served = catalogue.known(item.item_id for item in stub.Recommend(request).items)

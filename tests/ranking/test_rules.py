@@ -11,12 +11,10 @@ from tiderank.ranking.events import RECORD
 from tiderank.ranking.facets import Range
 from tiderank.ranking.past import Past, Seen, Types
 from tiderank.ranking.tower import WINDOW
-from tiderank.ranking.treatments import DEFAULT_WEIGHTS, Treatments
+from tiderank.ranking.treatments import DEFAULT_WEIGHTS, REMOVALS, Treatments
 
 NOW = 1000.0
-TYPES = Types(
-    {name: n for n, name in enumerate(DEFAULT_WEIGHTS)}, np.float32([*DEFAULT_WEIGHTS.values()])
-)
+TYPES = Types([*DEFAULT_WEIGHTS, *REMOVALS, "transaction", "add_to_cart"], Treatments({}))
 
 values, names = st.sampled_from([-1.5, 0, 2, 19.99]), st.sampled_from("abc")
 moments = st.sampled_from([0, NOW - 1, NOW, NOW + 1])
@@ -65,7 +63,7 @@ def test_windows_open_and_close_as_time_passes_in_either_direction():
 
 
 def past(*events):
-    records = [(0, item, TYPES.numbers[kind], at * 10**6, 0) for item, kind, at in events]
+    records = [(0, item, TYPES.numbers[kind], at * 10**6, 0, 0) for item, kind, at in events]
     return Past(np.array(records, RECORD), TYPES)
 
 
@@ -120,3 +118,40 @@ def test_weights_can_be_chosen_and_unknown_types_follow_the_view():
         for t in ("purchase", "skip", "hover", "other")
     ]
     assert found == [(3, "interest"), (-1, "dislike"), (0, "seen only"), (0.5, "as a view")]
+
+
+@pytest.mark.parametrize(
+    ("names", "weight", "treatment"),
+    [
+        ("view_item,Product Viewed", 1, "interest"),
+        ("add_to_cart,addToCart,addtocart,ADD-TO-CART,Product Added", 2, "interest"),
+        ("transaction,Order Completed,purchase", 3, "interest"),
+        ("view_item_list,Product List Viewed", 0, "impression"),
+        ("remove_from_cart,Product Removed,refund,return,Order Refunded", 0, "removal"),
+    ],
+)
+def test_the_usual_names_are_known_in_any_spelling(names, weight, treatment):
+    treatments = Treatments({})
+    for name in names.split(","):
+        assert (treatments.weight(name), treatments.describe(name)) == (weight, treatment)
+
+
+def test_a_chosen_weight_covers_a_types_other_names_unless_they_have_their_own():
+    treatments = Treatments({"purchase": 5, "buy": 4, "return": 1})
+    assert [*map(treatments.weight, ["transaction", "buy", "return", "refund"])] == [5, 4, 1, 0]
+    assert past((0, "transaction", 1)).seen([Seen("purchase")], NOW).tolist() == [0]
+
+
+@pytest.mark.parametrize(
+    ("kinds", "left"),
+    [
+        (["refund"], 0),
+        (["view", "add_to_cart", "transaction", "refund"], 0),
+        (["view", "add_to_cart", "remove_from_cart"], 0),
+        (["add_to_cart", "transaction", "remove_from_cart"], 1),
+        (["transaction", "refund", "transaction"], 1),
+    ],
+)
+def test_a_removal_takes_back_the_interest_before_it(kinds, left):
+    done = past((9, "view", 1), *((0, kind, 2) for kind in kinds))
+    assert done.history.items.tolist() == [9, *[0] * left]

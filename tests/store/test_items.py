@@ -4,7 +4,10 @@ from hypothesis import strategies as st
 
 from tiderank.ranking.catalogue import Item
 from tiderank.store.connection import StoreReplacedError
+from tiderank.store.deletions import Selection
 from tiderank.store.event_types import MAX_TYPES
+from tiderank.store.histories import NewEvent
+from tiderank.store.items import MAX_STORED_NUMBERS
 
 text = st.text(max_size=5)
 changes = st.fixed_dictionaries(
@@ -19,7 +22,8 @@ def test_a_follower_of_the_log_sees_the_merged_items(new_store, batches):
     for batch in batches:
         for change in batch:
             merged.setdefault(change["item_id"], {}).update(change)
-        assert items.upsert(batch) == [list(merged).index(c["item_id"]) for c in batch]
+        numbers = items.upsert([change | {"upserted": True} for change in batch])
+        assert numbers == [list(merged).index(c["item_id"]) for c in batch]
         for changed_at, item in items.changes(version):
             followed[item.number], version = item, changed_at
     assert followed == {
@@ -41,10 +45,25 @@ def test_a_catalogue_that_went_back_in_time_is_noticed(store):
         store.items.version(at_least=2)
 
 
-def test_invented_types_cannot_crowd_out_the_usual_ones(new_store, name):
-    types = new_store(name).types
-    numbers = [types.number(f"type-{n}") for n in range(MAX_TYPES)]
-    assert numbers[0] is not None and numbers[-1] is None
-    other = new_store(name).types
-    assert other.names(0)[other.number("purchase")] == "purchase"
-    assert other.number("type-0") == numbers[0]
+def test_an_item_gathers_numbers_up_to_a_limit_which_a_backup_may_pass(store):
+    def change(*names, **more):
+        return {"item_id": "a", "numbers": dict.fromkeys(map(str, names), 1.0) | more}
+
+    assert store.items.upsert([change(*range(MAX_STORED_NUMBERS)), change("x")]) == [0, None]
+    assert store.items.upsert([change("x", **{"0": None})]) == [0]
+    assert store.items.upsert([change("y")], is_limited=False) == [0]
+    assert store.items.upsert([change("y", x=2.0)]) == [0]
+    ((_, item),) = store.items.changes(0)
+    assert (len(item.numbers), item.numbers["x"]) == (MAX_STORED_NUMBERS + 1, 2)
+
+
+def test_junk_types_crowd_out_no_usual_one_and_make_room_once_deleted(new_store, name):
+    store, other = new_store(name), new_store(name)
+    junk = store.types.numbers(f"type-{n}" for n in range(MAX_TYPES + 1))
+    assert len(junk) == MAX_TYPES
+    store.histories.record(NewEvent("bot", 0, number, 1) for number in junk.values())
+    usual = ["purchase", "add_to_cart", "type-0"]
+    assert [*other.types.numbers([*usual, "new"])] == usual
+    store.deletions.delete_of_user("bot", Selection(type=junk["type-7"]))
+    assert other.types.numbers(["new", "newer"]).keys() == {"new"}
+    assert other.types.numbers(["type-0"]) == {"type-0": junk["type-0"]}

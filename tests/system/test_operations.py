@@ -52,7 +52,7 @@ def test_a_flood_is_rolled_back_deleted_and_unlearned(tmp_path):
         server.child("trainer").kill()
 
         span = "--from", int(START + 5000), "--until", int(START + 5400)
-        assert command("delete-events", *span).startswith("400 events are in that range")
+        assert command("delete-events", *span).startswith("400 events match")
         assert client.status().events == 2801
         assert command("delete-events", *span, "--yes").startswith("400 events deleted")
         assert (client.status().events, client.status().users, leader() != "spam") == (
@@ -104,7 +104,9 @@ def test_a_deleted_user_leaves_the_data_folder_and_the_trainer_and_old_events_ex
         client.merge_user(visitor_id=visitor, user_id=user)
         client.wait_until_learned(120)
         (log,) = server.data_dir.glob("redis/*/*.incr.aof")
-        token = log.read_bytes().partition(f"\r\n${len(user)}\r\n{user}\r\n".encode())[0][-8:]
+        token = re.search(rb"events:%b\r\n\$\d+\r\n(.{8})" % user.encode(), log.read_bytes(), re.S)[
+            1
+        ]
         secrets = user.encode(), visitor.encode(), token
         assert all(files_holding(server.data_dir, secret) for secret in secrets)
 
@@ -151,7 +153,7 @@ def test_a_backup_restores_to_the_same_state_and_a_damaged_one_to_none(untrained
     )
 
     newer = gzip.compress(
-        gzip.decompress(file.read_bytes()).replace(b'"format": 1', b'"format": 2')
+        gzip.decompress(file.read_bytes()).replace(b'"format": 2', b'"format": 3')
     )
     for content, cause in [
         (file.read_bytes()[:-20], "not a whole backup"),
@@ -189,6 +191,8 @@ def test_what_format_1_stored_opens_whole(tmp_path, empty):
     """The fixture is never written again. A new format gets a fixture of its own, beside it."""
     expected = json.loads((FORMAT_1 / "expected.json").read_text())
     listed = expected.pop("list")
+    for item in expected["items"]:  # Format 1 did not say so. Its attributes tell of an upsert.
+        item["events_only"] = not any(own for field, own in item.items() if field != "item_id")
     shutil.copytree(FORMAT_1 / "data", tmp_path / "data")
     with Server(tmp_path, "--dimensions", 4) as server:
         assert state(server.client) == expected

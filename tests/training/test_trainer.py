@@ -8,8 +8,10 @@ from planted import SHELF, START, history, share_on, visits
 from prometheus_client import REGISTRY
 
 from tiderank.ranking.events import UNDATED
+from tiderank.store.files import FilesUnavailableError
 from tiderank.store.histories import NewEvent
-from tiderank.training import lineage
+from tiderank.store.steps import STREAM
+from tiderank.training import lineage, outbox
 from tiderank.training.backend import Backend
 from tiderank.training.learner import Learner
 from tiderank.training.lease import Lease
@@ -36,7 +38,7 @@ class Rig:
     def send(self, users, time=None, event_type="view"):
         events = visits([(0,), (1,)], users, first_user=self._users, start=START + self._users * 3)
         self._users += users
-        number = self.store.types.number(event_type)
+        number = self.store.types.numbers([event_type])[event_type]
         self.store.histories.record(
             NewEvent(str(u), int(i), number, int((t if time is None else time) * 1e6))
             for u, i, t in zip(events.users, events.items, events.times, strict=True)
@@ -51,7 +53,7 @@ class Rig:
 
     def counted(self):
         """The events in the served model's all-time counts."""
-        items = np.unique(self.store.histories.scan(self.store.streams.heads())["item"])
+        items = np.unique(self.store.walks.scan(self.store.streams.heads())[0]["item"])
         return round(float(np.expm1(self.catch_up().table[items, -1]).sum()))
 
     @property
@@ -120,8 +122,7 @@ def test_streams_are_trimmed_behind_the_checkpoint(rig):
     rig.restart(checkpoint_seconds=1e-9)
     rig.send(10)
     rig.catch_up()
-    connection = rig.store.connection
-    assert sum(connection.redis.xlen(connection.key(p, "stream")) for p in range(16)) == 0
+    assert sum(rig.store.connection.on_each_partition("XLEN", STREAM)) == 0
     rig.restart()
     assert (rig.counted(), rig.fits) == (330, 1)
 
@@ -256,3 +257,68 @@ def test_a_failure_shows_in_the_head_after_the_lease_is_gone(store):
         raise MemoryError("no room")
     head = store.models.head()
     assert (head.training_state, head.training_error) == ("failed", "MemoryError('no room')")
+
+
+@pytest.mark.parametrize("crashes", [0, 1])
+@pytest.mark.parametrize("visit_is_saved", [False, True])
+def test_merged_events_count_once_also_after_a_crash(rig, crashes, visit_is_saved):
+    rig.restart(checkpoint_seconds=1e-9 if visit_is_saved else 1000)
+    (hit,) = rig.store.items.upsert([{"item_id": "hit"}])
+    at = int(START + 999) * 10**6
+    rig.store.histories.record(NewEvent(f"cookie-{n}", hit, 0, at) for n in range(60))
+    rig.store.histories.record(NewEvent(str(n), hit, 0, at + 1) for n in range(10))
+    assert rig.counted() == 370
+    rig.restart()
+    for n in range(60):
+        rig.store.merges.merge(f"cookie-{n}", str(n if n < 30 else f"new-{n}"))
+    assert rig.counted() == 360
+    for _ in range(crashes):
+        rig.restart()
+    assert (rig.counted(), rig.fits) == (360, 1)
+
+
+def test_events_merged_after_a_checkpoint_stay_out_of_a_rollback_to_it(rig):
+    (spam,) = rig.store.items.upsert([{"item_id": "spam"}])
+    rig.store.histories.record(NewEvent(f"bot-{n}", spam, 0, int(START) * 10**6) for n in range(60))
+    for n in range(60):
+        rig.store.merges.merge(f"bot-{n}", str(n))
+    assert rig.counted() == 360
+    rig.store.models.note(held_at=rig.store.models.head().checkpoint)
+    while rig.trainer.step():
+        time.sleep(0.001)
+    assert rig.trainer._lineage.learner.memory.size == 300
+
+
+@pytest.mark.parametrize("cause", ["a purge", "the end of a hold"])
+def test_a_backlog_that_is_read_from_the_histories_is_trained_on(rig, cause):
+    if cause == "the end of a hold":
+        rig.store.models.note(held_at=rig.store.models.head().checkpoint)
+        rig.trainer.step()
+    examples = REGISTRY.get_sample_value("tiderank_trainer_examples_total")
+    rig.send(16)
+    rig.store.deletions.delete_user("115")
+    rig.store.models.note(held_at=0)
+    assert (rig.counted(), rig.fits) == (345, 1)
+    assert REGISTRY.get_sample_value("tiderank_trainer_examples_total") - examples >= 45
+
+
+@pytest.mark.parametrize("call", ["read", "write"])
+@pytest.mark.parametrize("is_brief", [True, False])
+def test_an_outage_of_the_model_files_does_not_end_a_hold(rig, monkeypatch, call, is_brief):
+    def fail(*_):
+        if is_brief:
+            monkeypatch.undo()
+        raise FilesUnavailableError("no route")
+
+    files, good = rig.store.models.files, rig.store.models.head().checkpoint
+    rig.store.models.note(held_at=good)
+    monkeypatch.setattr(outbox, "_OUTAGE_SECONDS", 0.1)
+    monkeypatch.setitem(vars(files), call, fail)
+    if not is_brief:
+        with pytest.raises(FilesUnavailableError):
+            rig.restart()
+        monkeypatch.undo()
+    rig.restart()
+    rig.trainer.step()
+    head = rig.store.models.head()
+    assert (head.held_at, head.training_state, head.last_refusal) == (good, "held", "")
