@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,8 +22,13 @@ from .timelines import END, LANE_NAME_BYTES, Head, Key, Timelines, decoded, in_o
 
 _FIRST_PAGES, _MOST_PAGES = 7, 256  # Seven pages, if at least half full, hold the tower's window.
 _BY_ITEM_BYTES = 24
+_DEPTHS = WINDOW, 5 * WINDOW, 25 * WINDOW  # Events of each type. The last bounds a list's work.
 
-Outline = tuple[list[np.ndarray], dict[int, Ints]]  # Runs of records, and all items by type.
+
+class Outline(NamedTuple):
+    runs: list[np.ndarray]  # Of records, each in order.
+    all_items: dict[int, Ints]  # By type.
+    horizon: float = 0  # Up to this time, events that the tower reads may be missing.
 
 
 class Pasts:
@@ -82,22 +88,31 @@ class Pasts:
             return Past(records, self._types.covering(records["type"]), all_items)
 
     def _joined(self, head: Head, alias: bytes | None, rules: set[Seen]) -> Past:
+        """Reads further back while dislikes and removals leave the tower's window unfilled."""
+        for depth in _DEPTHS:
+            runs, all_items, horizon = self._with_user(head, alias, rules, depth)
+            past = self._past(in_order(runs), all_items)
+            times = past.history.times
+            if not horizon or (len(times) == WINDOW and times[0] >= horizon):
+                break
+        return past
+
+    def _with_user(self, head: Head, alias: bytes | None, rules: set[Seen], depth: int) -> Outline:
         """The visitor is read before the user, so that no event passes between them unread."""
-        runs, all_items = self._outline(head, rules)
+        runs, all_items, horizon = outline = self._outline(head, rules, depth)
         if head.counts and not alias:  # Its merge may have ended while it was read.
             key = self._alias_keys[partition_of(head.user_id)]
             alias = self._connection.call("HGET", key, head.user_id)
-        if alias:
-            (user,) = self._timelines.heads([alias.decode()])
-            of_user, user_items = self._outline(user, rules)
-            runs += of_user
-            for kind, items in user_items.items():
-                all_items[kind] = np.concatenate([all_items.get(kind, NO_ITEMS), items])
-        return self._past(in_order(runs), all_items)
+        if not alias:
+            return outline
+        user = self._outline(*self._timelines.heads([alias.decode()]), rules, depth)
+        for kind, items in user.all_items.items():
+            all_items[kind] = np.concatenate([all_items.get(kind, NO_ITEMS), items])
+        return Outline(runs + user.runs, all_items, max(horizon, user.horizon))
 
-    def _outline(self, head: Head, rules: set[Seen]) -> Outline:
+    def _outline(self, head: Head, rules: set[Seen], depth: int) -> Outline:
         if not head.counts:
-            return [head.records], {}
+            return Outline([head.records], {})
         types, user_id = self._types.covering(np.array([*head.counts])), head.user_id
         are_dislikes, spans = types.weights < 0, dict.fromkeys(head.counts, 0.0)
         are_wanted = are_dislikes | types.end_dislikes & are_dislikes[[*head.counts]].any()
@@ -107,7 +122,8 @@ class Pasts:
             else:
                 spans |= {k: max(spans[k], seconds) for k in spans if types.named(name)[k]}
         in_sets = [kind for kind in head.counts if are_wanted[kind]]
-        in_runs = [k for k in spans if spans[k] or types.weights[k] > 0 or types.takes_back[k] > 0]
+        are_for_tower = (types.weights > 0) | (types.takes_back > 0)
+        in_runs = [kind for kind in spans if spans[kind] or are_for_tower[kind]]
         pages = self._steps.key(PAGES, user_id)
         starts = [b"[" + lane(b"s", kind) for kind in in_sets]
         replies = self._connection.execute(
@@ -118,16 +134,24 @@ class Pasts:
         )
         all_items = dict(zip(in_sets, map(_members, replies[len(in_runs) :]), strict=True))
         runs = [
-            self._back_to(user_id, kind, first, time.time() - spans[kind])
+            self._back_to(user_id, kind, first, time.time() - spans[kind], depth)
             for kind, first in zip(in_runs, replies, strict=False)
         ]
-        return [*runs, *self._verdicts(pages, types, all_items, runs)], all_items
+        horizons = [
+            run["time_us"][0] / 1e6
+            for kind, run in zip(in_runs, runs, strict=True)
+            if are_for_tower[kind] and 0 < len(run) < head.counts[kind]
+        ]
+        runs += self._verdicts(pages, types, all_items, runs)
+        return Outline(runs, all_items, max(horizons, default=0))
 
-    def _back_to(self, user_id: str, kind: int, pages: list[bytes], since: float) -> np.ndarray:
-        """A timeline's newest events: all since that time, and at least a window of them."""
+    def _back_to(
+        self, user_id: str, kind: int, pages: list[bytes], since: float, depth: int
+    ) -> np.ndarray:
+        """A timeline's newest events: all since that time, and at least `depth` of them."""
         parts, asked = [decoded(kind, pages[::-1])], _FIRST_PAGES
         while len(pages) == asked and (
-            sum(map(len, parts)) < WINDOW or parts[-1]["time_us"][0] > since * 1e6
+            sum(map(len, parts)) < depth or parts[-1]["time_us"][0] > since * 1e6
         ):
             asked, key = min(4 * asked, _MOST_PAGES), Key.of(parts[-1][0])
             pages = self._connection.call(*self._timelines.pages_before(user_id, kind, key, asked))
