@@ -49,6 +49,14 @@ def untrained(redis_url, tmp_path_factory):
 
 
 @pytest.fixture
+def empty(tmp_path, redis_url):
+    """Another, for one test."""
+    flags = "--role", "server", "--redis-url", redis_url, "--key-prefix", uuid.uuid4().hex
+    with Server(tmp_path / "empty", *flags) as server:
+        yield server
+
+
+@pytest.fixture
 def name():
     """Text that no other test uses, for ids and tags on a shared server."""
     return uuid.uuid4().hex

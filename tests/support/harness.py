@@ -46,6 +46,13 @@ def tiderank(*arguments, **variables):
     return subprocess.run(command, capture_output=True, text=True, env=environment, timeout=300)
 
 
+def state(client):
+    """All that a server has stored."""
+    events = sorted(map(vars, client.list_events()), key=lambda event: event["user_id"])
+    aliases = sorted(map(vars, client.list_aliases()), key=str)
+    return {"items": [*map(vars, client.list_items())], "events": events, "aliases": aliases}
+
+
 def is_gone(process):
     try:
         return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE

@@ -4,38 +4,20 @@ from contextlib import ExitStack
 
 import boto3
 import pytest
-import redis
-from harness import Server, eventually, free_port, redis_server
+from clusters import redis_cluster, url_of
+from harness import Server, eventually, free_port
 from moto.server import ThreadedMotoServer
 from planted import SHELF, START, for_client, share_on, visits
 
 from tiderank.client import Event, Filter, Item
 from tiderank.store.models import LEASE_SECONDS
 
-SLOTS = 16_384
 TASTES = [(0, 0), (1, 1)]
 
 
 @pytest.fixture
 def nodes(tmp_path):
-    with ExitStack() as stack:
-        nodes = []
-        for number in range(3):
-            (folder := tmp_path / f"node-{number}").mkdir()
-            options = "--cluster-enabled", "yes", "--cluster-port", (bus := free_port())
-            nodes.append(
-                node := redis.Redis.from_url(stack.enter_context(redis_server(folder, *options)))
-            )
-            node.execute_command(
-                "CLUSTER ADDSLOTSRANGE", SLOTS * number // 3, SLOTS * (number + 1) // 3 - 1
-            )
-            nodes[0].execute_command(
-                "CLUSTER MEET", "127.0.0.1", node.get_connection_kwargs()["port"], bus
-            )
-        eventually(
-            lambda: all(n.execute_command("CLUSTER INFO")["cluster_state"] == "ok" for n in nodes),
-            "the cluster has formed",
-        )
+    with redis_cluster(tmp_path, 3) as nodes:
         yield nodes
 
 
@@ -59,7 +41,7 @@ def bucket(monkeypatch):
 def test_replicas_agree_and_a_standby_takes_over_from_a_trainer_that_cannot_return(
     tmp_path, nodes, bucket
 ):
-    url = f"redis://127.0.0.1:{nodes[1].get_connection_kwargs()['port']}"
+    url = url_of(nodes[1])
     flags = (
         "--redis-url",
         url,

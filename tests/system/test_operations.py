@@ -1,6 +1,5 @@
-"""What an operator does: roll back, delete, back up, upgrade and watch."""
+"""What an operator does: roll back, delete and watch."""
 
-import gzip
 import json
 import re
 import shutil
@@ -18,7 +17,6 @@ from planted import SHELF, START, for_client, share_on, visits
 from tiderank.client import Client, Event, Item, TiderankError
 
 ROOT = Path(__file__).parents[2]
-FORMAT_1 = ROOT / "tests/fixtures/format-1"
 TASTES = [(0, 0), (1, 1)]
 SMALL = "--dimensions", 16, "--max-passes", 8
 
@@ -127,87 +125,6 @@ def test_a_deleted_user_leaves_the_data_folder_and_the_trainer_and_old_events_ex
         eventually(
             lambda: server.client.status().events == 2, "only the recent and the undated are left"
         )
-
-
-def state(client):
-    events = sorted(map(vars, client.list_events()), key=lambda event: event["user_id"])
-    aliases = sorted(map(vars, client.list_aliases()), key=str)
-    return {"items": [*map(vars, client.list_items())], "events": events, "aliases": aliases}
-
-
-@pytest.fixture
-def empty(tmp_path, redis_url):
-    flags = "--role", "server", "--redis-url", redis_url, "--key-prefix", uuid.uuid4().hex
-    with Server(tmp_path / "empty", *flags) as server:
-        yield server
-
-
-def test_a_backup_restores_to_the_same_state_and_a_damaged_one_to_none(untrained, empty, tmp_path):
-    old, file = untrained.client, tmp_path / "backup.gz"
-    old.upsert_items([Item("a", "Tent", ["x"], numbers={"price": 0.1}), Item("gone", deleted=True)])
-    old.record_events([*for_client(visits(TASTES, 300)), Event("cookie", "gone", "Like")])
-    old.merge_user(visitor_id="cookie", user_id="u1")
-    assert (
-        "1,801 events and 1 merged"
-        in tiderank("backup", file, "--server", untrained.address).stdout
-    )
-
-    newer = gzip.compress(
-        gzip.decompress(file.read_bytes()).replace(b'"format": 2', b'"format": 3')
-    )
-    for content, cause in [
-        (file.read_bytes()[:-20], "not a whole backup"),
-        (newer, "Upgrade Tiderank"),
-    ]:
-        (other := tmp_path / "other.gz").write_bytes(content)
-        assert cause in tiderank("restore", other, "--server", empty.address).stderr
-    assert empty.client.status().items == 0
-    assert tiderank("restore", file, "--server", empty.address).returncode == 0
-    assert "not empty" in tiderank("restore", file, "--server", empty.address).stderr
-    assert tiderank("restore", file, "--merge", "--server", empty.address).returncode == 0
-    assert state(empty.client) == state(old)
-
-
-def test_a_merge_during_a_backup_hides_no_event_from_it(empty, tmp_path, monkeypatch):
-    from tiderank.cli import backups
-
-    client = empty.client
-    client.record_events(Event(f"cookie-{n}", str(n)) for n in range(200))
-    walk = client.list_events
-
-    def with_merges():
-        yield (first := next(events := walk()))
-        for n in range(200):
-            client.merge_user(visitor_id=f"cookie-{n}", user_id=first.user_id)
-        yield from events
-
-    monkeypatch.setattr(client, "list_events", with_merges)
-    backups.write(client, tmp_path / "backup.gz")
-    lines = map(json.loads, gzip.decompress((tmp_path / "backup.gz").read_bytes()).splitlines())
-    assert len({fields["item_id"] for kind, fields in lines if kind == "event"}) == 200
-
-
-def test_what_format_1_stored_opens_whole(tmp_path, empty):
-    """The fixture is never written again. A new format gets a fixture of its own, beside it."""
-    expected = json.loads((FORMAT_1 / "expected.json").read_text())
-    listed = expected.pop("list")
-    for item in expected["items"]:  # Format 1 did not say so. Its attributes tell of an upsert.
-        item["events_only"] = not any(own for field, own in item.items() if field != "item_id")
-    shutil.copytree(FORMAT_1 / "data", tmp_path / "data")
-    with Server(tmp_path, "--dimensions", 4) as server:
-        assert state(server.client) == expected
-        assert server.client.recommend("u0").item_ids == listed
-        assert (
-            server.client.record_events(
-                [Event("ann", "tent", "purchase", event_id="order-1")]
-            ).duplicates
-            == 1
-        )
-        server.client.record_events([Event("cookie", "0")])
-        eventually(lambda: "Resumed from checkpoint" in server.output, "the trainer has resumed")
-        assert server.client.wait_until_learned(60).index_version
-    assert tiderank("restore", FORMAT_1 / "backup.gz", "--server", empty.address).returncode == 0
-    assert state(empty.client) == expected
 
 
 @pytest.mark.skipif(not shutil.which("promtool"), reason="Prometheus is not on the PATH")
