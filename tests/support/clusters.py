@@ -25,11 +25,11 @@ def is_in_sync(replica):
 
 
 @contextmanager
-def redis_cluster(folder, primaries, with_replica=False):
-    """Yields a client of each node. The replica comes last, and follows the first."""
+def redis_cluster(folder, primaries, spares=0):
+    """Yields a client of each node. The spares come last, and have no slots."""
     with ExitStack() as stack:
         nodes = []
-        for number in range(primaries + with_replica):
+        for number in range(primaries + spares):
             (own := folder / f"node-{number}").mkdir()
             options = "--cluster-enabled", "yes", "--cluster-port", (bus := free_port())
             options += "--cluster-node-timeout", 3000, "--repl-diskless-sync-delay", 0
@@ -47,7 +47,4 @@ def redis_cluster(folder, primaries, with_replica=False):
             )
 
         eventually(lambda: all(map(has_formed, nodes)), "the cluster has formed")
-        if with_replica:
-            nodes[-1].execute_command("CLUSTER REPLICATE", id_of(nodes[0]))
-            eventually(lambda: is_in_sync(nodes[-1]), "the replica has synced")
         yield nodes

@@ -4,7 +4,13 @@ import contextlib
 import itertools
 
 import redis
+from harness import free_port
 
+from tiderank.client import Client
+from tiderank.server.access import Keys
+from tiderank.server.calls import calls
+from tiderank.server.grpc_front import GrpcFront
+from tiderank.server.replica import Replica
 from tiderank.store.histories import NewEvent
 from tiderank.store.timelines import END
 
@@ -42,6 +48,16 @@ def crashing_after(store, round_trips):
 
     with before_each_round_trip(store, die), contextlib.suppress(CrashError):
         yield
+
+
+@contextlib.contextmanager
+def served(store):
+    """In this process, which starts in a moment."""
+    (replica := Replica(store, "cpu", "auto")).refresh()
+    address = f"127.0.0.1:{free_port()}"
+    front = GrpcFront(calls(store, replica), address, Keys({}), None)
+    with contextlib.closing(front), Client(address) as client:
+        yield client
 
 
 def record(store, user_id, *items, event_type=0):

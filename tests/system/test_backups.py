@@ -1,23 +1,18 @@
 """Every state that a server accepts comes back from its backup."""
 
-import contextlib
 import gzip
 import json
 import time
 import uuid
 
-from harness import free_port, state, tiderank
+from harness import state, tiderank
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from planted import for_client, visits
-from stored import crashing_after
+from stored import crashing_after, served
 
 from tiderank.cli import backups
-from tiderank.client import Client, Event, Item, TiderankError
-from tiderank.server.access import Keys
-from tiderank.server.calls import calls
-from tiderank.server.grpc_front import GrpcFront
-from tiderank.server.replica import Replica
+from tiderank.client import Event, Item, TiderankError
 
 TEXT = st.text(st.characters(codec="utf-8"), max_size=6) | st.sampled_from(["İ" * 32, "é" * 128])
 IDS = st.sampled_from(["a", "b", "c", "NA", "undefined", "é" * 128]) | TEXT
@@ -57,16 +52,6 @@ def upsert(*items):
 
 def record(*events):
     return "record_events", {"events": events}
-
-
-@contextlib.contextmanager
-def served(store):
-    """In this process, which is quick enough for a new server for each example."""
-    (replica := Replica(store, "cpu", "auto")).refresh()
-    address = f"127.0.0.1:{free_port()}"
-    front = GrpcFront(calls(store, replica), address, Keys({}), None)
-    with contextlib.closing(front), Client(address) as client:
-        yield client
 
 
 @settings(max_examples=100)

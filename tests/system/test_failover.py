@@ -61,23 +61,23 @@ def test_it_follows_a_primary_that_is_demoted_and_one_that_dies(tmp_path):
         use(server, 2, retry_seconds=0)
 
         kill(other)
-        eventually(lambda: server.http("/readyz")[0] == 503, "it is not ready")
         one.replicaof("NO", "ONE")
         use(server, 3)
-        eventually(lambda: server.http("/readyz")[0] == 200, "it is ready")
         assert server.child("worker") == worker
 
 
-def test_it_is_not_ready_while_its_only_redis_is_a_replica(tmp_path):
+def test_a_redis_that_has_become_a_replica_counts_as_down_until_it_is_promoted(tmp_path):
     with redis_server(tmp_path) as url, serving(tmp_path, url) as server:
         (node := redis.Redis.from_url(url)).replicaof("127.0.0.1", free_port())
-        eventually(lambda: server.http("/readyz")[0] == 503, "it is not ready")
+        eventually(lambda: server.metric("tiderank_redis_up") == 0, "it has noticed")
         node.replicaof("NO", "ONE")
         use(server, 1)
 
 
 def test_it_outlives_the_node_of_a_cluster_that_it_was_given(tmp_path):
-    with redis_cluster(tmp_path, 3, with_replica=True) as nodes:
+    with redis_cluster(tmp_path, 3, spares=1) as nodes:
+        nodes[-1].execute_command("CLUSTER REPLICATE", id_of(nodes[0]))
+        eventually(lambda: is_in_sync(nodes[-1]), "the replica has synced")
         with serving(tmp_path, url_of(nodes[0])) as server:
             use(server, 1)
             kill(nodes[0])
@@ -87,29 +87,24 @@ def test_it_outlives_the_node_of_a_cluster_that_it_was_given(tmp_path):
 
 
 def test_it_writes_at_every_stage_of_a_slots_migration(tmp_path):
-    with redis_cluster(tmp_path, 2) as nodes, serving(tmp_path, url_of(nodes[0])) as server:
-        tags = ["catalogue", "model", *map(str, range(PARTITIONS))]
-        moves = [
-            (s, *nodes[:: 1 if s < 8192 else -1]) for s in (key_slot(t.encode()) for t in tags)
-        ]
-
-        def move_keys(share):
-            for slot, source, target in moves:
-                keys = source.execute_command("CLUSTER GETKEYSINSLOT", slot, 10_000)
-                if keys := keys[: int(share * len(keys))]:
-                    source.migrate("127.0.0.1", port_of(target), keys, 0, 10_000)
-
+    with redis_cluster(tmp_path, 1, spares=1) as nodes, serving(tmp_path, url_of(*nodes)) as server:
+        source, target = nodes
+        slots = [key_slot(str(tag).encode()) for tag in ("catalogue", "model", *range(PARTITIONS))]
         use(server, 1)
-        for slot, source, target in moves:
+        for slot in slots:
             target.execute_command("CLUSTER SETSLOT", slot, "IMPORTING", id_of(source))
             source.execute_command("CLUSTER SETSLOT", slot, "MIGRATING", id_of(target))
         for turn, share in enumerate([0, 0.5, 1], 2):
-            move_keys(share)
+            for slot in slots:
+                keys = source.execute_command("CLUSTER GETKEYSINSLOT", slot, 10_000)
+                if keys := keys[: int(share * len(keys))]:
+                    source.migrate("127.0.0.1", port_of(target), keys, 0, 10_000)
             use(server, turn, retry_seconds=0)
-        for slot, source, target in moves:
+        for slot in slots:
             for node in (target, source):
                 node.execute_command("CLUSTER SETSLOT", slot, "NODE", id_of(target))
         use(server, 5, retry_seconds=0)
+        assert source.dbsize() == 0
 
 
 def test_it_serves_and_trains_under_the_access_list_in_the_docs(tmp_path):

@@ -43,9 +43,10 @@ def trained(tmp_path_factory):
 
 
 def test_random_kills_and_pauses_lose_and_double_nothing_and_break_no_list(tmp_path):
-    outcome = run_faults(tmp_path, count=15, seed=1)
+    outcome = run_faults(tmp_path, count=15, seed=1, long_history=5000)
     assert outcome.violations == []
-    assert outcome.faults.total() == 15 and outcome.events > 100 and outcome.lists > 30
+    assert outcome.faults.total() == 15 and outcome.tally["events"] > 5100
+    assert outcome.tally["lists"] > 30 and outcome.tally["back_up"] and outcome.tally["export"]
 
 
 def test_with_redis_full_writes_fail_and_reads_and_deletions_go_on(trained):

@@ -28,7 +28,7 @@ FORMAT_1 = Path(__file__).parents[1] / "fixtures/format-1"
 def expected_state():
     expected = json.loads((FORMAT_1 / "expected.json").read_text())
     for item in expected["items"]:  # Format 1 did not say so. Its attributes tell of an upsert.
-        item["events_only"] = not any(own for field, own in item.items() if field != "item_id")
+        item["events_only"] = not any(item[field] for field in item.keys() - {"item_id", "missing"})
     return expected, expected.pop("list")
 
 
@@ -122,4 +122,5 @@ def contents(client, store):
     ]
     streams = store.connection.on_each_partition("XRANGE", "stream:2", "-", "+")
     histories = {user: records_of(store, user).tolist() for user in users}
-    return histories, streams, store.totals(), sorted(client.keys())
+    positions, *totals = store.totals()
+    return histories, streams, [*positions], totals, sorted(client.keys())
