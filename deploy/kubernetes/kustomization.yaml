@@ -5,4 +5,4 @@ resources: [servers.yaml, trainer.yaml]
 images:
   - name: tiderank
     newName: registry.example.com/tiderank
-    newTag: 0.1.0
+    newTag: 0.2.0
