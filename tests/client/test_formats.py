@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pyarrow as pa
@@ -153,7 +154,9 @@ def test_gorse(read):
 
 def test_personalize(read):
     header = "USER_ID,ITEM_ID,TIMESTAMP,EVENT_TYPE,EVENT_VALUE,IMPRESSION,RECOMMENDATION_ID"
-    assert read("interactions.csv", [header, f"007,1,{TIME},cart,,1|2,RID-1"]) == EVENTS[:1]
+    assert read("interactions.csv", [header, f"007,1,{TIME},cart,,1|2,RID-1"]) == [
+        replace(EVENTS[0], recommendation_id="RID-1")
+    ]
     rows = [
         "ITEM_ID,PRICE,CATEGORY_L1,GENRES,CREATION_TIMESTAMP,DESCRIPTION",
         f"1,9.5,a,b|c,{TIME},{'long ' * 500}x",

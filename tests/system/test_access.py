@@ -25,6 +25,7 @@ FOR_ADMINS = {
     "ListEvents",
     "ListAliases",
     "DeleteEvents",
+    "Restore",
     "RollBackModel",
     "ResumeTraining",
     "RefitModel",

@@ -43,6 +43,7 @@ def test_a_flood_is_rolled_back_deleted_and_unlearned(tmp_path):
 
         assert f"Model {good} is served" in command("models", "rollback", good)
         eventually(lambda: leader() != "spam", "the old model is served")
+        assert client.roll_back_model(0) == client.roll_back_model(0) == good
         assert command("models", "list").splitlines()[-1].split()[::4] == [str(good), "held"]
         client.record_events([Event("honest", str(SHELF), time=START + 6000)])
         with pytest.raises(TiderankError, match="held"):

@@ -305,12 +305,14 @@ def test_a_backlog_that_is_read_from_the_histories_is_trained_on(rig, cause):
 @pytest.mark.parametrize("call", ["read", "write"])
 @pytest.mark.parametrize("is_brief", [True, False])
 def test_an_outage_of_the_model_files_does_not_end_a_hold(rig, monkeypatch, call, is_brief):
-    def fail(*_):
-        if is_brief:
-            monkeypatch.undo()
+    def fail(*arguments):
+        attempts.append(arguments)
+        if is_brief and len(attempts) > 1:
+            return real(*arguments)
         raise FilesUnavailableError("no route")
 
     files, good = rig.store.models.files, rig.store.models.head().checkpoint
+    real, attempts = getattr(files, call), []
     rig.store.models.note(held_at=good)
     monkeypatch.setattr(outbox, "_OUTAGE_SECONDS", 0.1)
     monkeypatch.setitem(vars(files), call, fail)
