@@ -22,7 +22,7 @@ from .timelines import END, LANE_NAME_BYTES, Head, Key, Timelines, decoded, in_o
 
 _FIRST_PAGES, _MOST_PAGES = 7, 256  # Seven pages, if at least half full, hold the tower's window.
 _BY_ITEM_BYTES = 24
-_DEPTHS = WINDOW, 5 * WINDOW, 25 * WINDOW  # Events of each type. The last bounds a list's work.
+_DEEPEST = 25 * WINDOW  # Events of each type. It bounds a list's work.
 
 
 class Outline(NamedTuple):
@@ -87,15 +87,16 @@ class Pasts:
         except UnknownTypeError:
             return Past(records, self._types.covering(records["type"]), all_items)
 
-    def _joined(self, head: Head, alias: bytes | None, rules: set[Seen]) -> Past:
+    def _joined(
+        self, head: Head, alias: bytes | None, rules: set[Seen], depth: int = WINDOW
+    ) -> Past:
         """Reads further back while dislikes and removals leave the tower's window unfilled."""
-        for depth in _DEPTHS:
-            runs, all_items, horizon = self._with_user(head, alias, rules, depth)
-            past = self._past(in_order(runs), all_items)
-            times = past.history.times
-            if not horizon or (len(times) == WINDOW and times[0] >= horizon):
-                break
-        return past
+        runs, all_items, horizon = self._with_user(head, alias, rules, depth)
+        past = self._past(in_order(runs), all_items)
+        times = past.history.times
+        if not horizon or depth >= _DEEPEST or (len(times) == WINDOW and times[0] >= horizon):
+            return past
+        return self._joined(head, alias, rules, 5 * depth)
 
     def _with_user(self, head: Head, alias: bytes | None, rules: set[Seen], depth: int) -> Outline:
         """The visitor is read before the user, so that no event passes between them unread."""
@@ -105,7 +106,7 @@ class Pasts:
             alias = self._connection.call("HGET", key, head.user_id)
         if not alias:
             return outline
-        user = self._outline(*self._timelines.heads([alias.decode()]), rules, depth)
+        user = self._outline(self._timelines.heads([alias.decode()])[0], rules, depth)
         for kind, items in user.all_items.items():
             all_items[kind] = np.concatenate([all_items.get(kind, NO_ITEMS), items])
         return Outline(runs + user.runs, all_items, max(horizon, user.horizon))

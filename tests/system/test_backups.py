@@ -4,6 +4,7 @@ import gzip
 import json
 import time
 import uuid
+from functools import partial
 
 from harness import state, tiderank
 from hypothesis import example, given, settings
@@ -14,10 +15,11 @@ from stored import crashing_after, served
 from tiderank.cli import backups
 from tiderank.client import Event, Item, TiderankError
 
+FLOATS = partial(st.floats, allow_subnormal=False)  # A trainer in this process flushes those.
 TEXT = st.text(st.characters(codec="utf-8"), max_size=6) | st.sampled_from(["İ" * 32, "é" * 128])
 IDS = st.sampled_from(["a", "b", "c", "NA", "undefined", "é" * 128]) | TEXT
-TIMES = st.none() | st.floats(0, 2e9) | st.sampled_from([0, time.time() + 3000, 253_402_300_799.5])
-NUMBERS = st.dictionaries(TEXT, st.none() | st.floats(allow_nan=False), max_size=2) | st.builds(
+TIMES = st.none() | FLOATS(0, 2e9) | st.sampled_from([0, time.time() + 3000, 253_402_300_799.5])
+NUMBERS = st.dictionaries(TEXT, st.none() | FLOATS(allow_nan=False), max_size=2) | st.builds(
     lambda name: {f"{name} {n}": n for n in range(100)}, st.integers(0, 3)
 )
 FLAGS = st.none() | st.booleans()
