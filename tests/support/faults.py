@@ -90,9 +90,10 @@ def run_faults(folder, count, seed, long_history):
         callers = [*shoppers, Operator(server.address, shoppers, folder, new_store)]
         eventually(lambda: server.client.status().index_version, "there is an index", 300)
         while (struck := outcome.faults.total()) < count:
-            outcome.faults += under_traffic(
-                server, callers, min(count - struck, FAULTS_PER_AUDIT), rng
-            )
+            due = min(count - struck, FAULTS_PER_AUDIT)
+            outcome.faults += under_traffic(server, callers, due - due // 5, rng)
+            # A deletion has the trainer read all histories anew, which would hide a wrong count.
+            outcome.faults += under_traffic(server, shoppers, due // 5, rng)
             outcome.violations += audit(server, shoppers)
             outcome.tally["audits"] += 1
     outcome.tally["events"] = sum(len(shopper.kept) + len(shopper.doomed) for shopper in shoppers)
@@ -111,6 +112,12 @@ def under_traffic(server, callers, count, rng):
             while faults.total() < count and not any(job.done() for job in running):
                 time.sleep(rng.uniform(0.2, 3))
                 faults.update(filter(None, [strike(server, rng)]))
+            version = callers[0].client.status().model_version
+            eventually(
+                lambda: callers[0].client.status().model_version > version + 10,
+                "the trainer has learned on for a while",
+                300,
+            )
         finally:
             done.set()
         for job in running:
