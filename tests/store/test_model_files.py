@@ -7,6 +7,7 @@ import uuid
 import boto3
 import numpy as np
 import pytest
+from harness import point_at_s3
 from moto.server import DomainDispatcherApplication, create_backend_app
 from safetensors.numpy import load, save
 from werkzeug.serving import make_server
@@ -55,16 +56,7 @@ def s3_server():
 
 @pytest.fixture
 def s3(s3_server, monkeypatch):
-    variables = {
-        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{s3_server.port}",
-        "AWS_ACCESS_KEY_ID": "test",
-        "AWS_SECRET_ACCESS_KEY": "test",
-        "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "no_proxy": "127.0.0.1",
-    }
-    for name, value in variables.items():
-        monkeypatch.setenv(name, value)
+    point_at_s3(monkeypatch, s3_server.port)
     s3_server.app.refusals = {}
     return s3_server.app
 

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import boto3
 import pytest
 from clusters import redis_cluster, url_of
-from harness import Server, eventually, free_port
+from harness import Server, eventually, free_port, point_at_s3
 from moto.server import ThreadedMotoServer
 from planted import SHELF, START, for_client, share_on, visits
 
@@ -24,16 +24,7 @@ def nodes(tmp_path):
 @pytest.fixture
 def bucket(monkeypatch):
     (server := ThreadedMotoServer("127.0.0.1", port := free_port(), verbose=False)).start()
-    variables = {
-        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
-        "AWS_ACCESS_KEY_ID": "test",
-        "AWS_SECRET_ACCESS_KEY": "test",
-        "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "no_proxy": "127.0.0.1",
-    }
-    for name, value in variables.items():
-        monkeypatch.setenv(name, value)
+    point_at_s3(monkeypatch, port)
     yield boto3.resource("s3").create_bucket(Bucket="models")
     server.stop()
 
