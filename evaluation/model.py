@@ -45,10 +45,10 @@ class Tiderank:
 
     def publish(self) -> None:
         self.model = Model(self._publisher.snapshot(_NO_STREAMS, 0)())
-        self._table = self.model.table
 
     def scores(self, cases: Sequence[Case]) -> Floats:
         tastes = None
         if self._tower == "user":
             tastes = np.stack([self.learner.user_taste(case.user) for case in cases])
-        return self.model.queries([case.history for case in cases], tastes) @ self._table.T
+        queries = self.model.queries([case.history for case in cases], tastes)
+        return self.model.scores(queries, np.arange(self.model.size))

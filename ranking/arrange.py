@@ -72,7 +72,8 @@ def arrange(
     def lucky(among: ItemSet, count: int) -> Ints:
         """A draw in which an item's chance grows with its score."""
         newest = among.members()[-_NEWEST_EXPLORED:]
-        return newest[largest(scorer.scores(newest) + rng.gumbel(size=len(newest)), count)]
+        scores = scorer.scores(newest, blanks_as_average=True)  # Or they would get no chance.
+        return newest[largest(scores + rng.gumbel(size=len(newest)), count)]
 
     slots = min(int(wanted.explore_share * wanted.k + rng.random()), wanted.k)  # Right on average.
     tiers = [eligible] if last is None else [eligible - last, last]

@@ -8,6 +8,8 @@ import numpy as np
 from .arrays import Doubles, Floats, Ints, Mask, largest, with_room
 from .trend import NO_EVENTS, TREND_TERMS, log_counts
 
+TRUSTED_USERS = 4  # What an item's users teach counts for nothing at one, and in full from here.
+
 _LEADERS_PER_TERM = 32
 _NEW_UNDER_USERS = 5
 _NEW_FADED_TO = 0.9  # What a week leaves of an event at the slowest half-life.
@@ -61,7 +63,10 @@ class Counts:
         counts, is_unmet = log_counts(levels, self._clock), levels[:, -1] == NO_EVENTS
         faded, ever = np.expm1(counts[:, -2:].T)
         is_fresh = (ever < _NEW_UNDER_USERS - 0.5) & (faded > _NEW_FADED_TO * ever)
-        counts[is_unmet] = self._quiet
+        # One user's fresh event is no trend, though on a news site it looks like the start of one.
+        doubt = np.clip((TRUSTED_USERS - ever.round()) / (TRUSTED_USERS - 1), 0, 1)
+        counts[:, :-1] -= doubt[:, None] * np.maximum(counts - self._quiet, 0)[:, :-1]
+        counts[is_unmet] = _JUST_BELOW * self._quiet
         self._table[items], self.is_new[items] = counts, is_unmet | is_fresh & (self._clock > 0)
 
     def _leaders(self, items: Ints) -> Ints:
@@ -71,7 +76,7 @@ class Counts:
 
 
 def _quiet_counts(levels: Doubles, clock: float) -> Floats:
-    """For an item without events: those of a quiet item that has some.
+    """The prior for an item with few events or none: those of a quiet item that has some.
 
     Zero may lie far outside what the trend weights were learned on, and would bury or crown it.
     """
@@ -79,4 +84,4 @@ def _quiet_counts(levels: Doubles, clock: float) -> Floats:
     if not len(met):
         return log_counts(np.full(TREND_TERMS, NO_EVENTS), clock)
     counts = log_counts(levels[met[:: 1 + len(met) // _QUIET_SAMPLE]], clock)
-    return _JUST_BELOW * np.quantile(counts, _QUIET, axis=0, method="lower")
+    return np.quantile(counts, _QUIET, axis=0, method="lower")

@@ -29,7 +29,7 @@ class Explanation(NamedTuple):
 
 def explanation(scorer: Scorer, item: int) -> Explanation:
     one = np.array([item])
-    taste, trend = _parts(scorer.model.rows(one), scorer.query) if scorer.model else ([0], [0])
+    taste, trend = _parts(scorer.model, scorer.query, one) if scorer.model else ([0], [0])
     boost = 0 if scorer.boosts is None else scorer.boosts[item]
     alone = Ranking(one, scorer.scores(one))
     return Explanation(alone.scores[0], taste[0], trend[0], boost, *reasons([scorer], [alone]))
@@ -82,18 +82,18 @@ def _choose_reasons(
 
 def influences(model: Model, history: History, item: int) -> list[tuple[int, float]]:
     """The past items without which the score would fall furthest, and by how much."""
-    row = model.rows(np.array([item]))[0]
+    one = np.array([item])
 
     def score_without(past: int) -> float:
         # An item that the model has not met adds nothing, and leaves the others' ages alone.
         items = np.where(history.items == past, model.size, history.items)
-        return float(row @ model.query(History(items, history.times)))
+        return model.scores(model.query(History(items, history.times)), one).item()
 
     past = np.unique(history.items[-WINDOW:])
     falls = score_without(-1) - np.array([score_without(number) for number in past])
     return [(int(past[n]), float(falls[n])) for n in largest(falls, _INFLUENCES) if falls[n] > 0]
 
 
-def _parts(rows: Floats, query: Floats) -> tuple[Floats, Floats]:
-    terms = rows * query
-    return terms[:, :-TREND_TERMS].sum(axis=1), terms[:, -TREND_TERMS:].sum(axis=1)
+def _parts(model: Model, query: Floats, items: Ints) -> tuple[Floats, Floats]:
+    taste = np.where(np.arange(len(query)) < len(query) - TREND_TERMS, query, 0)
+    return model.scores(taste, items), model.scores(query - taste, items)

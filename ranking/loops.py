@@ -7,7 +7,7 @@ with a known error, as in Gao and Long's RaBitQ (SIGMOD 2024).
 
 import numpy as np
 
-from .arrays import Floats, Ints
+from .arrays import Floats, Ints, Mask
 from .compiled import (
     Int32s,
     IntMatrix,
@@ -38,6 +38,23 @@ IN_SNAPSHOT = -1
 def _place(base: Matrix, patches: Matrix, slots: Int32s, item: int) -> tuple[Matrix, int]:
     slot = int(slots[item])
     return (base, item) if slot == IN_SNAPSHOT else (patches, slot)
+
+
+@inlined
+def _is_blank(sketches: Matrix, size: int, item: int) -> bool:
+    """Whether nothing is known of the item: it is newer than the table, or its vector is zeros."""
+    return item >= size or sketches[item, _SIZE] == 0
+
+
+@compiled
+def is_blank(sketches: Matrix, size: int, item: int) -> bool:
+    return _is_blank(sketches, size, item)
+
+
+@compiled
+def mark_blanks(sketches: Matrix, size: int, items: Ints, marks: Mask) -> None:
+    for place, item in enumerate(items):
+        marks[place] = _is_blank(sketches, size, item)
 
 
 @compiled_apart
@@ -72,8 +89,10 @@ def gather_rows(
             item, row = items[place], rows[place]
             vector, counts = unknown, unknown[base.shape[1] :]
             if item < size:
+                counts = sketches[item]
+            if not _is_blank(sketches, size, item):
                 table, at = _place(base, patches, slots, item)
-                vector, counts = table[at], sketches[item]
+                vector = table[at]
             for entry in range(base.shape[1]):
                 row[entry] = vector[entry]
             for term in range(TREND_TERMS):
@@ -123,7 +142,9 @@ def _bound(
         planes[at >> 6, 3] |= np.uint64(entry < 0) << bit
         for plane in range(3):
             planes[at >> 6, plane] |= np.uint64(steps >> plane & 1) << bit
-    square, of_unknown = dot(taste, taste), dot(unknown, query)
+    square = dot(taste, taste)
+    lowest = -np.sqrt(square)
+    of_unknown = lowest + dot(unknown[-TREND_TERMS:], trend)
     rounding *= np.float32(_MEAN_CODE_SQUARE)
 
     last = max(size - 1, 0)
@@ -142,6 +163,7 @@ def _bound(
             sketch = sketches[np.uint64(min(block[place], last))]
             error = np.sqrt(sketch[_VARIANCE] * square + sketch[_SIZE] ** 2 * rounding)
             bound = sketch[_SIZE] * own[place] * step + np.float32(_DEVIATIONS) * error
+            bound = bound if sketch[_SIZE] else lowest
             for term in range(TREND_TERMS):
                 bound += sketch[term] * trend[term]
             own[place] = bound if block[place] < size else of_unknown
@@ -174,6 +196,7 @@ def _choose(
     """Scores the items with the highest bounds, and then every other that might beat them."""
     _bound(sketches, words, size, query, items, unknown, planes, bounds)
     taste, trend, count = query[:-TREND_TERMS], query[-TREND_TERMS:], 0
+    lowest = -np.sqrt(dot(taste, taste))
     for place, item in enumerate(items):
         bounds[place] += boosts[item] if len(boosts) else np.float32(0)
         if count < len(best) or bounds[place] > scores[-1]:
@@ -188,11 +211,12 @@ def _choose(
                 prefetch(*_place(base, patches, slots, queue[turn + _AHEAD]))
             if turn >= 0:
                 item = queue[turn]
-                if item < size:
-                    table, at = _place(base, patches, slots, item)
-                    score = dot(table[at], taste) + dot(sketches[item, :TREND_TERMS], trend)
+                counts = sketches[item, :TREND_TERMS] if item < size else unknown[-TREND_TERMS:]
+                if _is_blank(sketches, size, item):
+                    score = lowest + dot(counts, trend)
                 else:
-                    score = dot(unknown, query)
+                    table, at = _place(base, patches, slots, item)
+                    score = dot(table[at], taste) + dot(counts, trend)
                 score += boosts[item] if len(boosts) else np.float32(0)
                 count = _enter(best, scores, count, item, score)
         if is_first_round:

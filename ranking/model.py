@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from .arrays import NO_ITEMS, Doubles, Floats, Ints, Tensors, end_to_end, largest
+from .arrays import NO_ITEMS, Doubles, Floats, Ints, Mask, Tensors, end_to_end, largest
 from .counts import Counts
 from .events import History
 from .sets import ItemSet
@@ -65,6 +65,9 @@ class Delta:
 class Model:
     """One row per item, its vector and then its log counts, so a score is one inner product.
 
+    The exception is a blank item, of which nothing is known. Its row is an average one, but it
+    scores as if its vector pointed away from the query, so that it never beats evidence.
+
     Without a base, the delta is a snapshot, and the model keeps its arrays. Later deltas write
     into them, but not into vectors that it `shares` with other processes.
     """
@@ -96,7 +99,8 @@ class Model:
         # Whether each item has no events, or those of a few users in about the last week.
         self.is_new = self._counts.is_new[: self.size]
         self.average_row = np.zeros(self.width, np.float32)
-        sample = self.rows(np.arange(0, self.size, 1 + self.size // 1024))
+        sampled = np.arange(0, self.size, 1 + self.size // 1024)
+        sample = self.rows(sampled[~self.are_blank(sampled)])
         self.average_row = sample.sum(axis=0) / max(len(sample), 1)
         self._movers = self._moved_most(touched, self.rows(touched) - before, base)
         # Items whose scores change faster than an index is rebuilt.
@@ -109,8 +113,14 @@ class Model:
         return self.queries([history])[0]
 
     def rows(self, items: Ints) -> Floats:
-        """A copy. Items that the model has not met get the row of an average item."""
+        """A copy. Blank items get an average vector, and those not yet met average counts too."""
         return self._table.rows(items, self.average_row)
+
+    def are_blank(self, items: Ints) -> Mask:
+        return self._table.are_blank(items)
+
+    def ends_blank(self, ranking: Ranking) -> bool:
+        return len(ranking.items) > 0 and self._table.is_blank(ranking.items.item(-1))
 
     @property
     def table(self) -> Floats:
@@ -119,6 +129,13 @@ class Model:
 
     def scores(self, queries: Floats, items: Ints) -> Floats:
         """For one query, or a row of scores for each of several."""
+        scores, tastes = self.expected_scores(queries, items), queries[..., :-TREND_TERMS]
+        above_lowest = tastes @ self.average_row[:-TREND_TERMS] + np.linalg.norm(tastes, axis=-1)
+        scores[..., self.are_blank(items)] -= above_lowest[..., None]
+        return scores
+
+    def expected_scores(self, queries: Floats, items: Ints) -> Floats:
+        """The same, with blank items as average ones."""
         blocks = np.array_split(items, 1 + len(items) // _ROWS_AT_ONCE)
         return np.concatenate([queries @ self.rows(block).T for block in blocks], axis=-1)
 
@@ -152,6 +169,11 @@ class Model:
     @cached_property
     def items(self) -> ItemSet:
         return ItemSet.where(np.ones(self.size, np.bool_))
+
+    @cached_property
+    def known(self) -> ItemSet:
+        """The items that are not blank."""
+        return ItemSet.where(~self.are_blank(np.arange(self.size)))
 
     @cached_property
     def established(self) -> ItemSet:

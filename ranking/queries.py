@@ -16,7 +16,7 @@ _NEVER_FADES_SECONDS = 365 * 86_400
 
 def likeness(model: Model, items: Ints, index: Search | None = None) -> Floats:
     """The cosine to these items' mean or, if the model knows none, a newcomer's query."""
-    items = items[items < model.size]
+    items = items[~model.are_blank(items)]
     rows = _without_trend(model.rows(items))
     if 1 < len(items) <= _MOST_BALANCED:
         rows *= _balance(model, index, items, rows)[:, None]

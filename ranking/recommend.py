@@ -38,10 +38,13 @@ class Scorer(NamedTuple):
     def version(self) -> int:
         return self.model.version if self.model else 0
 
-    def scores(self, items: Ints) -> Floats:
-        scores = (
-            self.model.scores(self.query, items) if self.model else np.zeros(len(items), np.float32)
-        )
+    def scores(self, items: Ints, blanks_as_average: bool = False) -> Floats:
+        if self.model is None:
+            scores = np.zeros(len(items), np.float32)
+        elif blanks_as_average:
+            scores = self.model.expected_scores(self.query, items)
+        else:
+            scores = self.model.scores(self.query, items)
         return scores if self.boosts is None else scores + self.boosts[items]
 
     def best(self, eligible: ItemSet, k: int) -> Ranking:
@@ -55,15 +58,22 @@ class Scorer(NamedTuple):
             return best_for_each(model, index, query[None], ItemSets.alone(eligible), k)[0]
         # The index knows nothing of boosts, so it is only asked about the other items.
         boosted = eligible & ItemSet.where(boosts != 0)
-        (others,) = _candidates(model, index, query[None], ItemSets.alone(eligible - boosted), k)
-        return model.best(query, np.concatenate([others, boosted.members()]), k, boosts)
+        others = best_for_each(model, index, query[None], ItemSets.alone(eligible - boosted), k)[0]
+        return model.best(query, np.concatenate([others.items, boosted.members()]), k, boosts)
 
 
 def best_for_each(
     model: Model, index: Search | None, queries: Floats, eligible: ItemSets, k: int
 ) -> list[Ranking]:
     """What a scorer without boosts finds, for many queries with one search."""
-    return model.best_for_each(queries, _candidates(model, index, queries, eligible, k), k)
+    rankings = model.best_for_each(queries, _candidates(model, index, queries, eligible, k), k)
+    for place, ranking in enumerate(rankings if index else ()):
+        # The index takes blank items for average ones, so they may have crowded out known items.
+        if model.ends_blank(ranking):
+            known = ItemSets.alone(eligible[place] & model.known)
+            (found,) = _candidates(model, index, queries[place, None], known, k)
+            rankings[place] = model.best(queries[place], np.append(ranking.items, found), k)
+    return rankings
 
 
 def _candidates(

@@ -16,6 +16,7 @@ from . import schedule
 from .attributes import Attributes
 from .backend import Backend
 from .batches import GROUP, Batch, Batcher, Examples
+from .evidence import Evidence
 from .graphs import CapturedStep, addresses
 from .kernels.compiled import CompiledKernels
 from .kernels.interface import Kernels, Reading
@@ -33,7 +34,7 @@ from .towers import SOFTNESS, UserTower, unit
 EVENTS_PER_ROUND = 2048  # About the most to learn at once: they all meet the trend of before them.
 
 _MOST_HELD_OUT_PASSES = 3
-_ROWS_AT_ONCE = 65_536
+_ROWS_AT_ONCE, _AVERAGED_ROWS = 16_384, 1024
 
 
 class IncompatibleCheckpointError(Exception):
@@ -63,6 +64,7 @@ class Learner:
         self._on_step = on_step
         self._rng = np.random.default_rng(settings.seed)
         self._attributes = Attributes(self.device)
+        self._evidence = Evidence(self.memory, self._attributes, self.network)
         self._batcher = Batcher(self.memory, self._sizes.subset, tower)
         self._stream = schedule.Stream(self._sizes.batch, settings.replay_ratio, self._rng)
         self._revised = torch.zeros(0, dtype=torch.bool, device=self.device)
@@ -91,16 +93,18 @@ class Learner:
         self.reserve_items(max(numbers) + 1)
         retagged = self._attributes.describe(items)
         self.network.attributes.reserve(len(self._attributes.numbers))
+        self._evidence.note_attributes(torch.tensor(numbers, device=self.device))
         self._revised[numbers] = True
         return int(self.memory.by_item.lengths[retagged].sum())
 
     def remember(self, events: Events) -> None:
         """Add events to the memory without training on them."""
-        tower = self.network.tower
+        tower, start = self.network.tower, self.memory.size
         if isinstance(tower, UserTower):  # It reads no order, so none should bias it.
             events = events[self._rng.permutation(len(events))]
         self.memory.add(in_learning_order(events, self._rng))
         self.reserve_items(self.memory.item_count)
+        self._evidence.note_events(start)
         if isinstance(tower, UserTower):
             tower.reserve(len(self.memory.user_numbers))
 
@@ -136,15 +140,12 @@ class Learner:
         self._on_step(StepReport(loss, int(examples.sizes.sum()), fitting))
 
     def vectors(self, items: Tensor) -> Tensor:
-        """As they are served. An item with neither events nor attributes gets the average one.
-
-        No loss fixes the level of the scores, so a vector of zeros might top every list.
-        """
-        vectors, others = self._own_vectors(items), self.memory.met[: int(self.memory.met_count)]
-        blank = ~vectors.any(dim=1)
-        if blank.any() and len(others):
-            vectors[blank] = self._own_vectors(others[:: 1 + len(others) // 1024]).mean(dim=0)
-        return vectors
+        """As they are served. An item of which nothing is known gets zeros."""
+        learned, met = self._unfused.vectors, self.memory.met[: int(self.memory.met_count)]
+        sample = learned(met[:: 1 + len(met) // _AVERAGED_ROWS])
+        average = sample.sum(dim=0) / max(len(sample), 1)
+        blocks = items.split(_ROWS_AT_ONCE)
+        return torch.cat([self._evidence.shrunk(b, learned(b), average) for b in blocks])
 
     def tower_weights(self) -> dict[str, Tensor]:
         weights = self.network.tower.state_dict() | self.network.blend.state_dict()
@@ -235,6 +236,3 @@ class Learner:
             ranks = counted_ranks(self._scores(batch, reading).matrix(), reading.contest)
             gains.append(1 / torch.log2(2 + ranks[batch.weights > 0]))
         return torch.cat(gains).mean().item()
-
-    def _own_vectors(self, items: Tensor) -> Tensor:
-        return torch.cat([self._unfused.vectors(block) for block in items.split(_ROWS_AT_ONCE)])

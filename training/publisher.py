@@ -10,7 +10,7 @@ from torch import Tensor
 from ..ranking.arrays import Ints
 from ..ranking.model import TOWER, Delta
 from .learner import Learner
-from .silence import bridged_levels
+from .silence import bridge
 from .tensors import fetch_later, with_room
 
 MAX_MOVED_ROWS = 2048  # In one delta, apart from items that are new or have new attributes.
@@ -29,7 +29,7 @@ class Publisher:
         self._lineage = version + 1
         self._served = learner.network.items.rows[:0].half()
         self._size = self._events_counted = 0
-        self._was_bridging = False
+        self._bridged = learner.memory.met[:0]
 
     def snapshot(self, positions: Ints, catalogue_version: int) -> Draft:
         everything = torch.arange(self._learner.memory.item_count, device=self._learner.device)
@@ -51,7 +51,7 @@ class Publisher:
         return self._draft(
             torch.cat([placed, trained[furthest]]),
             torch.cat([self._learner.vectors(placed), vectors[furthest]]),
-            torch.cat([placed, memory.items[self._events_counted : memory.size]]).unique(),
+            torch.cat([placed, memory.items[self._events_counted : memory.size]]),
             positions,
             catalogue_version,
         )
@@ -65,16 +65,17 @@ class Publisher:
         catalogue_version: int,
     ) -> Draft:
         memory = self._learner.memory
-        bridged = bridged_levels(memory)
-        if bridged is not None or self._was_bridging:
-            counted = torch.arange(memory.item_count, device=memory.device)
-        self._was_bridging = bridged is not None
+        bridged, bridged_levels = bridge(memory)
+        # Those that were bridged the last time may now be back at the memory's levels.
+        counted = torch.cat([counted, self._bridged, bridged]).unique()
+        self._bridged = bridged
         self._version += 1
         self._size, self._events_counted = memory.item_count, memory.size
         self._served = with_room(self._served, self._size)
         self._served[moved] = vectors.half()
 
-        levels = memory.levels[counted] if bridged is None else bridged
+        levels = memory.levels[counted]
+        levels[torch.searchsorted(counted, bridged)] = bridged_levels
         rows = {"moved": moved, "vectors": vectors, "counted": counted, "levels": levels}
         fetch = fetch_later(rows | {TOWER + n: t for n, t in self._learner.tower_weights().items()})
         facts = {

@@ -1,26 +1,65 @@
-"""Bridges a long silence, such as that between an imported log and the first live event.
+"""Bridges a silence, such as a night, or the time between an imported log and the first live event.
 
-That one event would age every count to nothing, and leave no trend at all. So the trend from before
-the silence is served on, and fades as new events take its place.
+One event after it would age every other count, and leave its own item in the lead. So the trend
+from before the silence is served on, and fades as the events of many users take its place.
 """
 
 import torch
 from torch import Tensor
 
 from .memory import Memory
+from .tensors import ragged
 
-_SILENCE_SECONDS = 3 * 86_400
-_HALF_LIFE_EVENTS = 10
-_BRIDGE_EVENTS = 150
+_HOUR = 3600
+_SILENCE_SECONDS = 8 * _HOUR
+_TRICKLE_SECONDS = 72 * _HOUR  # If the newest votes took longer than this, that is a silence too.
+_VOTES_PER_USER = 3  # A user's newest few events are votes. Only votes wear the old trend down.
+_NEWEST_VOTES = 150
+_HALVING_VOTES = 10
+_VOTE_HALF_LIFE_SECONDS = 16 * _HOUR  # A vote that has itself faded replaces nothing.
+_SEARCHED_EVENTS = (512, 8192, 131_072, 2_097_152)  # Each only if the last had too few votes.
 
 
-def bridged_levels(memory: Memory) -> Tensor | None:
-    """Every item's levels with the old trend added, or None if no silence has just ended."""
-    first = max(memory.size - _BRIDGE_EVENTS, 0)
-    silences = (memory.clocks[first : memory.size].diff() > _SILENCE_SECONDS).nonzero()[:, 0]
-    if not len(silences):
-        return None
-    moment, items = first + 1 + silences[-1:], torch.arange(memory.item_count, device=memory.device)
-    carried = memory.trend_at(moment, items)[0].double().expm1()
-    carried *= 0.5 ** ((memory.size - int(moment)) / _HALF_LIFE_EVENTS) * (memory.rates > 0)
-    return memory.levels[: memory.item_count].logaddexp(carried.log() + memory.rates * memory.clock)
+def bridge(memory: Memory) -> tuple[Tensor, Tensor]:
+    """Items, and their levels with the old trend added. Both are empty if no silence just ended."""
+    votes = _newest_votes(memory)
+    if not len(votes) or not _holds_silence(memory, int(votes[0])):
+        return memory.met[:0], memory.levels[:0]
+    last, share = _end_of_activity(memory.clock - memory.clocks[votes])
+    moment, items = votes[last : last + 1] + 1, memory.met[: int(memory.met_count)].clone()
+    aged_away = -torch.expm1(memory.rates * (memory.clock_at(moment) - memory.clock))
+    carried = memory.trend_at(moment, items)[0].double().expm1() * aged_away * share
+    return items, memory.levels[items].logaddexp(carried.log() + memory.rates * memory.clock)
+
+
+def _newest_votes(memory: Memory) -> Tensor:
+    """Their positions, in order."""
+    votes = memory.met[:0]
+    for searched in _SEARCHED_EVENTS:
+        start = max(memory.size - searched, 0)
+        users, order = memory.users[start : memory.size].flip(0).sort(stable=True)
+        places = ragged(users.unique_consecutive(return_counts=True)[1])[1]
+        votes = (memory.size - 1 - order[places < _VOTES_PER_USER]).sort().values
+        if len(votes) >= _NEWEST_VOTES or not start:
+            break
+    return votes[-_NEWEST_VOTES:]
+
+
+def _holds_silence(memory: Memory, start: int) -> bool:
+    """From this position on. Repeats break no silence, or one user's could hide it."""
+    is_new = memory.repeats[start : memory.size] == 0
+    is_new[0] = is_new[-1] = True
+    pauses = memory.clocks[start : memory.size][is_new].diff()
+    return bool((pauses > _SILENCE_SECONDS).any() or pauses.sum() > _TRICKLE_SECONDS)
+
+
+def _end_of_activity(ages: Tensor) -> tuple[int, float]:
+    """The old vote of whose trend most is left, and the share that later votes leave of it.
+
+    That need not be the last one before the silence, since a log may end in stragglers.
+    """
+    fresh = 0.5 ** (ages / _VOTE_HALF_LIFE_SECONDS)
+    shares = 0.5 ** ((fresh.sum() - fresh.cumsum(0)) / _HALVING_VOTES)
+    votes_in_hour_before = (ages - ages[:, None] < _HOUR).tril().sum(dim=1)
+    last = int((votes_in_hour_before * shares * (ages > _SILENCE_SECONDS)).argmax())
+    return last, float(shares[last])
