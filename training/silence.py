@@ -1,7 +1,7 @@
 """Bridges a silence, such as a night, or the time between an imported log and the first live event.
 
 One event after it would age every other count, and leave its own item in the lead. So the trend
-from before the silence is served on, and fades as the events of many users take its place.
+from before the silence is served on, and gives way to the new one as more users come.
 """
 
 import torch
@@ -21,15 +21,18 @@ _SEARCHED_EVENTS = (512, 8192, 131_072, 2_097_152)  # Each only if the last had 
 
 
 def bridge(memory: Memory) -> tuple[Tensor, Tensor]:
-    """Items, and their levels with the old trend added. Both are empty if no silence just ended."""
+    """Items, and their levels with the old trend mixed in. Both are empty if no silence just ended."""
     votes = _newest_votes(memory)
     if not len(votes) or not _holds_silence(memory, int(votes[0])):
         return memory.met[:0], memory.levels[:0]
     last, share = _end_of_activity(memory.clock - memory.clocks[votes])
     moment, items = votes[last : last + 1] + 1, memory.met[: int(memory.met_count)].clone()
-    aged_away = -torch.expm1(memory.rates * (memory.clock_at(moment) - memory.clock))
-    carried = memory.trend_at(moment, items)[0].double().expm1() * aged_away * share
-    return items, memory.levels[items].logaddexp(carried.log() + memory.rates * memory.clock)
+    elapsed = memory.rates * memory.clock
+    now = (memory.levels[items] - elapsed).exp()
+    counts = now.lerp(memory.trend_at(moment, items)[0].double().expm1(), share)
+    # The two slowest counts tell how many users an item has, and whether it is new.
+    counts[:, -2], counts[:, -1] = counts[:, -2].maximum(now[:, -2]), now[:, -1]
+    return items, counts.log() + elapsed
 
 
 def _newest_votes(memory: Memory) -> Tensor:
