@@ -7,7 +7,7 @@ with a known error, as in Gao and Long's RaBitQ (SIGMOD 2024).
 
 import numpy as np
 
-from .arrays import Floats, Ints, Mask
+from .arrays import Floats, Ints
 from .compiled import (
     Int32s,
     IntMatrix,
@@ -33,6 +33,10 @@ _AHEAD = 4  # How many rows early a loop asks for memory.
 _SKETCHES_AT_ONCE = 32
 IN_SNAPSHOT = -1
 
+# A blank item's vector is zeros or, if it has had one user, this in every entry.
+FAINT = 1e-7
+_FAINT_PENALTY = 0.9  # So that it comes before those that have had none.
+
 
 @inlined
 def _place(base: Matrix, patches: Matrix, slots: Int32s, item: int) -> tuple[Matrix, int]:
@@ -41,20 +45,27 @@ def _place(base: Matrix, patches: Matrix, slots: Int32s, item: int) -> tuple[Mat
 
 
 @inlined
-def _is_blank(sketches: Matrix, size: int, item: int) -> bool:
-    """Whether nothing is known of the item: it is newer than the table, or its vector is zeros."""
-    return item >= size or sketches[item, _SIZE] == 0
+def _penalty_of(sketch_size: np.float32) -> np.float32:
+    """0 for a known item. A blank one scores this share of the lowest score that a taste gives."""
+    if sketch_size > np.float32(2 * FAINT):
+        return np.float32(0)
+    return np.float32(_FAINT_PENALTY) if sketch_size > 0 else np.float32(1)
+
+
+@inlined
+def _penalty(sketches: Matrix, size: int, item: int) -> np.float32:
+    return _penalty_of(sketches[item, _SIZE]) if item < size else np.float32(1)
 
 
 @compiled
 def is_blank(sketches: Matrix, size: int, item: int) -> bool:
-    return _is_blank(sketches, size, item)
+    return bool(_penalty(sketches, size, item))
 
 
 @compiled
-def mark_blanks(sketches: Matrix, size: int, items: Ints, marks: Mask) -> None:
+def gather_penalties(sketches: Matrix, size: int, items: Ints, penalties: Floats) -> None:
     for place, item in enumerate(items):
-        marks[place] = _is_blank(sketches, size, item)
+        penalties[place] = _penalty(sketches, size, item)
 
 
 @compiled_apart
@@ -90,7 +101,7 @@ def gather_rows(
             vector, counts = unknown, unknown[base.shape[1] :]
             if item < size:
                 counts = sketches[item]
-            if not _is_blank(sketches, size, item):
+            if not _penalty(sketches, size, item):
                 table, at = _place(base, patches, slots, item)
                 vector = table[at]
             for entry in range(base.shape[1]):
@@ -163,7 +174,8 @@ def _bound(
             sketch = sketches[np.uint64(min(block[place], last))]
             error = np.sqrt(sketch[_VARIANCE] * square + sketch[_SIZE] ** 2 * rounding)
             bound = sketch[_SIZE] * own[place] * step + np.float32(_DEVIATIONS) * error
-            bound = bound if sketch[_SIZE] else lowest
+            penalty = _penalty_of(sketch[_SIZE])
+            bound = penalty * lowest if penalty > 0 else bound
             for term in range(TREND_TERMS):
                 bound += sketch[term] * trend[term]
             own[place] = bound if block[place] < size else of_unknown
@@ -212,8 +224,9 @@ def _choose(
             if turn >= 0:
                 item = queue[turn]
                 counts = sketches[item, :TREND_TERMS] if item < size else unknown[-TREND_TERMS:]
-                if _is_blank(sketches, size, item):
-                    score = lowest + dot(counts, trend)
+                penalty = _penalty(sketches, size, item)
+                if penalty > 0:
+                    score = penalty * lowest + dot(counts, trend)
                 else:
                     table, at = _place(base, patches, slots, item)
                     score = dot(table[at], taste) + dot(counts, trend)

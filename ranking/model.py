@@ -65,8 +65,8 @@ class Delta:
 class Model:
     """One row per item, its vector and then its log counts, so a score is one inner product.
 
-    The exception is a blank item, of which nothing is known. Its row is an average one, but it
-    scores as if its vector pointed away from the query, so that it never beats evidence.
+    The exception is a blank item, which has at most one user and no telling attribute. Its row is
+    an average one, but it scores as if it pointed away from the query, and so never beats evidence.
 
     Without a base, the delta is a snapshot, and the model keeps its arrays. Later deltas write
     into them, but not into vectors that it `shares` with other processes.
@@ -117,7 +117,7 @@ class Model:
         return self._table.rows(items, self.average_row)
 
     def are_blank(self, items: Ints) -> Mask:
-        return self._table.are_blank(items)
+        return self._table.penalties(items) > 0
 
     def ends_blank(self, ranking: Ranking) -> bool:
         return len(ranking.items) > 0 and self._table.is_blank(ranking.items.item(-1))
@@ -130,9 +130,9 @@ class Model:
     def scores(self, queries: Floats, items: Ints) -> Floats:
         """For one query, or a row of scores for each of several."""
         scores, tastes = self.expected_scores(queries, items), queries[..., :-TREND_TERMS]
-        above_lowest = tastes @ self.average_row[:-TREND_TERMS] + np.linalg.norm(tastes, axis=-1)
-        scores[..., self.are_blank(items)] -= above_lowest[..., None]
-        return scores
+        penalties, average = self._table.penalties(items), tastes @ self.average_row[:-TREND_TERMS]
+        scores -= np.multiply.outer(average, penalties > 0)
+        return scores - np.multiply.outer(np.linalg.norm(tastes, axis=-1), penalties)
 
     def expected_scores(self, queries: Floats, items: Ints) -> Floats:
         """The same, with blank items as average ones."""

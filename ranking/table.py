@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from . import loops
-from .arrays import Floats, Ints, Mask, aligned_zeros, with_room
+from .arrays import Floats, Ints, aligned_zeros, with_room
 from .trend import TREND_TERMS
 
 
@@ -59,9 +59,10 @@ class Table:
     def is_blank(self, item: int) -> bool:
         return loops.is_blank(self._sketches, self.size, item)
 
-    def are_blank(self, items: Ints) -> Mask:
-        loops.mark_blanks(self._sketches, self.size, items, marks := np.empty(len(items), np.bool_))
-        return marks
+    def penalties(self, items: Ints) -> Floats:
+        penalties = np.empty(len(items), np.float32)
+        loops.gather_penalties(self._sketches, self.size, items, penalties)
+        return penalties
 
     def pool(self, items: Ints, ends: Ints, weights: Floats, sums: Floats) -> None:
         """Adds each run of items' vectors into its row of sums, once for each row of weights.

@@ -9,6 +9,7 @@ The first user counts for nothing: any share would put the item ahead of all oth
 from torch import Tensor
 
 from ..ranking.counts import TRUSTED_USERS
+from ..ranking.loops import FAINT
 from .attributes import Attributes
 from .memory import Memory
 from .network import Network
@@ -44,16 +45,17 @@ class Evidence:
         _enrol(self._of_attributes, numbers.long().repeat_interleave(TRUSTED_USERS), users)
 
     def shrunk(self, items: Tensor, learned: Tensor, average: Tensor) -> Tensor:
-        """An item with neither users nor a prior from its attributes gets zeros."""
+        """An item is blank until it has a second user, or a prior from its attributes."""
         # The all-time count, unlike the lists of users, follows merges.
         users = pick(self._memory.levels, items)[:, -1].exp().round().float()
         few = (users < TRUSTED_USERS).nonzero()[:, 0]
         trust = (users[few, None] - 1).clamp(min=0) / (TRUSTED_USERS - 1)
         priors = self._from_attributes(items[few])
-        # What the attributes leave open is average. No loss fixes what zeros would score.
+        # What the attributes leave open is average.
         said = priors.norm(dim=1, keepdim=True)
-        priors += (1 - said) * (said + users[few, None] > 0) * average
-        return learned.index_copy(0, few, priors.lerp(learned[few], trust))
+        priors += (1 - said) * average
+        is_blank, blanks = said + trust == 0, FAINT * users[few, None]
+        return learned.index_copy(0, few, blanks.where(is_blank, priors.lerp(learned[few], trust)))
 
     def _from_attributes(self, items: Tensor) -> Tensor:
         """An attribute's first user counts for nothing, since they may be the item's own."""

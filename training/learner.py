@@ -140,7 +140,7 @@ class Learner:
         self._on_step(StepReport(loss, int(examples.sizes.sum()), fitting))
 
     def vectors(self, items: Tensor) -> Tensor:
-        """As they are served. An item of which nothing is known gets zeros."""
+        """As they are served, which for an item with few users is not as they were learned."""
         learned, met = self._unfused.vectors, self.memory.met[: int(self.memory.met_count)]
         sample = learned(met[:: 1 + len(met) // _AVERAGED_ROWS])
         average = sample.sum(dim=0) / max(len(sample), 1)

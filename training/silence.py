@@ -4,7 +4,6 @@ One event after it would age every other count, and leave its own item in the le
 from before the silence is served on, and gives way to the new one as more users come.
 """
 
-import torch
 from torch import Tensor
 
 from .memory import Memory
@@ -21,7 +20,7 @@ _SEARCHED_EVENTS = (512, 8192, 131_072, 2_097_152)  # Each only if the last had 
 
 
 def bridge(memory: Memory) -> tuple[Tensor, Tensor]:
-    """Items, and their levels with the old trend mixed in. Both are empty if no silence just ended."""
+    """Items, and their levels with the old trend mixed in. Empty unless a silence just ended."""
     votes = _newest_votes(memory)
     if not len(votes) or not _holds_silence(memory, int(votes[0])):
         return memory.met[:0], memory.levels[:0]
@@ -57,12 +56,13 @@ def _holds_silence(memory: Memory, start: int) -> bool:
 
 
 def _end_of_activity(ages: Tensor) -> tuple[int, float]:
-    """The old vote of whose trend most is left, and the share that later votes leave of it.
+    """The last old vote of a busy time, and the share of its trend that later votes leave.
 
     That need not be the last one before the silence, since a log may end in stragglers.
     """
     fresh = 0.5 ** (ages / _VOTE_HALF_LIFE_SECONDS)
     shares = 0.5 ** ((fresh.sum() - fresh.cumsum(0)) / _HALVING_VOTES)
     votes_in_hour_before = (ages - ages[:, None] < _HOUR).tril().sum(dim=1)
-    last = int((votes_in_hour_before * shares * (ages > _SILENCE_SECONDS)).argmax())
+    left = votes_in_hour_before * shares * (ages > _SILENCE_SECONDS)
+    last = int((left >= left.max() / 2).nonzero()[-1])
     return last, float(shares[last])
