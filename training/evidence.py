@@ -54,8 +54,11 @@ class Evidence:
         # What the attributes leave open is average.
         said = priors.norm(dim=1, keepdim=True)
         priors += (1 - said) * average
+        # Attributes hold a learned vector in place, so with them it is trusted sooner.
+        mixed = _between(priors, learned[few], trust.sqrt())
+        mixed = priors.lerp(learned[few], trust).lerp(mixed, said)
         is_blank, blanks = said + trust == 0, FAINT * users[few, None]
-        return learned.index_copy(0, few, blanks.where(is_blank, priors.lerp(learned[few], trust)))
+        return learned.index_copy(0, few, blanks.where(is_blank, mixed))
 
     def _from_attributes(self, items: Tensor) -> Tensor:
         """An attribute's first user counts for nothing, since they may be the item's own."""
@@ -67,6 +70,12 @@ class Evidence:
         sums.index_add_(0, owners, pick(rows, numbers) * weights[:, None])
         most_trust = rows.new_zeros(len(items)).scatter_reduce_(0, owners, trust, "amax")
         return unit(sums, SOFTNESS) * most_trust[:, None]
+
+
+def _between(starts: Tensor, ends: Tensor, shares: Tensor) -> Tensor:
+    """In direction and in length. A plain mean is shorter than both, which would lower its rank."""
+    lengths = starts.norm(dim=1, keepdim=True).lerp(ends.norm(dim=1, keepdim=True), shares)
+    return unit(starts.lerp(ends, shares)) * lengths
 
 
 def _enrol(table: Tensor, rows: Tensor, users: Tensor) -> None:
