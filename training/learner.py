@@ -99,12 +99,14 @@ class Learner:
 
     def remember(self, events: Events) -> None:
         """Add events to the memory without training on them."""
-        tower, start = self.network.tower, self.memory.size
+        tower, start, met = self.network.tower, self.memory.size, int(self.memory.met_count)
         if isinstance(tower, UserTower):  # It reads no order, so none should bias it.
             events = events[self._rng.permutation(len(events))]
         self.memory.add(in_learning_order(events, self._rng))
         self.reserve_items(self.memory.item_count)
         self._evidence.note_events(start)
+        # A first user moves a blank item's vector too little to earn it a place in a delta.
+        self._revised[self.memory.met[met : int(self.memory.met_count)]] = True
         if isinstance(tower, UserTower):
             tower.reserve(len(self.memory.user_numbers))
 

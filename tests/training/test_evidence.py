@@ -164,6 +164,12 @@ def test_the_one_item_that_went_with_another_beats_untouched_ones(viewers, time,
         assert model.best(query, others, 4).items[0] == ink
 
 
+def test_a_delta_tells_of_a_blank_items_first_user():
+    learner, model = streamed(0, purchases(STRANGER, BLANK, [1]))
+    query, one = model.query(history()), np.array([BLANK])
+    assert model.scores(query, one) == pytest.approx(served(learner).scores(query, one), abs=1e-5)
+
+
 class IndexOfBlanks:
     """Proposes blank items while there are any, as an index may, which takes them for average."""
 
