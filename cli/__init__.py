@@ -1,1 +1,1 @@
-"""Commands, settings and the supervisor. Heavy packages are imported where they are used."""
+"""The commands. Heavy packages are imported where they are used."""

@@ -11,8 +11,8 @@ from typing import Any
 
 from ..client import Client, Event, Item
 from ..client.replies import Alias
+from ..runtime.reporting import UserError
 from .exporting import in_parts, new_file
-from .output import UserError
 
 FORMAT_VERSION = 2
 

@@ -1,8 +1,8 @@
 """The client that the commands use, and the settings that it takes."""
 
 from ..client import Client
-from .output import UserError
-from .settings import Settings
+from ..runtime.reporting import UserError
+from ..runtime.settings import Settings
 
 CLIENT_SETTINGS = ("server", "api_key", "api_key_file", "tls", "tls_ca")
 _PATIENCE_SECONDS = 2  # Someone at a terminal should hear soon that no server is there.

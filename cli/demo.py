@@ -9,13 +9,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ..client import Client, Event, Filter, Item, ScoredItem
-from ..client.csv_records import BadRow
-from ..client.files import read_events, read_items
+from ..files.csv_records import BadRow
+from ..files.readers import read_events, read_items
+from ..runtime.reporting import UserError
+from ..runtime.settings import Settings
+from ..runtime.supervisor import Supervisor
 from .importing import import_entries, wait_until_learned
-from .output import UserError, print_list, printable
-from .settings import Settings
+from .output import print_list, printable
 from .shop import generate_shop
-from .supervisor import Supervisor
 
 _SHOWN = 5
 _NEW_IN_SHOP = Item("camping-new", "Ultralight Bivy Sack", ["camping", "compact"])

@@ -9,8 +9,8 @@ from importlib.metadata import distributions
 from multiprocessing import get_context
 from typing import NamedTuple
 
+from ..runtime.settings import Settings
 from .output import printable
-from .settings import Settings
 
 _LIBRARIES = ("tiderank", "torch", "triton", "faiss-cpu", "faiss-gpu", "numpy", "grpcio", "redis")
 

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from ..client.files import Dialect
+from ..files.readers import Dialect
+from ..runtime.reporting import UserError
+from ..runtime.settings import Settings
 from ..training.settings import Tower, TrainingSettings
 from . import file_options
 from .flags import with_settings
-from .output import UserError, progress_bar
-from .settings import Settings
+from .output import progress_bar
 
 if TYPE_CHECKING:
     from ..evaluation.summary import Summary

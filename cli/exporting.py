@@ -12,8 +12,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from ..client import Event, Item
-from ..client.table import JSON_LINES, format_suffix, is_gzipped
-from .output import UserError
+from ..files.rows import JSON_LINES, format_suffix, is_gzipped
+from ..runtime.reporting import UserError
 
 _TIMES = ("time", "available_from", "available_until")
 _NUMBERS_AT_ONCE = 100

@@ -4,10 +4,10 @@ from dataclasses import replace
 from functools import partial
 
 from ..client import Client, Item, Written
-from ..client.csv_records import BadRow
-from ..client.files import Entries
+from ..files.csv_records import BadRow
+from ..files.readers import Entries
+from ..runtime.reporting import UserError
 from .importing import check_only, import_entries
-from .output import UserError
 
 USUAL_MISSING_SHARE = 0.2
 

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from ..client.cells import DateOrder, DecimalMark
-from .output import UserError
+from ..files.cells import DateOrder, DecimalMark
+from ..runtime.reporting import UserError
 
 _PANEL = "Reading the file"
 

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
 
+from ..runtime.settings import Settings, load_settings
 from ..training.settings import TrainingSettings
-from .settings import Settings, load_settings
 
 Command = Callable[..., None]
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from ..client import Client, Event, Item, Status, TiderankError, Written
 from ..client.client import BATCH
-from ..client.csv_records import BadRow
-from ..client.files import Entries, Entry
 from ..client.replies import Rejection
-from ..client.table import Table
+from ..files.csv_records import BadRow
+from ..files.readers import Entries, Entry
+from ..files.rows import Table
 from .output import messages, printable, progress_bar
 
 _SHOWN_REJECTIONS = 100
@@ -72,7 +72,7 @@ def import_entries(
 
 def check_only(client: Client, entries: list[Event] | list[Item]) -> Written:
     """The server's own checks. It is only asked about items whose ids look like placeholders."""
-    from ..server import validation
+    from ..server.handlers import validation
 
     @cache
     def is_upserted(item_id: str) -> bool:

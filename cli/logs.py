@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 
-from ..client.csv_records import BadRow
-from ..client.files import Dialect, Entries, Entry, read_events, read_items
+from ..core.catalogue import Item
+from ..core.events import MAX_FUTURE_SECONDS
 from ..evaluation.log import Log, Row, build_log
+from ..files.csv_records import BadRow
+from ..files.readers import Dialect, Entries, Entry, read_events, read_items
 from ..protos.placeholders import PLACEHOLDERS
-from ..ranking.catalogue import Item
-from ..ranking.events import MAX_FUTURE_SECONDS
 from .importing import RowReport
 
 

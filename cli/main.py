@@ -13,16 +13,17 @@ from typing import Annotated, Literal
 import typer
 
 from ..client import TiderankError
-from ..client.columns import FileError
-from ..client.files import Dialect, read_events, read_items
+from ..files.columns import FileError
+from ..files.readers import Dialect, read_events, read_items
+from ..runtime.reporting import UserError
+from ..runtime.settings import Settings
 from . import feeds, file_options, operating
 from .connecting import CLIENT_SETTINGS, connect
 from .evaluating import evaluate
 from .exporting import export
 from .flags import with_settings
 from .importing import check_only, import_entries, wait_until_learned
-from .output import UserError, messages, print_list, printable
-from .settings import Settings
+from .output import messages, print_list, printable
 
 app = typer.Typer(
     help="A recommendation server that learns while it serves.",
@@ -68,7 +69,7 @@ def demo(
 @with_settings(name for name in Settings.model_fields if name not in ("server", "tls", "tls_ca"))
 def serve(settings: Settings) -> None:
     """Run the server, the trainer, the index builder and, by default, a private Redis."""
-    from .supervisor import Supervisor
+    from ..runtime.supervisor import Supervisor
 
     with Supervisor(settings, logging.INFO) as supervisor:
         print(supervisor.banner(), flush=True)

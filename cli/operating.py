@@ -8,12 +8,14 @@ from typing import Annotated
 
 import typer
 
-from ..client import Client, Status, cells
+from ..client import Client, Status
+from ..files import cells
+from ..runtime.reporting import UserError
+from ..runtime.settings import Settings
 from . import backups
 from .connecting import CLIENT_SETTINGS, connect
 from .flags import with_settings
-from .output import UserError, messages
-from .settings import Settings
+from .output import messages
 
 models = typer.Typer(help="See the kept models, and step in.", no_args_is_help=True)
 

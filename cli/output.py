@@ -1,6 +1,5 @@
 """What the commands print. Results go to standard output, and all else to standard error."""
 
-import logging
 import re
 from collections.abc import Iterable
 
@@ -12,10 +11,6 @@ from ..client import ScoredItem
 # Ids and titles are other people's text: never markup, and never commands to the terminal.
 messages = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-
-
-class UserError(Exception):
-    """Something that the user can put right. It is shown without a traceback."""
 
 
 def printable(text: str) -> str:
@@ -32,26 +27,3 @@ def print_list(items: Iterable[ScoredItem]) -> None:
 def progress_bar() -> Progress:
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
     return Progress(*columns, console=messages, transient=True, disable=not messages.is_terminal)
-
-
-class Redactor(logging.Formatter):
-    """Libraries quote what they were given, so secrets are struck from all that a process says."""
-
-    def __init__(self, process: str, secrets: Iterable[str]) -> None:
-        super().__init__(f"%(asctime)s {process} %(levelname)s %(message)s")
-        self._secrets = sorted(secrets, key=len, reverse=True)
-
-    def redacted(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, "[secret]")
-        return text
-
-    def format(self, record: logging.LogRecord) -> str:
-        return self.redacted(super().format(record))
-
-
-def start_logging(process: str, level: int, secrets: Iterable[str]) -> Redactor:
-    (handler := logging.StreamHandler()).setFormatter(redactor := Redactor(process, secrets))
-    logging.basicConfig(handlers=[handler])
-    logging.getLogger("tiderank").setLevel(level)
-    return redactor

@@ -1,4 +1,4 @@
-"""The Python client, and the readers of event and item files."""
+"""The Python client."""
 
 from .client import Client, TiderankError
 from .messages import Boost, Diversity, Event, Filter, Item, Range, Seen

@@ -2,7 +2,7 @@
 
 from typing import get_args
 
-from tiderank.cli.settings import Settings
+from tiderank.runtime.settings import Settings
 from tiderank.training.settings import TrainingSettings
 
 INTRODUCTION = """\

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from ..ranking.arrays import Doubles, Floats, largest, ragged, with_room
-from ..ranking.events import UNDATED, Events
+from ..core.arrays import Doubles, Floats, largest, ragged, with_room
+from ..core.events import UNDATED, Events
 from .splits import Case
 
 

@@ -8,10 +8,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..ranking.arrays import Ints, Mask
-from ..ranking.catalogue import Item
-from ..ranking.events import UNDATED, Events
-from ..ranking.treatments import Treatments, is_named
+from ..core.arrays import Ints, Mask
+from ..core.catalogue import Item
+from ..core.event_types import Treatments, is_named
+from ..core.events import UNDATED, Events
 
 
 class EvaluationError(Exception):

@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..ranking.arrays import Floats
-from ..ranking.catalogue import Item
-from ..ranking.events import Events
+from ..core.arrays import Floats
+from ..core.catalogue import Item
+from ..core.events import Events
 from ..ranking.model import Model
 from ..training.checks import choose_backend
+from ..training.deltas import Publisher
 from ..training.learner import EVENTS_PER_ROUND, Learner, StepReport
-from ..training.publisher import Publisher
 from ..training.settings import Tower, TrainingSettings
 from .splits import Case
 

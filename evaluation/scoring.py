@@ -6,8 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
-from ..ranking.arrays import Floats, Ints, Mask, ragged
-from ..ranking.events import Events
+from ..core.arrays import Floats, Ints, Mask, ragged
+from ..core.events import Events
 from ..ranking.metrics import places
 from .splits import Case, Split, Timelines
 

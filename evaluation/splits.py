@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..ranking.arrays import Ints
-from ..ranking.events import UNDATED, Events, History
+from ..core.arrays import Ints
+from ..core.events import UNDATED, Events, History
 from .log import EvaluationError, Log
 
 WINDOWS = 100

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..ranking.arrays import Doubles, Ints, Mask
+from ..core.arrays import Doubles, Ints, Mask
 from ..ranking.metrics import gains
 from .scoring import Outcome
 

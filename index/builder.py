@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 
 from prometheus_client import Counter, Gauge, Histogram
 
-from ..ranking.arrays import Tensors
-from ..ranking.events import History
+from ..core.arrays import Tensors
+from ..core.events import History
 from ..ranking.model import Model
-from ..ranking.recommend import SCANNED_UP_TO
+from ..ranking.retrieve import SCANNED_UP_TO
 from .coding import Nearest, coded, nearest_on_cpu
 from .search import Index
 from .tuning import Exam, tune

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..ranking.arrays import Floats
+from ..core.arrays import Floats
 from . import CRASH_VARIABLE
 from .gpu import Gpu
 from .search import Index, faiss

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..ranking.arrays import Floats, Ints
-from ..ranking.compiled import Matrix, add_row, compiled
+from ..core.arrays import Floats, Ints
+from ..core.compiled import Matrix, add_row, compiled
 from ..ranking.model import Model
 from ..ranking.trend import TREND_TERMS
 from .fast_scan import FastScanIndex, Reach, in_pairs

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..ranking.arrays import NO_ITEMS, Floats, Ints, Tensors
-from ..ranking.compiled import (
+from ..core.arrays import NO_ITEMS, Floats, Ints, Tensors
+from ..core.compiled import (
     IntMatrix,
     Matrix,
     WordMatrix,
@@ -24,7 +24,7 @@ from ..ranking.compiled import (
     multiply,
     widen_vectors,
 )
-from ..ranking.sets import ItemSet, ItemSets
+from ..core.sets import ItemSet, ItemSets
 from ..ranking.trend import TREND_TERMS
 from .search import Index, faiss, parameters
 

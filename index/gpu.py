@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..ranking.arrays import Floats, Ints
-from ..ranking.sets import ItemSets
+from ..core.arrays import Floats, Ints
+from ..core.sets import ItemSets
 from .search import FLAT_SPARE, Index, faiss
 
 MOST_RESULTS = 2048  # FAISS's limit on a GPU.

@@ -8,9 +8,9 @@ from typing import Any, Self
 import faiss as _faiss
 import numpy as np
 
-from ..ranking.arrays import Floats, Ints, Tensors
+from ..core.arrays import Floats, Ints, Tensors
+from ..core.sets import ItemSet, ItemSets
 from ..ranking.model import Model
-from ..ranking.sets import ItemSet, ItemSets
 
 faiss: Any = _faiss  # Its Python methods are patched in at import, out of a type checker's sight.
 

@@ -6,12 +6,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..ranking.arrays import Floats, Ints
-from ..ranking.events import History
+from ..core.arrays import Floats, Ints
+from ..core.events import History
+from ..core.sets import ItemSets
 from ..ranking.model import Model
 from ..ranking.queries import likeness
-from ..ranking.recommend import Search, best_for_each
-from ..ranking.sets import ItemSets
+from ..ranking.retrieve import Search, best_for_each
 from ..ranking.trend import TREND_TERMS
 from .fast_scan import FastScanIndex, Reach
 

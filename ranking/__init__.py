@@ -1,1 +1,1 @@
-"""Domain types and the published model in NumPy. Nothing here does I/O."""
+"""The pipeline that makes every list, and the published model. Nothing here does I/O."""

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import NO_ITEMS, Ints, largest
-from .catalogue import Catalogue
-from .recommend import Scorer, best_for_each
-from .sets import ItemSet, ItemSets
-from .table import Ranking
+from ..core.arrays import NO_ITEMS, Ints, largest
+from ..core.catalogue import Catalogue
+from ..core.sets import ItemSet, ItemSets
+from .item_table import Ranking
+from .retrieve import Scorer, best_for_each
 
 _NEWEST_EXPLORED = 1000
 _SPARE_FOR_CAPS = 100

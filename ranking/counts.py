@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from .arrays import Doubles, Floats, Ints, Mask, largest, with_room
+from ..core.arrays import Doubles, Floats, Ints, Mask, largest, with_room
 from .trend import NO_EVENTS, TREND_TERMS, log_counts
 
 TRUSTED_USERS = 4  # What an item's users teach counts for nothing at one, and in full from here.

@@ -5,14 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Floats, Ints, Mask, end_to_end, largest
-from .compiled import Columns, Matrix, compiled, dot
-from .events import History
+from ..core.arrays import Floats, Ints, Mask, end_to_end, largest
+from ..core.compiled import Columns, Matrix, compiled, dot
+from ..core.events import WINDOW, History
+from ..core.sets import ItemSet
+from .item_table import Ranking
 from .model import Model
-from .recommend import Scorer
-from .sets import ItemSet
-from .table import Ranking
-from .tower import WINDOW
+from .retrieve import Scorer
 from .trend import TREND_TERMS
 
 _INFLUENCES = 5

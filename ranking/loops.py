@@ -7,8 +7,8 @@ with a known error, as in Gao and Long's RaBitQ (SIGMOD 2024).
 
 import numpy as np
 
-from .arrays import Floats, Ints
-from .compiled import (
+from ..core.arrays import Floats, Ints
+from ..core.compiled import (
     Int32s,
     IntMatrix,
     Matrix,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .arrays import Doubles, Floats, Ints
+from ..core.arrays import Doubles, Floats, Ints
 
 
 def places(scores: Floats, rows: Ints, targets: Ints, k: int) -> tuple[Ints, Ints]:

@@ -7,11 +7,11 @@ from typing import Self
 
 import numpy as np
 
-from .arrays import NO_ITEMS, Doubles, Floats, Ints, Mask, Tensors, end_to_end, largest
+from ..core.arrays import NO_ITEMS, Doubles, Floats, Ints, Mask, Tensors, end_to_end, largest
+from ..core.events import History
+from ..core.sets import ItemSet
 from .counts import Counts
-from .events import History
-from .sets import ItemSet
-from .table import Ranking, Table
+from .item_table import Ranking, Table
 from .tower import Tower
 from .trend import TREND_TERMS
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from .arrays import Floats, Ints
-from .events import History
+from ..core.arrays import Floats, Ints
+from ..core.events import History
 from .model import Model
-from .recommend import Scorer, Search
+from .retrieve import Scorer, Search
 from .trend import HALF_LIVES_SECONDS, TREND_TERMS
 
 _LIKENESS_SCALE = 5  # About that of a learned taste, so that a boost means the same in both.

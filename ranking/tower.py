@@ -4,12 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .arrays import NO_ITEMS, Doubles, Floats, Ints, Tensors, aligned_zeros, end_to_end
-from .compiled import Matrix, add_row, compiled, dot, inlined, multiply, widen_vectors
-from .events import UNDATED, History
-from .table import Table
-
-WINDOW = 200  # The tower reads this many of the newest events.
+from ..core.arrays import NO_ITEMS, Doubles, Floats, Ints, Tensors, aligned_zeros, end_to_end
+from ..core.compiled import Matrix, add_row, compiled, dot, inlined, multiply, widen_vectors
+from ..core.events import UNDATED, WINDOW, History
+from .item_table import Table
 
 # A history is pooled into one sum per decay, each over the events that still carry weight.
 DECAYS = (0.0, 0.6, 0.9, 0.99)

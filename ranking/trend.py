@@ -6,7 +6,7 @@ upkeep as time passes and do not depend on the order of arrival, so a backfill n
 
 import numpy as np
 
-from .arrays import Doubles, Floats
+from ..core.arrays import Doubles, Floats
 
 _HOUR = 3600.0
 HALF_LIVES_SECONDS = _HOUR * np.array([0.25, 1, 4, 16, 64, 256, 1024, np.inf])

@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args
 
 from prometheus_client import Counter, Histogram
 
-from ..ranking.treatments import kind_of
+from ..core.event_types import kind_of
 
 ListKind = Literal["recommend", "similar", "trending", "rank"]
 

@@ -7,13 +7,13 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Literal
 
+from ..core.catalogue import Catalogue
+from ..core.user_history import Past, Seen
 from ..index.checks import gpu_for_searching
 from ..index.fast_scan import read_index
 from ..index.search import Index
-from ..ranking.catalogue import Catalogue
 from ..ranking.model import Model, UnsoundModelError
-from ..ranking.past import Past, Seen
-from ..ranking.recommend import SCANNED_UP_TO, Search
+from ..ranking.retrieve import SCANNED_UP_TO, Search
 from ..store.connection import StoreError, StoreTimeoutError
 from ..store.files import FilesUnavailableError, UnreadableFileError
 from ..store.items import ItemChange, Stamp

@@ -11,8 +11,8 @@ from prometheus_client.registry import Collector
 from ..store import durability
 from ..store.connection import StoreError, StoreReplacedError
 from ..store.store import Store
+from .handlers.status import GPU_PATHS, status
 from .replica import Replica
-from .status import GPU_PATHS, status
 
 
 class _Freshness(Collector):

@@ -12,12 +12,12 @@ from prometheus_client import CollectorRegistry
 
 from ..store.store import Store
 from . import cores, scrape
-from .access import Keys, Tls
-from .calls import Call, calls
-from .grpc_front import DRAIN_SECONDS, GrpcFront
-from .http_connections import KEEP_ALIVE_SECONDS, timed_protocol
-from .http_front import http_app
 from .replica import EventsOnly, Replica
+from .transport.access import Keys, Tls
+from .transport.calls import Call, calls
+from .transport.grpc_front import DRAIN_SECONDS, GrpcFront
+from .transport.http_connections import KEEP_ALIVE_SECONDS, timed_protocol
+from .transport.http_front import http_app
 
 _OBJECTS_PER_COLLECTION = (
     10_000  # More than a group of calls has alive, so that it is not searched.

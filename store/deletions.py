@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..ranking.arrays import Mask
+from ..core.arrays import Mask
 from .event_types import EventTypes
 from .merges import Merges
 from .models import Models

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..ranking.events import Events
-from ..ranking.past import Types
-from ..ranking.treatments import DEFAULT_WEIGHTS, Treatments
+from ..core.event_types import DEFAULT_WEIGHTS, Treatments
+from ..core.events import Events
+from ..core.user_history import Types
 from .connection import Connection, Script
 from .totals import totals
 

@@ -13,7 +13,7 @@ from typing import Literal
 import numpy as np
 from safetensors.numpy import save
 
-from ..ranking.arrays import Tensors
+from ..core.arrays import Tensors
 from .folders import LocalFolder, open_folder
 
 Kind = Literal["checkpoint", "snapshot", "delta", "index"]

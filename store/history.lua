@@ -1,5 +1,5 @@
 -- A history in its two forms, which have the same methods. docs/storage.md describes them, and
--- ranking/events.py the record. Each method takes records in the history's order.
+-- core/events.py the record. Each method takes records in the history's order.
 
 local TOKEN, HEADER, RECORD, MOST_SHORT = 8, 9, 40, 1000
 local ITEM_AT, TYPE_AT, TIME_AT, POSITION_AT = 9, 13, 17, 33

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
-from ..ranking.catalogue import Item
+from ..core.catalogue import Item
 from .connection import Connection, Script, StoreReplacedError
 
 STAMP_FIELDS = "name", "version", "has_feed"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..ranking.arrays import Tensors
+from ..core.arrays import Tensors
 from ..ranking.model import Delta, Model
 from .connection import Connection, Script
 from .files import ModelFiles

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ..ranking.treatments import Treatments
+from ..core.event_types import Treatments
 from .connection import Connection
 from .deletions import Deletions
 from .event_types import EventTypes
@@ -11,11 +11,11 @@ from .items import Items
 from .merges import Merges
 from .migration import migrate
 from .models import Models
-from .pasts import Pasts
 from .steps import Steps
 from .streams import Streams
 from .timelines import Timelines
 from .totals import Totals, totals
+from .user_histories import Pasts
 from .walks import Walks
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..ranking.arrays import Mask
-from ..ranking.events import RECORD
+from ..core.arrays import Mask
+from ..core.events import RECORD
 from .connection import Script
 from .nodes import Command
 from .steps import DETAILS, HEAD, PAGES, Steps

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..ranking.arrays import Ints
+from ..core.arrays import Ints
 from .connection import Connection
 from .nodes import pairs
 from .steps import COUNTS

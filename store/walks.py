@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..ranking.arrays import Ints
+from ..core.arrays import Ints
 from .connection import PARTITIONS, partition_of
 from .histories import Owned
 from .merges import Merges

@@ -6,7 +6,7 @@ import pytest
 from harness import Server, redis_server
 from hypothesis import HealthCheck, settings
 
-from tiderank.ranking.treatments import Treatments
+from tiderank.core.event_types import Treatments
 from tiderank.store.connection import Connection
 from tiderank.store.store import Store
 

@@ -9,14 +9,17 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 MAY_IMPORT = {
-    "ranking": set(),
+    "core": set(),
     "protos": set(),
-    "store": {"ranking"},
-    "index": {"ranking"},
-    "training": {"ranking", "store"},
-    "evaluation": {"training", "ranking"},
-    "server": {"ranking", "store", "index", "protos"},
+    "ranking": {"core"},
+    "store": {"core", "ranking"},
+    "index": {"core", "ranking"},
+    "training": {"core", "ranking", "store"},
+    "evaluation": {"core", "ranking", "training"},
+    "server": {"core", "ranking", "store", "index", "protos"},
     "client": {"protos"},
+    "files": {"client", "protos"},
+    "runtime": {"core", "store", "index", "training", "server"},
 }
 MAY_IMPORT["cli"] = set(MAY_IMPORT)
 ONLY_USER = {"torch": "training", "faiss": "index", "redis": "store"}

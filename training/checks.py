@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from threadpoolctl import ThreadpoolController
 
-from ..ranking.arrays import Tensors
-from ..ranking.catalogue import Item
-from ..ranking.events import Events
-from . import schedule
+from ..core.arrays import Tensors
+from ..core.catalogue import Item
+from ..core.events import Events
 from .backend import CPU, REFERENCE, Backend, why_no_cuda
-from .batches import GROUP
+from .data import schedule
+from .data.batches import GROUP
 from .learner import Learner
 from .settings import Tower, TrainingSettings
 

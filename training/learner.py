@@ -9,27 +9,27 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..ranking.arrays import Floats, Tensors
-from ..ranking.catalogue import Item
-from ..ranking.events import Events
-from . import schedule
-from .attributes import Attributes
+from ..core.arrays import Floats, Tensors
+from ..core.catalogue import Item
+from ..core.events import Events
 from .backend import Backend
-from .batches import GROUP, Batch, Batcher, Examples
-from .evidence import Evidence
-from .graphs import CapturedStep, addresses
+from .data import schedule
+from .data.attributes import Attributes
+from .data.batches import GROUP, Batch, Batcher, Examples
+from .data.replay_buffer import Memory, in_learning_order
 from .kernels.compiled import CompiledKernels
+from .kernels.graphs import CapturedStep, addresses
 from .kernels.interface import Kernels, Reading
 from .kernels.plain import PlainKernels
-from .losses import Scores, counted_ranks
-from .memory import Memory, in_learning_order
-from .network import Network
-from .optimiser import kept_after
+from .model.evidence import Evidence
+from .model.losses import Scores, counted_ranks
+from .model.network import Network
+from .model.optimiser import kept_after
+from .model.spectral import START_SQUARES, spectral_start
+from .model.towers import SOFTNESS, UserTower, unit
 from .settings import Tower, TrainingSettings
-from .spectral import START_SQUARES, spectral_start
 from .stopping import EarlyStopping, held_out_count
 from .tensors import fetch_later, with_room
-from .towers import SOFTNESS, UserTower, unit
 
 EVENTS_PER_ROUND = 2048  # About the most to learn at once: they all meet the trend of before them.
 

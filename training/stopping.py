@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from torch import Tensor
 
-from .network import Network
+from .model.network import Network
 
 _MOST_EXAMPLES_PER_CHECK = 2000 * 512
 _PATIENCE_STEPS, _PATIENCE_CHECKS = 100, 3

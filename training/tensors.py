@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from ..ranking.arrays import Tensors
+from ..core.arrays import Tensors
 
 
 def with_room(table: Tensor, rows: int, fill: float = 0) -> Tensor:

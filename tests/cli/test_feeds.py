@@ -8,7 +8,7 @@ import pytest
 from harness import Server, free_port, tiderank
 
 from tiderank.client import Event, Item
-from tiderank.client.files import read_events
+from tiderank.files.readers import read_events
 
 
 def test_a_dry_run_finds_what_the_server_would_reject_and_needs_none(tmp_path):

@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from planted import history
 
+from tiderank.core.events import Events
 from tiderank.evaluation.baselines import ItemKnn
 from tiderank.evaluation.scoring import Outcome
 from tiderank.evaluation.splits import Case
 from tiderank.evaluation.summary import figures, mean
-from tiderank.ranking.events import Events
 from tiderank.ranking.metrics import places
 
 

@@ -2,6 +2,9 @@ import numpy as np
 import pytest
 from planted import START, recommend, visits
 
+from tiderank.core.catalogue import Item
+from tiderank.core.events import Events
+from tiderank.core.sets import ItemSet
 from tiderank.evaluation import splits
 from tiderank.evaluation.baselines import Popular
 from tiderank.evaluation.evaluate import evaluate
@@ -10,9 +13,6 @@ from tiderank.evaluation.model import Tiderank
 from tiderank.evaluation.scoring import score
 from tiderank.evaluation.splits import Timelines
 from tiderank.evaluation.summary import summarise
-from tiderank.ranking.catalogue import Item
-from tiderank.ranking.events import Events
-from tiderank.ranking.sets import ItemSet
 from tiderank.training.settings import TrainingSettings
 
 QUICK = TrainingSettings(dimensions=16, max_passes=4)

@@ -12,11 +12,11 @@ import pytest
 from harness import eventually, is_gone
 from planted import history, random_snapshot
 
+from tiderank.core.sets import ItemSets
 from tiderank.index.checks import gpu_for_building, gpu_for_searching
 from tiderank.index.gpu import Gpu
 from tiderank.index.search import Index
 from tiderank.ranking.model import Model
-from tiderank.ranking.sets import ItemSets
 
 MODEL = Model(random_snapshot(5000))
 EVERYTHING = ItemSets.alone(MODEL.items)

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from planted import clustered_model, history
 
+from tiderank.core.sets import ItemSet, ItemSets
 from tiderank.index.coding import coded, nearest_on_cpu
 from tiderank.index.fast_scan import read_index
 from tiderank.index.search import Index
 from tiderank.index.tuning import tune
 from tiderank.ranking.queries import likeness, trend
-from tiderank.ranking.recommend import Scorer
-from tiderank.ranking.sets import ItemSet, ItemSets
+from tiderank.ranking.retrieve import Scorer
 
 SIZE = 16_000
 MODEL = clustered_model(SIZE, dimensions=33)

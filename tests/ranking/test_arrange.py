@@ -6,13 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from planted import START, history, random_snapshot
 
+from tiderank.core.catalogue import Boost, Catalogue, Item
+from tiderank.core.sets import ItemSet
 from tiderank.ranking.arrange import Arrangement, Diversity, arrange
-from tiderank.ranking.catalogue import Boost, Catalogue, Item
 from tiderank.ranking.explain import reasons
+from tiderank.ranking.item_table import Ranking
 from tiderank.ranking.model import Model
-from tiderank.ranking.recommend import Scorer
-from tiderank.ranking.sets import ItemSet
-from tiderank.ranking.table import Ranking
+from tiderank.ranking.retrieve import Scorer
 from tiderank.ranking.trend import NO_EVENTS, RATES
 
 SIZE = 6000

@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from planted import START, clustered_model, history, random_snapshot
 
+from tiderank.core import sets
+from tiderank.core.sets import ItemSet, ItemSets
 from tiderank.ranking import model as modelling
-from tiderank.ranking import sets
 from tiderank.ranking.model import Model
 from tiderank.ranking.queries import likeness, trend
-from tiderank.ranking.recommend import Scorer
-from tiderank.ranking.sets import ItemSet, ItemSets
+from tiderank.ranking.retrieve import Scorer
 from tiderank.ranking.trend import RATES, TREND_TERMS
 
 numbers = st.lists(st.integers(0, 200), max_size=30)

@@ -19,9 +19,9 @@ from prometheus_client import CollectorRegistry
 from tiderank.client import Item
 from tiderank.protos.v1 import recommender_pb2 as pb
 from tiderank.protos.v1.recommender_pb2_grpc import RecommenderStub
-from tiderank.server import grpc_front, http_front
-from tiderank.server.access import Keys, Scope
-from tiderank.server.calls import Call
+from tiderank.server.transport import grpc_front, http_front
+from tiderank.server.transport.access import Keys, Scope
+from tiderank.server.transport.calls import Call
 from tiderank.server.worker import Doors, http_server
 
 NO_KEYS = Keys(dict.fromkeys(Scope, ()))
@@ -109,7 +109,7 @@ def front(monkeypatch):
 
         def start(calls=(), **limits):
             for limit, value in limits.items():
-                monkeypatch.setattr(f"tiderank.server.http_connections.{limit}", value)
+                monkeypatch.setattr(f"tiderank.server.transport.http_connections.{limit}", value)
             doors = Doors("127.0.0.1", "", 0, NO_KEYS, None)
             return stack.enter_context(http_server(list(calls), CollectorRegistry(), doors))
 

@@ -11,7 +11,7 @@ from harness import eventually
 
 from tiderank.client import Boost, Diversity, Event, Filter, Item, Range, Seen, TiderankError
 from tiderank.protos.v1 import recommender_pb2 as pb
-from tiderank.server.grpc_front import MAX_STREAMS
+from tiderank.server.transport.grpc_front import MAX_STREAMS
 
 
 @pytest.fixture

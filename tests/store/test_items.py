@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tiderank.ranking.catalogue import Item
+from tiderank.core.catalogue import Item
 from tiderank.store.connection import StoreReplacedError
 from tiderank.store.deletions import Selection
 from tiderank.store.event_types import MAX_TYPES

@@ -8,9 +8,9 @@ import pytest
 from harness import eventually, redis_server
 from stored import items_of, pages, record, records_of, redis_of
 
-from tiderank.ranking.events import RECORD
-from tiderank.ranking.past import Past, Seen
-from tiderank.ranking.treatments import Treatments
+from tiderank.core.event_types import Treatments
+from tiderank.core.events import RECORD
+from tiderank.core.user_history import Past, Seen
 from tiderank.store.connection import Connection
 from tiderank.store.deletions import Selection
 from tiderank.store.histories import NewEvent

@@ -15,7 +15,7 @@ from stored import (
     traces,
 )
 
-from tiderank.ranking.past import Seen
+from tiderank.core.user_history import Seen
 from tiderank.store.histories import NewEvent
 from tiderank.store.merges import MergeRefusedError
 

@@ -17,7 +17,7 @@ from callers import DOOMED, ITEMS, Operator, Shopper, tags_of
 from harness import Server, eventually, redis_server
 
 from tiderank.client import Item
-from tiderank.ranking.treatments import Treatments
+from tiderank.core.event_types import Treatments
 from tiderank.server.replica import Replica
 from tiderank.store.connection import Connection
 from tiderank.store.store import Store

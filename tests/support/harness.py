@@ -169,7 +169,7 @@ class Server:
 @contextlib.contextmanager
 def redis_server(folder, *options, port=None):
     """An outside Redis that leaves syncing to the system. Yields its URL."""
-    from tiderank.cli.private_redis import redis_program
+    from tiderank.runtime.private_redis import redis_program
 
     port = port or free_port()
     command = [redis_program(), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]

@@ -3,9 +3,9 @@
 import numpy as np
 
 from tiderank.client import Event
-from tiderank.ranking.events import Events, History
+from tiderank.core.events import Events, History
 from tiderank.ranking.model import Delta, Model
-from tiderank.ranking.recommend import Scorer
+from tiderank.ranking.retrieve import Scorer
 from tiderank.ranking.tower import CONTEXT_TERMS, DECAYS
 from tiderank.ranking.trend import RATES, TREND_TERMS
 

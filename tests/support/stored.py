@@ -7,10 +7,10 @@ import redis
 from harness import free_port
 
 from tiderank.client import Client
-from tiderank.server.access import Keys
-from tiderank.server.calls import calls
-from tiderank.server.grpc_front import GrpcFront
 from tiderank.server.replica import Replica
+from tiderank.server.transport.access import Keys
+from tiderank.server.transport.calls import calls
+from tiderank.server.transport.grpc_front import GrpcFront
 from tiderank.store.histories import NewEvent
 from tiderank.store.timelines import END
 

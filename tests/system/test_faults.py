@@ -17,7 +17,7 @@ from planted import for_client, share_on, visits
 from tiderank.client import Client, Event, Filter, Item, TiderankError
 from tiderank.protos.v1 import recommender_pb2 as pb
 from tiderank.protos.v1.recommender_pb2_grpc import RecommenderStub
-from tiderank.server import grpc_front, http_front
+from tiderank.server.transport import grpc_front, http_front
 
 SMALL = "--dimensions", 16, "--max-passes", 8
 

@@ -18,7 +18,7 @@ from harness import Server, eventually, redis_server, state, tiderank
 from stored import CrashError, records_of
 
 from tiderank.client import Event
-from tiderank.ranking.treatments import Treatments
+from tiderank.core.event_types import Treatments
 from tiderank.store.connection import Connection, partition_of
 from tiderank.store.store import Store
 

@@ -9,8 +9,8 @@ from triton.backends.compiler import GPUTarget
 from triton.runtime import driver
 from triton.runtime.jit import JITFunction
 
-from tiderank.ranking.catalogue import Item
-from tiderank.ranking.events import Events
+from tiderank.core.catalogue import Item
+from tiderank.core.events import Events
 from tiderank.training.backend import Backend
 from tiderank.training.kernels import fused
 from tiderank.training.learner import Learner

@@ -8,12 +8,12 @@ import torch
 from devices import FUSED, needs_gpu
 from planted import SHELF, START, visits
 
-from tiderank.ranking.catalogue import Item
+from tiderank.core.catalogue import Item
 from tiderank.training import checks
 from tiderank.training.backend import CPU, REFERENCE, Backend
+from tiderank.training.deltas import Publisher
 from tiderank.training.kernels.plain import PlainKernels
 from tiderank.training.learner import Learner
-from tiderank.training.publisher import Publisher
 from tiderank.training.settings import TrainingSettings
 
 SETTINGS = TrainingSettings(dimensions=32, max_passes=3)

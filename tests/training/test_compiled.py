@@ -7,8 +7,9 @@ import pytest
 import torch
 from planted import visits
 
-from tiderank.training import checks, schedule
+from tiderank.training import checks
 from tiderank.training.backend import CPU, REFERENCE
+from tiderank.training.data import schedule
 from tiderank.training.kernels import blocks
 from tiderank.training.learner import Learner
 from tiderank.training.settings import TrainingSettings

@@ -7,15 +7,15 @@ import pytest
 from devices import FASTEST
 from planted import START, clustered_model, history, random_snapshot
 
-from tiderank.ranking.catalogue import Item
-from tiderank.ranking.events import UNDATED, Events, History
+from tiderank.core.catalogue import Item
+from tiderank.core.events import UNDATED, Events, History
+from tiderank.core.sets import ItemSet
 from tiderank.ranking.loops import FAINT
 from tiderank.ranking.model import Model
 from tiderank.ranking.queries import likeness, trend
-from tiderank.ranking.recommend import Scorer
-from tiderank.ranking.sets import ItemSet
+from tiderank.ranking.retrieve import Scorer
+from tiderank.training.deltas import Publisher
 from tiderank.training.learner import Learner
-from tiderank.training.publisher import Publisher
 from tiderank.training.settings import TrainingSettings
 
 HOUR, DAY, YEAR = 3600, 86_400, 365 * 86_400

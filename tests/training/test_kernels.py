@@ -10,16 +10,22 @@ import pytest
 import torch
 from devices import DEVICE, FUSED, HAS_GPU, needs_gpu, needs_triton
 from planted import START, visits
-from rank_cases import as_bf16_holds, errors_against_float64, losses_and_gradients, random_case
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from tiderank.ranking.catalogue import Item
-from tiderank.ranking.events import Events
-from tiderank.training import checks, schedule
+from benchmarks.training.rank_cases import (
+    as_bf16_holds,
+    errors_against_float64,
+    losses_and_gradients,
+    random_case,
+)
+from tiderank.core.catalogue import Item
+from tiderank.core.events import Events
+from tiderank.training import checks
 from tiderank.training.backend import Backend
-from tiderank.training.batches import OWN_ITEMS
+from tiderank.training.data import schedule
+from tiderank.training.data.batches import OWN_ITEMS
 from tiderank.training.learner import Learner
-from tiderank.training.objectives import rank_loss
+from tiderank.training.model.objectives import rank_loss
 from tiderank.training.settings import TrainingSettings
 
 pytestmark = needs_triton

@@ -6,16 +6,16 @@ import torch
 from devices import FASTEST
 from planted import SHELF, START, history, recommend, share_on, visits
 
-from tiderank.ranking.catalogue import Item
-from tiderank.ranking.events import UNDATED, Events, History
+from tiderank.core.catalogue import Item
+from tiderank.core.events import UNDATED, Events, History
+from tiderank.core.sets import ItemSet
 from tiderank.ranking.model import Model, UnsoundModelError
-from tiderank.ranking.sets import ItemSet
-from tiderank.training import publisher as publishing
-from tiderank.training.attributes import title_words
+from tiderank.training import deltas as publishing
 from tiderank.training.backend import REFERENCE
-from tiderank.training.batches import Examples
+from tiderank.training.data.attributes import title_words
+from tiderank.training.data.batches import Examples
+from tiderank.training.deltas import Publisher
 from tiderank.training.learner import IncompatibleCheckpointError, Learner
-from tiderank.training.publisher import Publisher
 from tiderank.training.settings import TrainingSettings
 
 TASTES = [(0, 0), (1, 1), (2, 2), (3, 3)]

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from tiderank.training.batches import draw_subset
-from tiderank.training.losses import Contest, counted_ranks
-from tiderank.training.objectives import objective
+from tiderank.training.data.batches import draw_subset
+from tiderank.training.model.losses import Contest, counted_ranks
+from tiderank.training.model.objectives import objective
 from tiderank.training.settings import TrainingSettings
 
 # The paper's formulas, on plain Python floats.

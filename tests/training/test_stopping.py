@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from tiderank.training.network import Network
+from tiderank.training.model.network import Network
 from tiderank.training.stopping import EarlyStopping
 
 

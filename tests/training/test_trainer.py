@@ -7,16 +7,16 @@ import torch
 from planted import SHELF, START, history, share_on, visits
 from prometheus_client import REGISTRY
 
-from tiderank.ranking.events import UNDATED
+from tiderank.core.events import UNDATED
 from tiderank.store.files import FilesUnavailableError
 from tiderank.store.histories import NewEvent
 from tiderank.store.steps import STREAM
-from tiderank.training import lineage, outbox
 from tiderank.training.backend import Backend
 from tiderank.training.learner import Learner
-from tiderank.training.lease import Lease
+from tiderank.training.online import generation, publisher
+from tiderank.training.online.lease import Lease
+from tiderank.training.online.trainer import Trainer
 from tiderank.training.settings import TrainingSettings
-from tiderank.training.trainer import Trainer
 
 
 class Rig:
@@ -108,8 +108,8 @@ def test_it_sheds_replay_only_while_it_is_far_behind(rig, monkeypatch):
         rig.catch_up()
         return [*map(REGISTRY.get_sample_value, names)] - before
 
-    monkeypatch.setattr(lineage, "EVENTS_PER_ROUND", 64)
-    monkeypatch.setattr(lineage, "_REPLAYED_UP_TO_BACKLOG", 100)
+    monkeypatch.setattr(generation, "EVENTS_PER_ROUND", 64)
+    monkeypatch.setattr(generation, "_REPLAYED_UP_TO_BACKLOG", 100)
     rig.send(1000)
     rig.catch_up()
     examples, unreplayed = learned(1)
@@ -314,7 +314,7 @@ def test_an_outage_of_the_model_files_does_not_end_a_hold(rig, monkeypatch, call
     files, good = rig.store.models.files, rig.store.models.head().checkpoint
     real, attempts = getattr(files, call), []
     rig.store.models.note(held_at=good)
-    monkeypatch.setattr(outbox, "_OUTAGE_SECONDS", 0.1)
+    monkeypatch.setattr(publisher, "_OUTAGE_SECONDS", 0.1)
     monkeypatch.setitem(vars(files), call, fail)
     if not is_brief:
         with pytest.raises(FilesUnavailableError):

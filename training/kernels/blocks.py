@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ..losses import Contest, Estimator, Scores
+from ..model.losses import Contest, Estimator, Scores
 
 _BLOCK_SCORES = 700_000
 _RIVALS_STEP = 128  # Products in bf16 are compiled for each shape, so there should be few shapes.

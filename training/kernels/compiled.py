@@ -7,16 +7,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...ranking.arrays import Floats, Ints, Mask, with_room
-from ...ranking.compiled import Int32s
+from ...core.arrays import Floats, Ints, Mask, with_room
+from ...core.compiled import Int32s
 from ...ranking.tower import POOLING
 from ...ranking.trend import DEAD, TREND_TERMS
-from ..batches import OWN_ITEMS, Batch
-from ..losses import ESTIMATORS, Contest, Scores
-from ..objectives import rank_loss
-from ..optimiser import ROW_EPSILON, Table, take_gradient
+from ..data.batches import OWN_ITEMS, Batch
+from ..model.losses import ESTIMATORS, Contest, Scores
+from ..model.objectives import rank_loss
+from ..model.optimiser import ROW_EPSILON, Table, take_gradient
+from ..model.towers import SOFTNESS
 from ..tensors import pick
-from ..towers import SOFTNESS
 from . import loops
 from .blocks import blocked_loss
 from .interface import Kernels, Reading

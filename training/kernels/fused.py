@@ -8,13 +8,14 @@ import torch
 import triton
 from torch import Tensor
 
-from ...ranking.tower import DECAYS, POOLING, WINDOW
+from ...core.events import WINDOW
+from ...ranking.tower import DECAYS, POOLING
 from ...ranking.trend import TREND_TERMS
-from ..batches import OWN_ITEMS, Batch
-from ..losses import Contest, Scores
-from ..objectives import rank_loss
-from ..optimiser import Table, take_gradient
-from ..runs import Runs
+from ..data.batches import OWN_ITEMS, Batch
+from ..data.ragged import Runs
+from ..model.losses import Contest, Scores
+from ..model.objectives import rank_loss
+from ..model.optimiser import Table, take_gradient
 from ..tensors import places_in
 from . import histories, rows
 from .interface import Kernels, Reading

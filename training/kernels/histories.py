@@ -6,7 +6,7 @@ import triton
 import triton.language as tl
 
 from ...ranking import tower, trend
-from .. import batches
+from ..data import batches
 
 OWN_ITEMS = tl.constexpr(batches.OWN_ITEMS)
 WINDOW = tl.constexpr(tower.WINDOW)

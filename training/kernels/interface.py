@@ -7,12 +7,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..attributes import Attributes
-from ..batches import Batch
-from ..losses import Contest, Scores
-from ..memory import Memory
-from ..network import Network
-from ..objectives import objective
+from ..data.attributes import Attributes
+from ..data.batches import Batch
+from ..data.replay_buffer import Memory
+from ..model.losses import Contest, Scores
+from ..model.network import Network
+from ..model.objectives import objective
 from ..settings import TrainingSettings
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ...ranking.arrays import Doubles, Floats, Ints, Mask
-from ...ranking.compiled import Cube, Int32s, Matrix, add_row, compiled, dot, prefetch
+from ...core.arrays import Doubles, Floats, Ints, Mask
+from ...core.compiled import Cube, Int32s, Matrix, add_row, compiled, dot, prefetch
 
 _AHEAD = 6  # How many rows early a loop asks for memory.
 

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from ...ranking.tower import POOLING, SPANS
-from ..batches import OWN_ITEMS, Batch
-from ..losses import Contest
-from ..optimiser import take_gradient
+from ..data.batches import OWN_ITEMS, Batch
+from ..model.losses import Contest
+from ..model.optimiser import take_gradient
+from ..model.towers import SOFTNESS, unit
 from ..tensors import first_places, pick, places_in, with_room
-from ..towers import SOFTNESS, unit
 from .interface import Kernels, Reading
 
 

@@ -17,7 +17,7 @@ import triton
 from torch import Tensor
 
 from ...ranking.trend import TREND_TERMS
-from ..losses import Contest, Scores
+from ..model.losses import Contest, Scores
 from .pairs import excuse_row, finish_row
 from .tiles import PART, sum_columns, sum_rows
 

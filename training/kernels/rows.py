@@ -8,7 +8,7 @@ Only the device knows how many items a step has, so a fixed set of programs stri
 import triton
 import triton.language as tl
 
-from .. import optimiser, towers
+from ..model import optimiser, towers
 
 SOFTNESS = tl.constexpr(towers.SOFTNESS)
 ROW_EPSILON = tl.constexpr(optimiser.ROW_EPSILON)

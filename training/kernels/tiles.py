@@ -7,7 +7,7 @@ import triton
 import triton.language as tl
 
 from ...ranking.trend import TREND_TERMS
-from .. import batches
+from ..data import batches
 
 GROUP = tl.constexpr(batches.GROUP)
 TERMS = tl.constexpr(TREND_TERMS)

@@ -1,0 +1,1 @@
+"""Events, items, item sets and the catalogue: the types that every other package shares."""

@@ -1,0 +1,149 @@
+"""What one user has done, and what follows from it for their lists."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Annotated, NamedTuple, Self
+
+import numpy as np
+
+from .arrays import NO_ITEMS, Doubles, Floats, Ints, Mask
+from .compiled import compiled
+from .event_types import DEFAULT_TYPE, Treatments, is_named
+from .events import RECORD, WINDOW, History
+
+Records = Annotated[np.ndarray, RECORD]
+ItemsByType = Mapping[int, Ints]
+
+
+class Seen(NamedTuple):
+    """Events of this type, or if empty of any but an impression, hide their item for this long."""
+
+    type: str = ""
+    seconds: float = np.inf
+
+
+class Types:
+    """The event types of a store. The arrays go by their numbers."""
+
+    def __init__(self, names: Sequence[str], treatments: Treatments) -> None:
+        self.names = names
+        self.numbers = {name: number for number, name in enumerate(names)}
+        self.weights = np.array([*map(treatments.weight, names)], np.float32)
+        self.takes_back = np.array([*map(treatments.takes_back, names)], np.float32)
+        self.are_impressions = np.array([*map(treatments.is_impression, names)], np.bool_)
+        self.end_dislikes = self.weights > max(treatments.weight(DEFAULT_TYPE), 0)
+        self.named = lru_cache(256)(self._named)
+
+    def _named(self, name: str) -> Mask:
+        """The types that a rule with this name covers."""
+        if not name:
+            return ~self.are_impressions
+        return np.array([is_named(own, name) for own in self.names], np.bool_)
+
+
+class UnknownTypeError(Exception):
+    """An event's type is newer than the types that were given."""
+
+
+class Past:
+    """From events of every type, oldest first. `history` has those that the tower reads.
+
+    Of a long history, `records` need only hold the newest events of each type, those within the
+    spans of the seen rules, and the newest on any item with both a dislike and what would end it.
+    `all_items` then stands in for the rest.
+    """
+
+    __slots__ = ("_all_items", "_met", "_records", "_types", "disliked", "history")
+
+    def __init__(
+        self, records: Records, types: Types, all_items: ItemsByType | None = None
+    ) -> None:
+        self._records, self._types, self._all_items = records, types, all_items
+        self._met, self.history, has_dislikes = _read(records, types)
+        self.disliked = self._disliked() if has_dislikes or all_items else NO_ITEMS
+        if len(self.disliked):  # The view that led to one is no sign of taste either.
+            _, self.history, _ = _read(records[~np.isin(records["item"], self.disliked)], types)
+
+    def then_viewed(self, items: Ints, now: float) -> Self:
+        views = np.zeros(len(items), RECORD)
+        views["item"], views["time_us"] = items, now * 1e6
+        views["type"] = self._types.numbers[DEFAULT_TYPE]
+        return type(self)(np.concatenate([self._records, views]), self._types, self._all_items)
+
+    def seen(self, rules: Sequence[Seen], now: float) -> Ints:
+        if rules == _ANY_EVENT:
+            recent = self._met
+        else:
+            kinds, times = self._records["type"], self._records["time_us"] / 1e6
+            is_seen = np.zeros(len(kinds), np.bool_)
+            for name, seconds in rules:
+                is_seen |= self._types.named(name)[kinds] & (times > now - seconds)
+            recent = self._records["item"][is_seen].astype(np.int64)
+        if not self._all_items:
+            return recent
+        for_ever = {name for name, seconds in rules if seconds == np.inf}
+        earlier = (items_of(self._all_items, self._types.named(name)) for name in for_ever)
+        return np.concatenate([recent, *earlier])
+
+    def _disliked(self) -> Ints:
+        """A dislike stands until the user does more with the item than view it."""
+        are_dislikes, endings = self._types.weights < 0, self._types.end_dislikes
+        ever = items_of(self._all_items or {}, are_dislikes)
+        if self._all_items and not len(ever):
+            return NO_ITEMS
+        kinds = self._records["type"]
+        verdicts = np.flatnonzero((are_dislikes | endings)[kinds])[::-1]
+        items, newest = np.unique(self._records["item"][verdicts], return_index=True)
+        standing = items[are_dislikes[kinds[verdicts[newest]]]]
+        return np.concatenate([standing, ever[~np.isin(ever, items)]])
+
+
+_ANY_EVENT = [Seen()]
+
+
+def items_of(all_items: ItemsByType, types: Mask) -> Ints:
+    return np.concatenate([NO_ITEMS, *(own for kind, own in all_items.items() if types[kind])])
+
+
+def _read(records: Records, types: Types) -> tuple[Ints, History, bool]:
+    """The items of all but impressions, the newest positive events, and whether any is negative."""
+    met = np.empty(len(records), np.int64)
+    items = np.empty(WINDOW, np.int64)
+    times = np.empty(WINDOW)
+    count, first, least = _sort_out(
+        records, types.weights, types.takes_back, types.are_impressions, met, items, times
+    )
+    if count < 0:
+        raise UnknownTypeError
+    return met[:count], History(items[first:], times[first:]), least < 0
+
+
+@compiled
+def _sort_out(
+    records: Records, weights: Floats, takes_back: Floats, are_impressions: Mask,
+    met: Ints, items: Ints, times: Doubles,
+) -> tuple[int, int, float]:  # fmt: skip
+    """Fills `met` from its start, and the others from their ends. Also returns the least weight."""
+    first, least, count = len(items), 0.0, 0
+    removals, removal_count = met, 0  # Their places; `met` is free until the last loop.
+    for place in range(len(records) - 1, -1, -1):
+        record = records[place]
+        if record["type"] >= len(weights):
+            return -1, first, least
+        weight = weights[record["type"]]
+        least = min(least, float(weight))
+        if first and weight > 0:
+            for later in removals[:removal_count]:
+                removal = records[later]
+                if removal["item"] == record["item"] and weight <= takes_back[removal["type"]]:
+                    break
+            else:
+                first -= 1
+                items[first], times[first] = record["item"], record["time_us"] / 1e6
+        elif takes_back[record["type"]] > 0:
+            removals[removal_count] = place
+            removal_count += 1
+    for place in range(len(records)):
+        met[np.uint64(count)] = records[place]["item"]
+        count += not are_impressions[records[place]["type"]]
+    return count, first, least

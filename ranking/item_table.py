@@ -1,0 +1,101 @@
+"""The served rows of all items: each is a vector, and then log counts."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ..core.arrays import Floats, Ints, aligned_zeros, with_room
+from . import loops
+from .trend import TREND_TERMS
+
+
+class Ranking(NamedTuple):
+    items: Ints
+    scores: Floats
+
+
+class Table:
+    """A snapshot's vectors, and patches: the newer items' and, if those are shared, every change.
+
+    Successive versions share their rows, because a copy per delta would cost the whole table. A
+    request that overlaps a patch may mix two neighbouring versions, which is harmless.
+    """
+
+    def __init__(self, vectors: Floats, are_shared: bool) -> None:
+        self.size, self.dimensions = vectors.shape
+        self._base = vectors
+        self._own_rows = 0 if are_shared else self.size
+        self._patches = np.zeros((1, self.dimensions), np.float32)
+        self._patch_count = 1  # The first is for any item that comes without a vector.
+        self._slots = np.full(self.size, loops.IN_SNAPSHOT, np.int32)
+        self._sign_words = -(-self.dimensions // 64)
+        words = loops.SIGNS + 2 * self._sign_words
+        self._set_sketches(aligned_zeros(self.size + 1, 2 * (words + -words % 4)))
+        loops.draw_sketches(np.arange(self.size), vectors, self._sketches, self._words)
+
+    @property
+    def counts(self) -> Floats:
+        """A view, to be written too."""
+        return self._sketches[: self.size, :TREND_TERMS]
+
+    def patched(self, size: int, items: Ints, vectors: Floats) -> Self:
+        table = object.__new__(type(self))
+        vars(table).update(vars(self), size=size, _slots=with_room(self._slots, size))
+        if size > len(self._sketches):
+            table._set_sketches(aligned_zeros(len(table._slots), self._sketches.shape[1]))
+            table._sketches[: self.size] = self._sketches[: self.size]
+        is_own = items < self._own_rows
+        table._base[items[is_own]] = vectors[is_own]
+        table._patch(items[~is_own], vectors[~is_own])
+        loops.draw_sketches(items, vectors, table._sketches, table._words)
+        return table
+
+    def rows(self, items: Ints, unknown: Floats) -> Floats:
+        rows = np.empty((len(items), len(unknown)), np.float32)
+        table = self._base, self._patches, self._slots, self._sketches, self.size
+        loops.gather_rows(*table, items, unknown, rows)
+        return rows
+
+    def is_blank(self, item: int) -> bool:
+        return loops.is_blank(self._sketches, self.size, item)
+
+    def penalties(self, items: Ints) -> Floats:
+        penalties = np.empty(len(items), np.float32)
+        loops.gather_penalties(self._sketches, self.size, items, penalties)
+        return penalties
+
+    def pool(self, items: Ints, ends: Ints, weights: Floats, sums: Floats) -> None:
+        """Adds each run of items' vectors into its row of sums, once for each row of weights.
+
+        A weight's column is the item's distance from the run's end. Unknown items add nothing.
+        """
+        loops.pool_vectors(
+            self._base, self._patches, self._slots, self.size, items, ends, weights, sums
+        )
+
+    def best(
+        self, queries: Floats, items: Ints, ends: Ints, k: int, unknown: Floats, boosts: Floats
+    ) -> list[Ranking]:
+        """For each query, the best k of its run of items, which may repeat."""
+        planes = np.empty((self._sign_words, 4), np.uint64)
+        scratch = planes, np.empty(len(items), np.float32), np.empty_like(items)
+        best, scores = np.empty((len(ends), k), np.int64), np.empty((len(ends), k), np.float32)
+        loops.choose_best(
+            self._base, self._patches, self._slots, self._sketches, self.size, self._words,
+            queries, items, ends, unknown, boosts, *scratch, best, scores, counts := ends.copy(),
+        )  # fmt: skip
+        return [
+            Ranking(best[n, :count], scores[n, :count]) for n, count in enumerate(counts.tolist())
+        ]
+
+    def _set_sketches(self, sketches: Floats) -> None:
+        self._sketches, self._words = sketches, sketches.view(np.uint64)
+
+    def _patch(self, items: Ints, vectors: Floats) -> None:
+        slots, first = self._slots[items], self._patch_count
+        self._patch_count += int(np.count_nonzero(is_first := slots <= 0))
+        slots[is_first] = np.arange(first, self._patch_count)
+        if self._patch_count > len(self._patches):
+            self._patches = with_room(self._patches, self._patch_count)
+            self._slots = self._slots.copy()  # Older versions must not meet slots they lack.
+        self._patches[slots], self._slots[items] = vectors, slots

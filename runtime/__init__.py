@@ -1,0 +1,1 @@
+"""The settings, and the processes that make up a server."""

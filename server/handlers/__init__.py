@@ -1,0 +1,1 @@
+"""What each call does, and the checks on its request."""

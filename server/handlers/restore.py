@@ -1,0 +1,23 @@
+"""The call that takes a backup. What a server once stored must come back, whatever the limits."""
+
+from ...protos.v1 import recommender_pb2 as pb
+from . import validation
+from .events import EventCalls
+from .items import ItemCalls
+
+
+def restore(request: pb.RestoreRequest, items: ItemCalls, events: EventCalls) -> pb.RestoreResponse:
+    changes = validation.all_of("items", request.items, validation.item_change)
+    validation.all_of("events", request.events, _check_event)
+    validation.all_of("aliases", request.aliases, validation.check_merge)
+    items.write(changes, is_limited=False)
+    events.restore(request.events, request.aliases)
+    return pb.RestoreResponse()
+
+
+def _check_event(event: pb.Event) -> None:
+    validation.check_stored_event(event)
+    validation.check_length(
+        "type", event.type, validation.MAX_ID_BYTES
+    )  # Lower case may be longer.
+    validation.moment("time", event.time)

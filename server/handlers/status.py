@@ -1,0 +1,67 @@
+"""What is stored, set against what the served model has learned."""
+
+import re
+
+import numpy as np
+
+from ...core.arrays import Ints
+from ...protos.v1 import recommender_pb2 as pb
+from ...store import durability
+from ...store.connection import PARTITIONS
+from ...store.store import Store
+from ..replica import Replica
+from .validation import InvalidError
+
+GPU_PATHS = ("trainer", "index", "search")
+
+# A mark is the catalogue's version, then each partition's position.
+_MARK = re.compile(r"[0-9]{1,18}" + r"\.[0-9]{1,18}" * PARTITIONS)
+
+
+def status(store: Store, replica: Replica, mark: str = "") -> pb.GetStatusResponse:
+    replica.check_store()
+    model, index = replica.model, replica.index
+    totals, head = store.totals(), store.models.head()
+    replica.catch_up()
+    written = np.array([replica.catalogue_version, *totals.positions])
+    learned = np.array([model.catalogue_version, *model.positions]) if model else 0
+    pending = np.maximum(np.minimum(written, _parsed(mark) if mark else written) - learned, 0)
+    type_names = store.types.current().names
+    problems = head.training_gpu_problem, head.index_gpu_problem, replica.gpu_problem
+    gpu_problems = dict(zip(GPU_PATHS, problems, strict=True))
+    return pb.GetStatusResponse(
+        events=totals.by_type.total(),
+        users=totals.users,
+        items=replica.catalogue.undeleted_count(),
+        pending_events=int(pending[1:].sum()),
+        pending_items=int(pending[0]),
+        training_state=head.training_state,
+        training_error=head.training_error,
+        last_refusal=head.last_refusal,
+        training_device=head.training_device,
+        gpu_problems={path: problem for path, problem in gpu_problems.items() if problem},
+        model_version=model.version if model else 0,
+        index_version=index.version if index else 0,
+        event_types={
+            type_names[n]: _event_type(store, type_names[n], c) for n, c in totals.by_type.items()
+        },
+        durability=durability.describe(store.connection),
+        live_ndcg=head.live_ndcg,
+        trending_ndcg=head.trending_ndcg,
+        live_scored=head.live_scored,
+        has_feed=replica.has_feed,
+        mark=".".join(map(str, written)),
+    )
+
+
+def _parsed(mark: str) -> Ints:
+    if not _MARK.fullmatch(mark):
+        raise InvalidError("mark is not one that GetStatus returned")
+    return np.array(mark.split("."), np.int64)
+
+
+def _event_type(store: Store, name: str, count: int) -> pb.EventType:
+    treatments = store.types.treatments
+    return pb.EventType(
+        count=count, weight=treatments.weight(name), treatment=treatments.describe(name)
+    )

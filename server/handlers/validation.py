@@ -1,0 +1,167 @@
+"""The limits of the API, and the checks that turn messages into trusted values."""
+
+import math
+from collections.abc import Callable, Sequence, Sized
+from typing import TypeVar
+
+from google.protobuf.message import Message
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from ...core.events import MAX_FUTURE_SECONDS
+from ...protos.placeholders import PLACEHOLDERS
+from ...protos.v1 import recommender_pb2 as pb
+from ...store.items import ItemChange
+
+MAX_REQUEST_BYTES = 4 * 1024 * 1024
+MAX_BATCH = 1000
+MAX_ID_BYTES = 256
+MAX_TYPE_BYTES = 64
+MAX_TITLE_BYTES = 1024
+MAX_TAGS = MAX_NUMBERS = MAX_RULES = 100
+MAX_FILTER_IDS = 10_000
+MAX_RECENT_ITEMS = 1000
+MAX_K = 1000
+WINDOW_FIELDS = ("available_from", "available_until")
+_YEAR_10000 = 253_402_300_800
+
+Entry = TypeVar("Entry")
+Checked = TypeVar("Checked")
+
+
+class InvalidError(ValueError):
+    """The caller's fault. The message starts with the field's name."""
+
+
+class NotFoundError(Exception):
+    """What the request names is not there."""
+
+
+def sift(
+    field: str, batch: Sequence[Entry], check: Callable[[Entry], Checked]
+) -> tuple[list[Checked], list[pb.Rejection]]:
+    """Part a batch into what passes the check and what does not."""
+    check_count(field, batch, MAX_BATCH)
+    good, rejected = [], []
+    for index, entry in enumerate(batch):
+        try:
+            good.append(check(entry))
+        except InvalidError as error:
+            rejected.append(pb.Rejection(index=index, reason=str(error)))
+    return good, rejected
+
+
+def all_of(field: str, batch: Sequence[Entry], check: Callable[[Entry], Checked]) -> list[Checked]:
+    """The first entry that fails the check fails the whole batch."""
+    good, rejected = sift(field, batch, check)
+    if rejected:
+        raise InvalidError(f"{field}[{rejected[0].index}].{rejected[0].reason}")
+    return good
+
+
+def check_merge(request: pb.MergeUserRequest) -> None:
+    check_id("visitor_id", request.visitor_id)
+    check_id("user_id", request.user_id)
+
+
+def check_event(event: pb.Event, now: float, is_upserted: Callable[[str], bool]) -> None:
+    check_stored_event(event)
+    check_real("user_id", event.user_id)
+    if event.item_id in PLACEHOLDERS and not is_upserted(event.item_id):
+        check_real("item_id", event.item_id)
+    check_length("type", event.type, MAX_TYPE_BYTES)
+    if event.time.seconds > now + MAX_FUTURE_SECONDS:
+        raise InvalidError("time is over an hour in the future; check its unit and its time zone")
+
+
+def check_stored_event(event: pb.Event) -> None:
+    """What holds for every event that a server has ever accepted."""
+    check_id("user_id", event.user_id)
+    check_id("item_id", event.item_id)
+    check_length("event_id", event.event_id, MAX_ID_BYTES)
+    check_length("recommendation_id", event.recommendation_id, MAX_ID_BYTES)
+    time = event.time
+    if time.seconds < 0:
+        raise InvalidError("time is before 1970; leave it out to use the time of arrival")
+    if not 0 <= time.nanos < 10**9:
+        raise InvalidError("time has nanos outside 0 to 999,999,999")
+
+
+def item_change(item: pb.Item) -> ItemChange:
+    check_id("item_id", item.item_id)
+    if item.deleted:
+        return ItemChange(item_id=item.item_id, deleted=True)
+    check_length("title", item.title, MAX_TITLE_BYTES)
+    check_ids("tags", item.tags, MAX_TAGS)
+    if item.tags and item.clear_tags:
+        raise InvalidError("clear_tags cannot go with tags, which replace the old ones anyway")
+    change = ItemChange(item_id=item.item_id, deleted=False, numbers=_numbers(item))
+    if not item.events_only:
+        change["upserted"] = True
+    if item.HasField("title"):
+        change["title"] = item.title
+    if item.tags or item.clear_tags:
+        change["tags"] = sorted(set(item.tags))
+    if item.HasField("hidden"):
+        change["hidden"] = item.hidden
+    if item.HasField("missing") or change.get("hidden") is False:
+        change["missing"] = item.missing
+    for field in WINDOW_FIELDS:
+        if item.HasField(field):
+            change[field] = moment(field, getattr(item, field))
+    return change
+
+
+def count_or(request: Message, field: str, default: int) -> int:
+    count = getattr(request, field) if request.HasField(field) else default
+    if not 1 <= count <= MAX_K:
+        raise InvalidError(f"{field} is {count}; it must be from 1 to {MAX_K:,}")
+    return count
+
+
+def seconds_or(message: Message, field: str, default: float) -> float:
+    duration = getattr(message, field)
+    seconds = duration.seconds + duration.nanos / 1e9 if message.HasField(field) else default
+    if seconds <= 0:
+        raise InvalidError(f"{field} must be longer than 0 seconds")
+    return seconds
+
+
+def check_count(field: str, values: Sized, limit: int) -> None:
+    if len(values) > limit:
+        raise InvalidError(f"{field} has {len(values):,} entries; send at most {limit:,} at a time")
+
+
+def check_ids(field: str, values: Sequence[str], limit: int) -> None:
+    check_count(field, values, limit)
+    for place, value in enumerate(values):
+        check_id(f"{field}[{place}]", value)
+
+
+def check_id(field: str, value: str) -> None:
+    if not 0 < len(value.encode()) <= MAX_ID_BYTES:
+        check_length(field, value, MAX_ID_BYTES)
+        raise InvalidError(f"{field} is empty")
+
+
+def check_real(field: str, value: str) -> None:
+    if value in PLACEHOLDERS:
+        raise InvalidError(f"{field} is {value!r}, which stands for a missing id")
+
+
+def check_length(field: str, value: str, limit: int) -> None:
+    if (size := len(value.encode())) > limit:
+        raise InvalidError(f"{field} has {size:,} bytes; the limit is {limit:,}")
+
+
+def _numbers(item: pb.Item) -> dict[str, float | None]:
+    check_ids("numbers", list(item.numbers), MAX_NUMBERS)
+    check_ids("clear_numbers", item.clear_numbers, MAX_NUMBERS)
+    if not all(map(math.isfinite, item.numbers.values())):
+        raise InvalidError("numbers must be finite; name one in clear_numbers to remove it")
+    return {**dict.fromkeys(item.clear_numbers), **item.numbers}
+
+
+def moment(field: str, time: Timestamp) -> float:
+    if not (0 <= time.seconds < _YEAR_10000 and 0 <= time.nanos < 10**9):
+        raise InvalidError(f"{field} must be from 1970 to the year 9999")
+    return min(time.ToMicroseconds() / 1e6, _YEAR_10000 - 1)

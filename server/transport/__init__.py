@@ -1,0 +1,1 @@
+"""The gRPC and HTTP front ends, and who may call what."""

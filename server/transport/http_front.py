@@ -1,0 +1,207 @@
+"""The HTTP front end: the same calls as JSON, the console, probes and metrics."""
+
+import asyncio
+import threading
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor, wait
+from urllib.parse import urlsplit
+
+from google.protobuf.message import Message
+from grpc import StatusCode
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+from starlette.applications import Starlette
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from .. import console
+from ..handlers.validation import MAX_REQUEST_BYTES, InvalidError
+from ..turns import AbandonedError, next_turn, taking_turns
+from . import access, json_codec, openapi
+from .access import Keys, is_loopback
+from .calls import Call, CallError, explained
+from .http_stream import stream_events
+
+_HTTP_STATUS = {
+    StatusCode.INVALID_ARGUMENT: 400,
+    StatusCode.FAILED_PRECONDITION: 400,
+    StatusCode.UNAUTHENTICATED: 401,
+    StatusCode.PERMISSION_DENIED: 403,
+    StatusCode.NOT_FOUND: 404,
+    StatusCode.UNIMPLEMENTED: 405,
+    StatusCode.RESOURCE_EXHAUSTED: 429,
+    StatusCode.CANCELLED: 499,
+    StatusCode.INTERNAL: 500,
+    StatusCode.UNAVAILABLE: 503,
+}
+MAX_CALLS = 128  # At work, waiting for a thread or still arriving.
+MAX_STREAMS = 128  # Beside the calls, since a stream may stay open for days.
+_THREADS, _STREAM_THREADS = 40, 16
+_BODY_SECONDS = 30
+
+
+def http_app(calls: list[Call], registry: CollectorRegistry, host: str, keys: Keys) -> ASGIApp:
+    at_work: Counter[str] = Counter()
+    threads, stream_threads = _Threads(calls), ThreadPoolExecutor(_STREAM_THREADS)
+
+    def route(call: Call) -> Route:
+        is_stream = call.method.client_streaming
+        kind, most = ("streams", MAX_STREAMS) if is_stream else ("calls", MAX_CALLS)
+        full = f"{most} streams are open already" if is_stream else "The server is overloaded"
+
+        async def endpoint(request: Request) -> Response:
+            at_work[kind] += 1
+            try:
+                call.admit(keys, request.headers.get("authorization", ""))
+                if at_work[kind] > most:
+                    refusal = CallError(StatusCode.RESOURCE_EXHAUSTED, f"{full}; try again.")
+                    raise call.refused(refusal)
+                if is_stream:
+                    reply = await stream_events(call, request.stream(), stream_threads)
+                    return JSONResponse(json_codec.to_json(reply))
+                return await threads.answer(call, request, await _body(request))
+            except CallError as error:
+                return _error(error.code, str(error))
+            except asyncio.CancelledError:  # The drain is over.
+                return _error(StatusCode.UNAVAILABLE, "The server is stopping; try again.")
+            finally:
+                at_work[kind] -= 1
+
+        return Route(call.http_path, endpoint, methods=[call.http_method])
+
+    def scrape(request: Request) -> Response:
+        try:
+            keys.check(request.headers.get("authorization", ""), access.Scope.READ)
+        except access.UnauthenticatedError as error:
+            return _error(StatusCode.UNAUTHENTICATED, str(error))
+        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+
+    async def probe(_: Request) -> Response:
+        """It needs no thread and no Redis, so a replica stays ready through overload and outage."""
+        return PlainTextResponse("ready\n")
+
+    def no_such_call(_: Request, error: Exception) -> Response:
+        wrong_method = isinstance(error, HTTPException) and error.status_code == 405
+        code = StatusCode.UNIMPLEMENTED if wrong_method else StatusCode.NOT_FOUND
+        return _error(code, "Use " + ", ".join(f"{c.http_method} {c.http_path}" for c in calls))
+
+    routes = [
+        *map(route, calls),
+        *console.routes(),
+        Route("/openapi.json", lambda _: JSONResponse(openapi.document(calls))),
+        Route("/healthz", probe),
+        Route("/readyz", probe),
+        Route("/metrics", scrape),
+    ]
+    handlers = {HTTPException: no_such_call, ClientDisconnect: lambda *_: Response(status_code=400)}
+    app = Starlette(routes=routes, exception_handlers=handlers)
+    return _without_foreign_pages(app, is_loopback(host))
+
+
+class _Threads:
+    """Answers calls off the event loop, and drops the work that nobody waits for any more."""
+
+    def __init__(self, calls: list[Call]) -> None:
+        self._free, self._pool = asyncio.Semaphore(_THREADS), ThreadPoolExecutor(_THREADS)
+        self._turn_pool = ThreadPoolExecutor(MAX_CALLS)  # No other call queues behind these.
+        if any(call.takes_turns for call in calls):
+            # Started now: beside a busy thread, each start would stop the event loop for some ms.
+            started = threading.Barrier(MAX_CALLS)
+            wait([self._turn_pool.submit(started.wait) for _ in range(MAX_CALLS)])
+
+    async def answer(self, call: Call, request: Request, body: bytes) -> Response:
+        try:
+            if call.takes_turns:
+                return await self._in_turns(call, request, body)
+            was_queued = self._free.locked()
+            async with self._free:
+                # A caller may send a write and hang up at once, so only a queued call is dropped.
+                if was_queued and await request.is_disconnected():
+                    raise AbandonedError
+                return await asyncio.wrap_future(self._pool.submit(_answer, call, request, body))
+        except AbandonedError as error:
+            raise call.refused(explained(error)) from None
+
+    async def _in_turns(self, call: Call, request: Request, body: bytes) -> Response:
+        abandoned = threading.Event()
+
+        def answer() -> Response:
+            with taking_turns(abandoned.is_set):
+                return _answer(call, request, body)
+
+        async def watch() -> None:
+            while (await request.receive())["type"] != "http.disconnect":
+                pass
+            abandoned.set()
+
+        watcher = asyncio.create_task(watch())
+        try:
+            return await asyncio.wrap_future(self._turn_pool.submit(answer))
+        finally:
+            abandoned.set()
+            watcher.cancel()
+
+
+async def _body(request: Request) -> bytes:
+    """Stops just past the limit."""
+    body = bytearray()
+    try:
+        async with asyncio.timeout(_BODY_SECONDS):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > MAX_REQUEST_BYTES:
+                    break
+    except TimeoutError:
+        raise CallError(
+            StatusCode.INVALID_ARGUMENT, f"body took over {_BODY_SECONDS} s to arrive"
+        ) from None
+    return bytes(body)
+
+
+def _answer(call: Call, request: Request, body: bytes) -> Response:
+    unreadable: dict[int, str] = {}
+
+    def parse() -> Message:
+        message = call.request_type()
+        if len(body) > MAX_REQUEST_BYTES:
+            raise InvalidError(f"body is over {MAX_REQUEST_BYTES:,} bytes; send less at a time")
+        if call.http_method == "GET":
+            json_codec.fill(message, dict(request.query_params))
+        else:
+            unreadable.update(json_codec.parse_request(body, message))
+        return message
+
+    message = call.run(parse)
+    next_turn()
+    reply = json_codec.to_json(message)
+    for rejection in reply.get("rejected", ()):
+        rejection["reason"] = unreadable.get(rejection["index"], rejection["reason"])
+    return JSONResponse(reply)
+
+
+def _without_foreign_pages(app: ASGIApp, on_loopback: bool) -> ASGIApp:
+    """A browser lets any site post to loopback, or point its own name there and read as well."""
+
+    def is_foreign(headers: Headers) -> bool:
+        host, origin = headers.get("host", "localhost"), headers.get("origin")
+        try:
+            rebound = on_loopback and not is_loopback(urlsplit(f"//{host}").hostname or "")
+            return rebound or (origin is not None and urlsplit(origin).netloc != host)
+        except ValueError:
+            return True
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        if is_foreign(Headers(scope=scope)):
+            message = "The Host or Origin header names another site. Call from your backend."
+            await _error(StatusCode.PERMISSION_DENIED, message)(scope, receive, send)
+        else:
+            await app(scope, receive, send)
+
+    return guarded
+
+
+def _error(code: StatusCode, message: str) -> Response:
+    return JSONResponse({"code": code.name, "message": message}, _HTTP_STATUS[code])

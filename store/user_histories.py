@@ -1,0 +1,205 @@
+"""Reads what a list needs to know of its user: a short history whole, and a long one in outline."""
+
+import random
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.arrays import NO_ITEMS, Ints, Mask
+from ..core.events import RECORD, WINDOW
+from ..core.sets import ItemSet
+from ..core.user_history import Past, Seen, Types, UnknownTypeError, items_of
+from .connection import PARTITIONS, partition_of
+from .event_types import EventTypes
+from .items import STAMP_FIELDS
+from .steps import ALIASES, HEAD, PAGES, USERS, Steps
+from .timelines import END, LANE_NAME_BYTES, Head, Key, Timelines, decoded, in_order, lane, rows_of
+
+_FIRST_PAGES, _MOST_PAGES = 7, 256  # Seven pages, if at least half full, hold the tower's window.
+_BY_ITEM_BYTES = 24
+_DEEPEST = 25 * WINDOW  # Events of each type. It bounds a list's work.
+
+
+class Outline(NamedTuple):
+    runs: list[np.ndarray]  # Of records, each in order.
+    all_items: dict[int, Ints]  # By type.
+    horizon: float = 0  # Up to this time, events that the tower reads may be missing.
+
+
+class Pasts:
+    def __init__(self, steps: Steps, timelines: Timelines, types: EventTypes) -> None:
+        self._steps = steps
+        self._connection = connection = steps.connection
+        self._timelines = timelines
+        self._types = types
+        self._prefixes = [connection.key(partition, HEAD) for partition in range(PARTITIONS)]
+        self._alias_keys = [connection.key(partition, ALIASES) for partition in range(PARTITIONS)]
+
+    def read(
+        self, user_ids: Sequence[str], seen: Sequence[Sequence[Seen]]
+    ) -> tuple[list[Past], list[bytes | None]]:
+        """Each user's past, fit for their seen rules, and in one round trip the catalogue's stamp.
+
+        A merged visitor gets their user's, with any of their own that have yet to be moved.
+        """
+        stored, stamp = self._fetch(user_ids)
+        pasts = {}
+        for user_id, (head, alias) in stored.items():
+            if alias or head.counts:
+                rules = {*chain(*(s for u, s in zip(user_ids, seen, strict=True) if u == user_id))}
+                pasts[user_id] = self._joined(head, alias, rules)
+            else:
+                pasts[user_id] = self._past(head.records)
+        return [pasts[user_id] for user_id in user_ids], stamp
+
+    def sample(self, count: int) -> list[Past]:
+        """Of up to that many users, taken at random."""
+        drawn = [*chain(*self._connection.on_each_partition("ZRANDMEMBER", USERS, count))]
+        user_ids = [user.decode() for user in random.sample(drawn, min(count, len(drawn)))]
+        return self.read(user_ids, [()] * len(user_ids))[0]
+
+    def _fetch(
+        self, user_ids: Iterable[str]
+    ) -> tuple[dict[str, tuple[Head, bytes | None]], list[bytes | None]]:
+        """In few commands, since each costs the client more than its reply does."""
+        partitions: defaultdict[int, list[str]] = defaultdict(list)
+        for user_id in dict.fromkeys(user_ids):
+            partitions[partition_of(user_id)].append(user_id)
+        keys = [self._prefixes[number] + u for number, own in partitions.items() for u in own]
+        is_apart = self._connection.is_cluster or not keys
+        histories = [("MGET", key) for key in keys] if is_apart else [("MGET", *keys)]
+        aliases = [("HMGET", self._alias_keys[number], *own) for number, own in partitions.items()]
+        *replies, stamp = self._connection.execute(
+            [*histories, *aliases, ("HMGET", self._connection.state_key, *STAMP_FIELDS)]
+        )
+        columns = partitions.values(), replies[: len(histories)], replies[len(histories) :]
+        rows = zip(*map(chain.from_iterable, columns), strict=True)
+        return {u: (Head.parse(u, stored), alias) for u, stored, alias in rows}, stamp
+
+    def _past(self, records: np.ndarray, all_items: dict[int, Ints] | None = None) -> Past:
+        try:
+            return Past(records, self._types.known, all_items)
+        except UnknownTypeError:
+            return Past(records, self._types.covering(records["type"]), all_items)
+
+    def _joined(
+        self, head: Head, alias: bytes | None, rules: set[Seen], depth: int = WINDOW
+    ) -> Past:
+        """Reads further back while dislikes and removals leave the tower's window unfilled."""
+        runs, all_items, horizon = self._with_user(head, alias, rules, depth)
+        past = self._past(in_order(runs), all_items)
+        times = past.history.times
+        if not horizon or depth >= _DEEPEST or (len(times) == WINDOW and times[0] >= horizon):
+            return past
+        return self._joined(head, alias, rules, 5 * depth)
+
+    def _with_user(self, head: Head, alias: bytes | None, rules: set[Seen], depth: int) -> Outline:
+        """The visitor is read before the user, so that no event passes between them unread."""
+        runs, all_items, horizon = outline = self._outline(head, rules, depth)
+        if head.counts and not alias:  # Its merge may have ended while it was read.
+            key = self._alias_keys[partition_of(head.user_id)]
+            alias = self._connection.call("HGET", key, head.user_id)
+        if not alias:
+            return outline
+        user = self._outline(self._timelines.heads([alias.decode()])[0], rules, depth)
+        for kind, items in user.all_items.items():
+            all_items[kind] = np.concatenate([all_items.get(kind, NO_ITEMS), items])
+        return Outline(runs + user.runs, all_items, max(horizon, user.horizon))
+
+    def _outline(self, head: Head, rules: set[Seen], depth: int) -> Outline:
+        if not head.counts:
+            return Outline([head.records], {})
+        types, user_id = self._types.covering(np.array([*head.counts])), head.user_id
+        are_dislikes, spans = types.weights < 0, dict.fromkeys(head.counts, 0.0)
+        are_wanted = are_dislikes | types.end_dislikes & are_dislikes[[*head.counts]].any()
+        for name, seconds in rules:
+            if seconds == np.inf:
+                are_wanted = are_wanted | types.named(name)
+            else:
+                spans |= {k: max(spans[k], seconds) for k in spans if types.named(name)[k]}
+        in_sets = [kind for kind in head.counts if are_wanted[kind]]
+        are_for_tower = (types.weights > 0) | (types.takes_back > 0)
+        in_runs = [kind for kind in spans if spans[kind] or are_for_tower[kind]]
+        pages = self._steps.key(PAGES, user_id)
+        starts = [b"[" + lane(b"s", kind) for kind in in_sets]
+        replies = self._connection.execute(
+            [
+                *(self._timelines.pages_before(user_id, k, END, _FIRST_PAGES) for k in in_runs),
+                *(("ZRANGE", pages, start, start + b"\xff", "BYLEX") for start in starts),
+            ]
+        )
+        all_items = dict(zip(in_sets, map(_members, replies[len(in_runs) :]), strict=True))
+        runs = [
+            self._back_to(user_id, kind, first, time.time() - spans[kind], depth)
+            for kind, first in zip(in_runs, replies, strict=False)
+        ]
+        horizons = [
+            run["time_us"][0] / 1e6
+            for kind, run in zip(in_runs, runs, strict=True)
+            if are_for_tower[kind] and 0 < len(run) < head.counts[kind]
+        ]
+        runs += self._verdicts(pages, types, all_items, runs)
+        return Outline(runs, all_items, max(horizons, default=0))
+
+    def _back_to(
+        self, user_id: str, kind: int, pages: list[bytes], since: float, depth: int
+    ) -> np.ndarray:
+        """A timeline's newest events: all since that time, and at least `depth` of them."""
+        parts, asked = [decoded(kind, pages[::-1])], _FIRST_PAGES
+        while len(pages) == asked and (
+            sum(map(len, parts)) < depth or parts[-1]["time_us"][0] > since * 1e6
+        ):
+            asked, key = min(4 * asked, _MOST_PAGES), Key.of(parts[-1][0])
+            pages = self._connection.call(*self._timelines.pages_before(user_id, kind, key, asked))
+            older = decoded(kind, pages[::-1])
+            parts.append(older[~key.just_before().precedes(older)])
+        return parts[0] if len(parts) == 1 else np.concatenate(parts[::-1])
+
+    def _verdicts(
+        self, pages: str, types: Types, all_items: dict[int, Ints], runs: list[np.ndarray]
+    ) -> list[np.ndarray]:
+        """The newest event of each type on the items that were disliked and also wanted."""
+        are_dislikes: Mask = types.weights < 0
+        if not len(disliked := items_of(all_items, are_dislikes)):
+            return []
+        contested = np.intersect1d(disliked, items_of(all_items, types.end_dislikes))
+        wanted = [
+            (kind, item, lane(b"i", kind) + item.to_bytes(4))
+            for kind, items in all_items.items()
+            if are_dislikes[kind] or types.end_dislikes[kind]
+            for item in np.intersect1d(items, contested).tolist()
+        ]
+        bounds = ((b"[" + at + b"\xff", b"[" + at[:LANE_NAME_BYTES]) for *_, at in wanted)
+        found = self._connection.execute(
+            [("ZRANGE", pages, *own, "BYLEX", "REV", "LIMIT", 0, 1) for own in bounds]
+        )
+        records = [
+            (0, item, kind, *key)
+            for (kind, item, _), page in zip(wanted, found, strict=True)
+            if (key := _newest_on(item, rows_of(page)))
+        ]
+        read = {
+            record[1:] for run in runs for record in run[np.isin(run["item"], contested)].tolist()
+        }
+        unread = (record for record in records if record[1:] not in read)
+        return [np.array(sorted(unread, key=lambda record: record[3:]), RECORD)]
+
+
+def _members(pages: list[bytes]) -> Ints:
+    """Each row is a place in a bitmap, and the 32 bits there."""
+    places, bits = np.frombuffer(rows_of(pages), ">u4").reshape(-1, 2).T
+    words = np.zeros(places[-1] // 2 + 1 if len(places) else 0, np.uint64)
+    words.view(np.uint32)[places] = bits
+    return ItemSet(words, int(np.bitwise_count(bits).sum())).members()
+
+
+def _newest_on(item: int, rows: bytes) -> Key | None:
+    for end in range(len(rows), 0, -_BY_ITEM_BYTES):
+        row = rows[end - _BY_ITEM_BYTES : end]
+        if int.from_bytes(row[:4]) == item:
+            return Key(*map(int.from_bytes, (row[4:12], row[12:18], row[18:])))
+    return None

@@ -1,0 +1,1 @@
+"""What training reads: the replay buffer, batches, negative samples and their schedule."""

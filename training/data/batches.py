@@ -1,0 +1,130 @@
+"""From a plan of events to the tensors of one step.
+
+No shape here depends on the data, and nothing is read back, so a CUDA graph can hold all of it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...core.arrays import Ints, Mask
+from ...core.events import UNDATED, WINDOW
+from ..settings import Tower
+from ..tensors import first_places, pick, places_in, with_room
+from .replay_buffer import Memory
+
+GROUP = 64  # Examples that are near enough in time to share one view of the trend.
+OWN_ITEMS = 1000  # How many of a user's newest items are excused from being rivals.
+
+
+class Examples(NamedTuple):
+    """Events to predict, in groups of neighbours in the memory."""
+
+    starts: Ints
+    sizes: Ints  # At most GROUP.
+    moments: Ints  # How many events the group's trend counts.
+    unseen: Mask  # Whether the model meets the group for the first time.
+    horizon: int  # Events from this position on are held out, or yet to be learned.
+
+    def plan(self) -> Tensor:
+        """One row per group: all that a step needs from the host."""
+        return torch.from_numpy(np.stack(np.broadcast_arrays(*self), 1, dtype=np.int64))
+
+
+class Subset(NamedTuple):
+    """The rivals of a batch: its targets, in order, and then a draw from the other items."""
+
+    items: Tensor
+    columns: Tensor  # An item may stand here twice. This is the place that counts for it.
+    stands_for: Tensor  # How many items of the catalogue each represents; 0 for a second place.
+
+
+class Batch(NamedTuple):
+    users: Tensor
+    depths: Tensor  # How many of the user's events make up the history.
+    context: Tensor
+    weights: Tensor  # 0 for padding.
+    unseen: Tensor
+    moments: Tensor  # One for each group.
+    subset: Subset
+
+
+def draw_subset(
+    targets: Tensor,
+    items: Tensor,
+    count: Tensor,
+    size: int,
+    generator: torch.Generator,
+    scratch: Tensor,
+) -> Subset:
+    """The targets, and `size` of the first `count` items, or all of them if there are no more.
+
+    The batch's targets are the likeliest rivals of one another, so each stands for itself. The
+    items are cut into even stretches from a random start, and one draw stands for each stretch.
+    So none is drawn twice, all are equally likely, and sums over the subset are unbiased.
+    """
+    stretches = count.clamp(max=size)
+    edges = torch.arange(size + 1, device=items.device).minimum(stretches) * count // stretches
+    chances = torch.rand(size + 1, generator=generator, device=items.device, dtype=torch.float64)
+    widths, start = edges.diff(), (chances[0] * count).long()
+    drawn = pick(items, (start + edges[:-1] + (chances[1:] * widths).long()) % count)
+    rivals = torch.cat([targets, drawn])
+    columns = first_places(rivals, scratch)
+    stands_for = torch.cat([torch.ones_like(targets), widths]) * (columns == places_in(columns))
+    return Subset(rivals, columns, stands_for.float())
+
+
+def context(lengths: Tensor, last: Tensor, previous: Tensor, clock: Tensor) -> Tensor:
+    """The twin of `ranking.tower.context`."""
+    dated = last != UNDATED
+    paced = previous != UNDATED
+    idle = (clock - last).clamp(min=0).log1p() * dated
+    pause = (last - previous).clamp(min=0).log1p() * paced
+    terms = (
+        lengths == 0,
+        lengths.clamp(max=WINDOW).log1p() / 3,
+        dated,
+        paced,
+        idle.clamp(max=16) / 8,
+        pause.clamp(max=16) / 8,
+        dated & (idle < 6),
+    )
+    return torch.stack([term.float() for term in terms], 1)
+
+
+class Batcher:
+    def __init__(self, memory: Memory, subset_size: int, tower: Tower) -> None:
+        self._memory = memory
+        self._reads_history = tower == "history"
+        self._subset_size = subset_size
+        self._scratch = torch.zeros(0, dtype=torch.int64, device=memory.device)
+
+    def batch(self, plan: Tensor, generator: torch.Generator) -> Batch:
+        memory = self._memory
+        starts, sizes, moments, unseen, horizons = plan.T.repeat_interleave(GROUP, 1)
+        places = places_in(starts) % GROUP
+        real = places < sizes
+        positions = starts + places * real
+        users, targets = pick(memory.users, positions), pick(memory.items, positions).long()
+        if self._reads_history:
+            depths = pick(memory.depths, positions).long() * real
+        else:  # A user's vector stands for all of their events, earlier or later.
+            depths = memory.by_user.count_below(users, horizons) * real
+        last, previous = memory.time_before(users, depths), memory.time_before(users, depths - 1)
+
+        # An item without events is no rival: nobody passed it over, for all that we know.
+        size = min(self._subset_size or len(memory.met), len(memory.met))
+        self._scratch = with_room(self._scratch, len(memory.levels))
+        return Batch(
+            users=users,
+            depths=depths,
+            context=context(depths, last, previous, memory.clock_at(moments)),
+            weights=pick(memory.weights, positions) * real,
+            unseen=unseen.bool(),
+            moments=moments[::GROUP].contiguous(),
+            subset=draw_subset(
+                targets, memory.met, memory.met_count, size, generator, self._scratch
+            ),
+        )

@@ -1,0 +1,220 @@
+"""Replay memory: every positive event, with the history and the trend that preceded it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...core.arrays import ragged as ragged_on_host
+from ...core.events import UNDATED, Events
+from ...ranking.trend import DEAD, NO_EVENTS, RATES, TREND_TERMS
+from ..tensors import pick, ragged, scan, with_room
+from .ragged import Runs
+
+_BLOCK_EVENTS = 65_536  # Bounds the scratch for the trend of one addition.
+_FULL_REPEATS = 3  # A view, a cart and a purchase are no spam. Later repeats teach ever less.
+
+
+class Memory:
+    """A log on the device. An event's position is the moment when it became known.
+
+    Each event records its item's trend just after it. That gives any item's trend at any past
+    moment, so a replayed event competes with what was trending then, and never counts itself.
+    """
+
+    def __init__(self, device: torch.device) -> None:
+        def column(dtype: torch.dtype, *shape: int) -> Tensor:
+            return torch.zeros(1, *shape, dtype=dtype, device=device)
+
+        self.device = device
+        self.size = 0
+        self.item_count = 0
+        self.clock = UNDATED
+        self.rates = torch.tensor(RATES, device=device)
+        self.levels = column(torch.float64, TREND_TERMS).fill_(NO_EVENTS)
+        self.user_numbers: dict[int, int] = {}
+        self._merged_into: dict[int, int] = {}  # From a visitor's token to their user's.
+        self.users = column(torch.int32)
+        self.items = column(torch.int32)
+        self.times = column(torch.float64)
+        self.weights = column(torch.float32)
+        self.depths = column(torch.int32)  # How many events the user had before this one.
+        self.previous = column(torch.int32)  # The depth of their last on the same item, or -1.
+        self.repeats = column(torch.int32)  # How many they had on the same item.
+        self.gaps = column(torch.float32)  # The time since their newest on it, or infinity.
+        self.clocks = column(torch.float64)
+        self.levels_after = column(torch.float32, TREND_TERMS)  # Relative to the clock.
+        self.met = column(torch.int64)  # The items that have events, oldest first.
+        self.met_count = column(torch.int64)
+        self.by_user = Runs(device)
+        self.by_item = Runs(device)
+
+    def reserve_items(self, count: int) -> None:
+        self.item_count = max(self.item_count, count)
+        self.levels = with_room(self.levels, count, NO_EVENTS)
+        self.by_item.reserve(count)
+
+    def add(self, events: Events) -> None:
+        if not len(events):
+            return
+        start = self.size
+        tokens, places = np.unique(events.users, return_inverse=True)
+        numbered = np.array([self._number(token) for token in tokens.tolist()])[places]
+        users, items, times, weights = (
+            torch.tensor(np.asarray(values), device=self.device)
+            for values in (numbered, events.items, events.times, events.weights)
+        )
+        positions = torch.arange(start, start + len(events), device=self.device)
+        self.reserve_items(int(events.items.max()) + 1)
+        self.by_user.reserve(len(self.user_numbers))
+        newly_met = items[self.by_item.extend(items, positions) == 0]
+        self.met = _appended(self.met, int(self.met_count), newly_met)
+        self.met_count += len(newly_met)
+        self.users = _appended(self.users, start, users)
+        self.items = _appended(self.items, start, items)
+        self.times = _appended(self.times, start, times)
+        self.depths = _appended(self.depths, start, self.by_user.extend(users, positions))
+        self.clocks = _appended(self.clocks, start, times.cummax(0).values.clamp(min=self.clock))
+        _, previous, repeats, gaps = self._repeats(users.unique(), start)
+        self.previous = _appended(self.previous, start, previous)
+        self.repeats = _appended(self.repeats, start, repeats)
+        self.gaps = _appended(self.gaps, start, gaps)
+        self.weights = _appended(self.weights, start, weights / _damping(repeats))
+        self.size += len(events)
+        self.levels_after = with_room(self.levels_after, self.size)
+        self._count(positions)
+        self.clock = max(self.clock, float(events.times.max()))
+
+    def merge_users(self, pairs: Sequence[tuple[int, int]]) -> Tensor:
+        """As if each visitor's events had been the user's. Returns the items that it recounted."""
+        numbers, moves = self.user_numbers, {}
+        for visitor, user in pairs:
+            if visitor != (user := self._owner(user)):
+                if visitor in numbers and visitor not in self._merged_into:
+                    moves[visitor] = user
+                self._merged_into[visitor] = user
+        if not moves:
+            return self.met[:0]
+        visitors, users = self.met.new_tensor(
+            [(numbers[visitor], self._number(user)) for visitor, user in moves.items()]
+        ).T
+        self.by_user.reserve(len(numbers))
+        rows, moved = self.by_user.whole(visitors)
+        self.users[moved] = pick(users, rows).int()
+        users = users.unique()
+        joined = torch.cat([moved, self.by_user.whole(users)[1]]).sort().values
+        self.by_user.clear(torch.cat([visitors, users]))
+        self.depths[joined] = self.by_user.extend(self.users[joined].long(), joined).int()
+
+        positions, previous, repeats, gaps = self._repeats(users, 0)
+        changed = positions[gaps != self.gaps[positions]]
+        self.weights[positions] *= _damping(self.repeats[positions]) / _damping(repeats)
+        self.previous[positions], self.repeats[positions] = previous, repeats
+        self.gaps[positions] = gaps
+        return self._recount(changed)
+
+    def histories(self, users: Tensor, depths: Tensor, limit: int) -> tuple[Tensor, Tensor, Tensor]:
+        """The newest of each user's first `depth` events, as (row, age, position)."""
+        rows, ages = ragged(depths.long().clamp(max=limit))
+        newest = pick(self.by_user.starts, users) + depths - 1
+        return rows, ages, pick(self.by_user.values, pick(newest, rows) - ages)
+
+    def time_before(self, users: Tensor, depths: Tensor) -> Tensor:
+        """The time of the last of each user's first `depth` events."""
+        positions = self.by_user.at(users, (depths - 1).clamp(min=0))
+        return torch.where(depths > 0, pick(self.times, positions), UNDATED)
+
+    def clock_at(self, moments: Tensor) -> Tensor:
+        return torch.where(moments > 0, pick(self.clocks, (moments - 1).clamp(min=0)), UNDATED)
+
+    def trend_at(self, moments: Tensor, items: Tensor) -> Tensor:
+        """Log counts over the events before each moment: [moments, items, terms]."""
+        owners = items.repeat(len(moments))
+        counts = self.by_item.count_below(owners, moments.repeat_interleave(len(items)))
+        latest = self.by_item.at(owners, (counts - 1).clamp(min=0))
+        elapsed = self.clock_at(moments).repeat_interleave(len(items)) - pick(self.clocks, latest)
+        decayed = pick(self.levels_after, latest) - elapsed.float()[:, None] * self.rates.float()
+        trend = decayed.clamp_(min=DEAD).exp_().log1p_().masked_fill_(counts[:, None] == 0, 0)
+        return trend.view(len(moments), len(items), TREND_TERMS)
+
+    def _owner(self, token: int) -> int:
+        while token in self._merged_into:
+            token = self._merged_into[token]
+        return token
+
+    def _number(self, token: int) -> int:
+        return self.user_numbers.setdefault(self._owner(token), len(self.user_numbers))
+
+    def _repeats(self, users: Tensor, start: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The users' events from `start` on, and how each follows their earlier ones on its item.
+
+        That is the depth of the last of those, their number, and the time since the newest.
+        """
+        rows, positions = self.by_user.whole(users)
+        pairs, order = (rows << 32 | pick(self.items, positions)).sort(stable=True)
+        positions = pick(positions, order)
+        repeats = ragged(pairs.unique_consecutive(return_counts=True)[1])[1]
+        times = pick(self.times, positions)
+        gaps = (times - scan(times.clone(), pairs, torch.maximum).roll(1)).clamp(min=0)
+        previous = torch.where(repeats > 0, pick(self.depths, positions).roll(1), -1)
+        new = (positions >= start).nonzero()[:, 0]
+        new = new[positions[new].argsort()]
+        gaps = torch.where(repeats > 0, gaps, torch.inf)
+        return positions[new], previous[new], repeats[new].int(), gaps[new].float()
+
+    def _recount(self, changed: Tensor) -> Tensor:
+        """Count each item anew from the first of these events that it has. Returns the items."""
+        items, rows = self.items[changed].long().unique(return_inverse=True)
+        firsts = torch.full_like(items, self.size).scatter_reduce_(0, rows, changed.long(), "amin")
+        kept = self.by_item.count_below(items, firsts)
+        latest = self.by_item.at(items, (kept - 1).clamp(min=0))
+        levels = pick(self.levels_after, latest) + pick(self.clocks, latest)[:, None] * self.rates
+        self.levels[items] = levels.masked_fill_(kept[:, None] == 0, NO_EVENTS)
+        rows, places = ragged(pick(self.by_item.lengths, items) - kept)
+        self._count(self.by_item.at(pick(items, rows), pick(kept, rows) + places))
+        return items
+
+    def _count(self, positions: Tensor) -> None:
+        """Each item's events must be in order."""
+        for block in positions.split(_BLOCK_EVENTS):
+            levels = self._raise_levels(block) - self.clocks[block, None] * self.rates
+            self.levels_after[block] = levels.float()
+
+    def _raise_levels(self, positions: Tensor) -> Tensor:
+        """Raise the items' levels, and return each event's item's level just after it.
+
+        A repeat only tops its user's share back up to one event, so nobody makes a trend alone.
+        """
+        items, order = self.items[positions].sort(stable=True)
+        gaps = self.gaps[positions[order], None]
+        shares = torch.where(gaps.isinf(), 1, -torch.expm1(-gaps * self.rates))
+        levels = self.times[positions[order], None] * self.rates + shares.log()
+        levels = scan(levels, items, torch.logaddexp).logaddexp(self.levels[items])
+        last = items.unique_consecutive(return_counts=True)[1].cumsum(0) - 1
+        self.levels[items[last]] = levels[last]
+        return levels[order.argsort()]
+
+
+def _damping(repeats: Tensor) -> Tensor:
+    return (repeats + 1 - _FULL_REPEATS).clamp(min=1)
+
+
+def _appended(column: Tensor, size: int, values: Tensor) -> Tensor:
+    column = with_room(column, size + len(values))
+    column[size : size + len(values)] = values
+    return column
+
+
+def in_learning_order(events: Events, rng: np.random.Generator) -> Events:
+    """Sorted by time. Undated events lead, each user's in order and spread evenly among the rest.
+
+    The spreading mixes users in every batch, and leaves users' last events at the end of the log.
+    """
+    undated = np.flatnonzero(events.times == UNDATED)
+    by_user = undated[np.argsort(events.users[undated], kind="stable")]
+    lengths = np.unique(events.users[undated], return_counts=True)[1]
+    users, places = ragged_on_host(lengths)
+    spread = np.zeros(len(events))
+    spread[by_user] = (places + rng.random(len(users))) / lengths[users]
+    return events[np.lexsort((spread, events.times))]

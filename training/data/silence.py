@@ -1,0 +1,68 @@
+"""Bridges a silence, such as a night, or the time between an imported log and the first live event.
+
+One event after it would age every other count, and leave its own item in the lead. So the trend
+from before the silence is served on, and gives way to the new one as more users come.
+"""
+
+from torch import Tensor
+
+from ..tensors import ragged
+from .replay_buffer import Memory
+
+_HOUR = 3600
+_SILENCE_SECONDS = 8 * _HOUR
+_TRICKLE_SECONDS = 72 * _HOUR  # If the newest votes took longer than this, that is a silence too.
+_VOTES_PER_USER = 3  # A user's newest few events are votes. Only votes wear the old trend down.
+_NEWEST_VOTES = 150
+_HALVING_VOTES = 10
+_VOTE_HALF_LIFE_SECONDS = 16 * _HOUR  # A vote that has itself faded replaces nothing.
+_SEARCHED_EVENTS = (512, 8192, 131_072, 2_097_152)  # Each only if the last had too few votes.
+
+
+def bridge(memory: Memory) -> tuple[Tensor, Tensor]:
+    """Items, and their levels with the old trend mixed in. Empty unless a silence just ended."""
+    votes = _newest_votes(memory)
+    if not len(votes) or not _holds_silence(memory, int(votes[0])):
+        return memory.met[:0], memory.levels[:0]
+    last, share = _end_of_activity(memory.clock - memory.clocks[votes])
+    moment, items = votes[last : last + 1] + 1, memory.met[: int(memory.met_count)].clone()
+    elapsed = memory.rates * memory.clock
+    now = (memory.levels[items] - elapsed).exp()
+    counts = now.lerp(memory.trend_at(moment, items)[0].double().expm1(), share)
+    # The two slowest counts tell how many users an item has, and whether it is new.
+    counts[:, -2], counts[:, -1] = counts[:, -2].maximum(now[:, -2]), now[:, -1]
+    return items, counts.log() + elapsed
+
+
+def _newest_votes(memory: Memory) -> Tensor:
+    """Their positions, in order."""
+    votes = memory.met[:0]
+    for searched in _SEARCHED_EVENTS:
+        start = max(memory.size - searched, 0)
+        users, order = memory.users[start : memory.size].flip(0).sort(stable=True)
+        places = ragged(users.unique_consecutive(return_counts=True)[1])[1]
+        votes = (memory.size - 1 - order[places < _VOTES_PER_USER]).sort().values
+        if len(votes) >= _NEWEST_VOTES or not start:
+            break
+    return votes[-_NEWEST_VOTES:]
+
+
+def _holds_silence(memory: Memory, start: int) -> bool:
+    """From this position on. Repeats break no silence, or one user's could hide it."""
+    is_new = memory.repeats[start : memory.size] == 0
+    is_new[0] = is_new[-1] = True
+    pauses = memory.clocks[start : memory.size][is_new].diff()
+    return bool((pauses > _SILENCE_SECONDS).any() or pauses.sum() > _TRICKLE_SECONDS)
+
+
+def _end_of_activity(ages: Tensor) -> tuple[int, float]:
+    """The last old vote of a busy time, and the share of its trend that later votes leave.
+
+    That need not be the last one before the silence, since a log may end in stragglers.
+    """
+    fresh = 0.5 ** (ages / _VOTE_HALF_LIFE_SECONDS)
+    shares = 0.5 ** ((fresh.sum() - fresh.cumsum(0)) / _HALVING_VOTES)
+    votes_in_hour_before = (ages - ages[:, None] < _HOUR).tril().sum(dim=1)
+    left = votes_in_hour_before * shares * (ages > _SILENCE_SECONDS)
+    last = int((left >= left.max() / 2).nonzero()[-1])
+    return last, float(shares[last])

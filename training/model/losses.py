@@ -1,0 +1,122 @@
+"""The batch rank objective of Liu and Natarajan (AAAI 2018, arXiv 1711.04019).
+
+A target's rank is the number of rivals that score at least as high. An estimator makes that count
+smooth by summing a function of each rival's lead, Δ = its score - the target's. A concave loss of
+the estimate then spends the effort at the top of the list.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..tensors import pick, places_in, ragged
+
+
+class Scores(NamedTuple):
+    """A matrix of scores, as its factors. Examples come in equal groups, each with its trend."""
+
+    queries: Tensor  # [examples, dimensions]
+    trend_weights: Tensor  # [examples, terms]
+    vectors: Tensor  # [rivals, dimensions]
+    trend: Tensor  # [groups, rivals, terms]
+
+    def matrix(self) -> Tensor:
+        groups, _, terms = self.trend.shape
+        trend = torch.bmm(self.trend_weights.view(groups, -1, terms), self.trend.transpose(1, 2))
+        return torch.addmm(trend.flatten(0, 1), self.queries, self.vectors.T)
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Who competes in a matrix of scores, which has a row per example and a column per rival."""
+
+    targets: Tensor  # Each row's own column.
+    stands_for: Tensor  # How many items of the catalogue each column represents.
+    own_columns: Tensor  # The users' own items, which are no rivals of theirs: a run for each row.
+    own_starts: Tensor
+    own_counts: Tensor
+
+    @cached_property
+    def excused(self) -> tuple[Tensor, Tensor]:
+        """The rows and columns of the pairs that do not compete."""
+        rows, places = ragged(self.own_counts)
+        own = pick(self.own_columns, pick(self.own_starts, rows) + places)
+        return torch.cat([places_in(self.targets), rows]), torch.cat([self.targets, own])
+
+
+# Each estimator takes the leads, which it may overwrite, and the columns' weights. It returns each
+# row's weighted sum, and each term's slope, so that no other matrix is kept for the backward pass.
+Estimator = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+
+
+def margin(leads: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """max(0, 1 + Δ)"""
+    terms = leads.add_(1).relu_()
+    return terms @ weights, terms.sign_()
+
+
+def suppressed_margin(leads: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """2 sigmoid(max(0, 1 + Δ)) - 1, which is tanh(max(0, 1 + Δ) / 2)"""
+    terms = leads.add_(1).relu_().mul_(0.5).tanh_()
+    return terms @ weights, terms.sign().addcmul_(terms, terms, value=-1).mul_(0.5)
+
+
+def sigmoid(leads: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """sigmoid(Δ)"""
+    terms = leads.sigmoid_()
+    return terms @ weights, terms.addcmul_(terms, terms, value=-1)
+
+
+ESTIMATORS: dict[str, Estimator] = {
+    "margin": margin,
+    "suppressed-margin": suppressed_margin,
+    "sigmoid": sigmoid,
+}
+
+
+def log_loss(ranks: Tensor) -> Tensor:
+    return torch.log1p(ranks)
+
+
+def polynomial_loss(ranks: Tensor, power: float) -> Tensor:
+    return (1 + ranks) ** power
+
+
+def exponential_loss(ranks: Tensor, log_base: Tensor | float) -> Tensor:
+    """1 - λ^(-rank), given log λ."""
+    return -torch.expm1(-ranks * log_base)
+
+
+def leads_over_targets(scores: Tensor, contest: Contest) -> Tensor:
+    """Δ for every rival, and minus infinity for what is no rival."""
+    leads = scores - scores.gather(1, contest.targets[:, None])
+    return leads.index_put_(contest.excused, leads.new_full((), -torch.inf))
+
+
+class _RankEstimate(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, scores: Tensor, contest: Contest, estimator: Estimator) -> Tensor:
+        ranks, ctx.slopes = estimator(leads_over_targets(scores, contest), contest.stands_for)
+        ctx.contest = contest
+        return ranks
+
+    @staticmethod
+    def backward(ctx: Any, *grad_outputs: Tensor) -> tuple[Tensor, None, None]:
+        gradients = ctx.slopes.mul_(grad_outputs[0][:, None]).mul_(ctx.contest.stands_for)
+        del ctx.slopes  # Overwritten, so a second backward pass must fail.
+        gradients.scatter_(1, ctx.contest.targets[:, None], -gradients.sum(1, keepdim=True))
+        return gradients, None, None
+
+
+def estimate_ranks(scores: Tensor, contest: Contest, estimator: Estimator) -> Tensor:
+    ranks: Any = _RankEstimate.apply(scores, contest, estimator)
+    return ranks
+
+
+def counted_ranks(scores: Tensor, contest: Contest) -> Tensor:
+    """The plain count of rivals that score at least as high, scaled up to the catalogue."""
+    return (leads_over_targets(scores, contest) >= 0).to(scores.dtype) @ contest.stands_for

@@ -1,0 +1,57 @@
+"""The trainable model: item and attribute tables, a query tower, and the blend with the trend."""
+
+import torch
+from torch import Tensor
+
+from ..data.batches import Batch
+from ..settings import Tower
+from .optimiser import Table
+from .towers import Blend, HistoryTower, UserTower
+
+
+class Network:
+    def __init__(
+        self, dimensions: int, tower: Tower, generator: torch.Generator, products: torch.dtype
+    ) -> None:
+        self.products = products
+        self.items = Table(dimensions, generator)
+        # An attribute that no event has met yet says nothing, which noise would hide.
+        self.attributes = Table(dimensions, generator, initial_length=0)
+        self.tower = (UserTower if tower == "user" else HistoryTower)(dimensions, generator)
+        # Users' own vectors can memorise their events, and a free scale would reward that.
+        self.blend = Blend(generator, learns_scale=tower == "history")
+        self._parts = {
+            "items": self.items,
+            "attributes": self.attributes,
+            "tower": self.tower.learned,
+            "blend": self.blend.learned,
+        }
+
+    def queries(self, batch: Batch, pools: Tensor) -> tuple[Tensor, Tensor]:
+        """Each example's weights for an item's vector, and for its trend."""
+        scale, trend_weights = self.blend(batch.context, batch.unseen)
+        with torch.autocast("cpu", torch.bfloat16, enabled=self.products == torch.bfloat16):
+            taste = self.tower(batch, pools)
+        return taste * scale, trend_weights
+
+    def update_towers(self, rate: float, kept: Tensor) -> None:
+        self.tower.update(rate, kept)
+        self.blend.update(rate, kept)
+
+    def tensors(self) -> dict[str, Tensor]:
+        """Every weight and the optimiser's state."""
+        return {
+            f"{part_name}.{name}": tensor
+            for part_name, part in self._parts.items()
+            for name, tensor in part.tensors().items()
+        }
+
+    def copy(self) -> dict[str, Tensor]:
+        return {name: tensor.clone() for name, tensor in self.tensors().items()}
+
+    def load(self, tensors: dict[str, Tensor]) -> None:
+        for part_name, part in self._parts.items():
+            prefix = f"{part_name}."
+            part.load(
+                {n.removeprefix(prefix): t for n, t in tensors.items() if n.startswith(prefix)}
+            )

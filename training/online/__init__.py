@@ -1,0 +1,1 @@
+"""The trainer process: what it does next, and how it publishes."""

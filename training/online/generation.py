@@ -1,0 +1,149 @@
+"""One model from its fit or its checkpoint on: how far it has read, and what it has published."""
+
+import time
+from collections.abc import Callable
+from dataclasses import astuple, replace
+
+import numpy as np
+
+from ...core.arrays import Ints, Tensors
+from ...core.events import Events
+from ...store.connection import PARTITIONS
+from ...store.store import Store
+from ...store.walks import is_up_to
+from ..deltas import Publisher
+from ..learner import EVENTS_PER_ROUND, Learner
+from . import metrics
+from .live import recent_cases, unlearned_cases
+from .publisher import Outbox, Parcel
+from .refits import Refits
+
+_REPLAYED_UP_TO_BACKLOG = 2 * EVENTS_PER_ROUND  # Further behind, new events get all the time.
+
+
+class Lineage:
+    def __init__(self, store: Store, learner: Learner, outbox: Outbox) -> None:
+        self.learner = learner
+        self.positions: Ints = np.zeros(PARTITIONS, np.int64)
+        self.catalogue_version = 0
+        self.refits = Refits()
+        self.unpublished_from: int | None = None  # A position in the memory.
+        self.published_at = self.saved_at = time.monotonic()
+        self.is_saved = True
+        self._store = store
+        self._outbox = outbox
+        self._rng = np.random.default_rng(0)
+        self._publisher = self._new_publisher()
+
+    def restore(self, checkpoint: Tensors, positions: Ints | None = None) -> None:
+        """With later positions, the events up to them are remembered without being learned."""
+        self._load(checkpoint)
+        self.positions = self.positions if positions is None else positions
+        self.learner.remember(self._read_histories(self.positions)[0])
+
+    def restore_and_catch_up(self, checkpoint: Tensors, heads: Ints) -> int:
+        """Learn the backlog from the histories, which unlike the streams hold no deleted event.
+
+        Returns its size. If it calls for a fit, it is left to that.
+        """
+        self._load(checkpoint)
+        learned, backlog = self._read_histories(self.positions, heads)
+        self.learner.remember(learned)
+        self.refits.note(backlog, self.learner.memory.clock)
+        if not self.refits.is_due():
+            backlog = backlog[np.argsort(backlog.times, kind="stable")]
+            for start in range(0, len(backlog), EVENTS_PER_ROUND):
+                self._learn(backlog[start : start + EVENTS_PER_ROUND], len(backlog) - start)
+            self.positions = heads
+        return len(backlog)
+
+    def fit(self, heads: Ints, with_preview: bool) -> None:
+        """The preview is the untrained model. It ranks by trend, and claims no event as learned."""
+        self.learner.remember(self._read_histories(heads)[0])
+        if with_preview:
+            self.publish(whole=True, compared=False)
+        self.learner.fit()
+        self.positions, self.refits = heads, Refits(fitted=self.learner.memory.size)
+        self._publisher = self._new_publisher()  # The vectors share no space with the untrained.
+
+    def has_news(self, heads: Ints) -> bool:
+        items_changed = self._store.items.version(self.catalogue_version) > self.catalogue_version
+        return items_changed or bool((heads != self.positions).any())
+
+    def learn_from_streams(self, heads: Ints) -> int:
+        """Returns how many events it read."""
+        streamed, merges, positions = self._store.streams.read(
+            self.positions, heads, EVENTS_PER_ROUND
+        )
+        events = self._positive(streamed)
+        self.refits.mistaught += self._describe_items()
+        self.refits.note(events, self.learner.memory.clock)
+        if self.refits.is_due():
+            # Nothing more is published, so whoever waits for this import waits for the fit.
+            self.unpublished_from, self.is_saved = None, True
+            return 0
+        if self.unpublished_from is None:
+            self.unpublished_from = self.learner.memory.size
+        self._learn(events, backlog=int((heads - positions).sum()))
+        self.learner.merge_users(merges)
+        self.positions, self.is_saved = positions, False
+        return len(streamed)
+
+    def publish(
+        self, whole: bool = False, with_checkpoint: bool = False, compared: bool = True
+    ) -> None:
+        publisher, memory, start = self._publisher, self.learner.memory, self.unpublished_from
+        whole = whole or not publisher.has_snapshot or self._outbox.has_too_many_deltas()
+        draft = publisher.snapshot if whole else publisher.delta
+        parcel = Parcel(
+            draft(self.positions, self.catalogue_version),
+            is_snapshot=whole,
+            recent=recent_cases(memory, self._rng) if compared else (),
+            unlearned=() if start is None else unlearned_cases(memory, start, self._rng),
+            checkpoint=self.checkpoint() if with_checkpoint else None,
+        )
+        self._outbox.send(parcel)
+        self.unpublished_from, self.published_at = None, time.monotonic()
+        if with_checkpoint:
+            self.is_saved, self.saved_at = True, self.published_at
+
+    def checkpoint(self) -> Callable[[], Tensors]:
+        progress = {"positions": self.positions, "refits": np.array(astuple(self.refits))}
+        fetch = self.learner.state()
+        return lambda: fetch() | progress
+
+    def _load(self, checkpoint: Tensors) -> None:
+        self.learner.load_state(checkpoint)
+        self.refits, self.positions = (
+            Refits(*checkpoint["refits"].tolist()),
+            checkpoint["positions"],
+        )
+
+    def _learn(self, events: Events, backlog: int) -> None:
+        with_replay = backlog <= _REPLAYED_UP_TO_BACKLOG
+        self.learner.learn(events, with_replay)
+        metrics.UNREPLAYED.inc(0 if with_replay else len(events))
+
+    def _read_histories(self, positions: Ints, heads: Ints | None = None) -> tuple[Events, Events]:
+        """The events up to the positions, and those from there to the heads."""
+        streamed, places = self._store.walks.scan(positions if heads is None else heads)
+        self._describe_items()  # After the read, so that it covers every item of these events.
+        is_read = is_up_to(places, positions)
+        return self._positive(streamed[is_read]), self._positive(streamed[~is_read])
+
+    def _new_publisher(self) -> Publisher:
+        self._outbox.wait()
+        head = self._store.models.head()
+        return Publisher(self.learner, max(head.version, head.skipped))
+
+    def _describe_items(self) -> int:
+        changes = list(self._store.items.changes(self.catalogue_version))
+        if not changes:
+            return 0
+        self.catalogue_version = changes[-1][0]
+        return self.learner.describe([item for _, item in changes])
+
+    def _positive(self, streamed: np.ndarray) -> Events:
+        events = self._store.types.events(streamed)
+        # A sender whose clock runs fast must not age everybody else's trend.
+        return replace(events, times=np.minimum(events.times, time.time()))

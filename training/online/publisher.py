@@ -1,0 +1,107 @@
+"""Checks and writes what the trainer publishes, on a thread of its own so that training goes on."""
+
+import contextlib
+import logging
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple, ParamSpec, TypeVar
+
+from ...core.arrays import Tensors
+from ...ranking.model import Model, UnsoundModelError
+from ...store.files import FilesUnavailableError, UnreadableFileError
+from ...store.models import Term
+from ...store.store import Store
+from ..deltas import Draft
+from . import guard
+from .live import Case, LiveQuality
+
+# A starting server must read every delta, and a running one must load each snapshot.
+_SNAPSHOT_AFTER_BYTES, _SNAPSHOT_AFTER_ITS_SIZES = 64 * 2**20, 4
+_OUTAGE_SECONDS, _RETRY_SECONDS = 60, 0.5
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+log = logging.getLogger(__name__)
+
+
+class Parcel(NamedTuple):
+    draft: Draft
+    is_snapshot: bool
+    recent: Sequence[Case]  # On these it must do about as well as the model in service.
+    unlearned: Sequence[Case]  # The model in service has not met these.
+    checkpoint: Callable[[], Tensors] | None
+
+
+class Outbox:
+    """Holds one parcel at a time. A failure is raised by the next call from the trainer."""
+
+    def __init__(self, store: Store, term: Term) -> None:
+        self._store = store
+        self._term = term
+        self._thread = ThreadPoolExecutor(1, "outbox")
+        self._sending: Future[None] | None = None
+        self._served: Model | None = None
+        self._live = LiveQuality()
+        self._delta_bytes = self._snapshot_bytes = 0
+
+    def is_empty(self) -> bool:
+        if self._sending and self._sending.done():
+            self.wait()
+        return self._sending is None
+
+    def wait(self) -> None:
+        sending, self._sending = self._sending, None
+        if sending:
+            sending.result()
+
+    def has_too_many_deltas(self) -> bool:
+        return self._delta_bytes > max(
+            _SNAPSHOT_AFTER_BYTES, _SNAPSHOT_AFTER_ITS_SIZES * self._snapshot_bytes
+        )
+
+    def send(self, parcel: Parcel) -> None:
+        self.wait()
+        self._sending = self._thread.submit(self._send, parcel)
+
+    def _send(self, parcel: Parcel) -> None:
+        models, delta = self._store.models, parcel.draft()
+        served, self._served = self._served, None  # A delta changes its rows, even if refused.
+        if served is None and parcel.recent:
+            with contextlib.suppress(UnreadableFileError, UnsoundModelError):
+                served = patiently(models.caught_up, None)
+        if served and parcel.unlearned:
+            scored, ndcg, trending = self._live.score(served, parcel.unlearned)
+            models.update_head(
+                self._term, live_scored=scored, live_ndcg=ndcg, trending_ndcg=trending
+            )
+
+        trial = guard.Trial(served, parcel.recent)
+        model = Model(delta, None if parcel.is_snapshot else served)  # Raises unless finite.
+        trial.check(model)
+
+        if parcel.is_snapshot:
+            self._snapshot_bytes = patiently(models.publish_snapshot, self._term, delta)
+            self._delta_bytes = 0
+        else:
+            self._delta_bytes += patiently(models.publish_delta, self._term, delta)
+        self._served = model
+        if parcel.checkpoint:
+            patiently(models.publish_checkpoint, self._term, delta.version, parcel.checkpoint())
+            self._store.streams.trim(delta.positions)
+
+
+def patiently(
+    call: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+) -> Result:
+    """Waits out a short outage of the model files. A long one fails the trainer, which shows."""
+    give_up = time.monotonic() + _OUTAGE_SECONDS
+    while True:
+        try:
+            return call(*args, **kwargs)
+        except FilesUnavailableError as error:
+            if time.monotonic() > give_up:
+                raise
+            log.warning("Trying again: %s", error)
+        time.sleep(_RETRY_SECONDS)
