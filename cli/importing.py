@@ -12,7 +12,7 @@ from ..client.client import BATCH
 from ..client.replies import Rejection
 from ..files.csv_records import BadRow
 from ..files.readers import Entries, Entry
-from ..files.rows import Table
+from ..files.rows import RowReader
 from .output import messages, printable, progress_bar
 
 _SHOWN_REJECTIONS = 100
@@ -37,7 +37,7 @@ class RowReport:
             self._causes.add(cause)
             messages.print(printable(f"{self._path}, line {row.line}: {row.reason}"))
 
-    def finish(self, table: Table) -> None:
+    def finish(self, table: RowReader) -> None:
         if self.rejected > self._shown:
             messages.print(f"… and {self.rejected - self._shown:,} more rejected rows")
         if table.ignored_columns:

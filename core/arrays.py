@@ -49,9 +49,9 @@ def end_to_end(runs: Sequence[NDArray[Scalar]]) -> tuple[NDArray[Scalar], Ints]:
 def largest(values: np.ndarray, count: int) -> Ints:
     """The places of the `count` largest values, largest first; a tie goes to the earlier place."""
     if 0 < count < len(values):
-        bar = np.partition(values, -count)[-count]
-        above = np.flatnonzero(values > bar)
-        places = np.concatenate([above, np.flatnonzero(values == bar)[: count - len(above)]])
+        threshold = np.partition(values, -count)[-count]
+        above = np.flatnonzero(values > threshold)
+        places = np.concatenate([above, np.flatnonzero(values == threshold)[: count - len(above)]])
     else:
         places = np.arange(min(count, len(values)))
     return places[np.argsort(-values[places], kind="stable")]

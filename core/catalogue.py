@@ -113,17 +113,17 @@ class Catalogue:
     def undeleted_count(self) -> int:
         return len(self.numbers) - len(self._deleted)
 
-    def eligible(self, rules: Filter, barred: Mapping[str, Ints], now: float) -> ItemSet:
-        return self.eligible_for_each([rules], [barred], now)[0]
+    def eligible(self, rules: Filter, excluded: Mapping[str, Ints], now: float) -> ItemSet:
+        return self.eligible_for_each([rules], [excluded], now)[0]
 
     def eligible_for_each(
-        self, rules: Sequence[Filter], barred: Sequence[Mapping[str, Ints]], now: float
+        self, rules: Sequence[Filter], excluded: Sequence[Mapping[str, Ints]], now: float
     ) -> ItemSets:
         """The one place that decides what may be listed, whatever proposes the candidates."""
         with self._lock:
             eligible = ItemSets.copies(self._listed, len(rules))
-            for left, own_rules, own_barred in zip(eligible, rules, barred, strict=True):
-                for _ in self._narrow(left, own_rules, own_barred, now):
+            for left, own_rules, own_excluded in zip(eligible, rules, excluded, strict=True):
+                for _ in self._narrow(left, own_rules, own_excluded, now):
                     pass
             columns = self._columns(rules)
         if columns:
@@ -131,12 +131,12 @@ class Catalogue:
                 self._keep_in_ranges(left, own_rules, columns)
         return eligible
 
-    def removed_by(self, item: int, rules: Filter, barred: Mapping[str, Ints], now: float) -> str:
+    def removed_by(self, item: int, rules: Filter, excluded: Mapping[str, Ints], now: float) -> str:
         """The name of the first condition that the item fails, or ""."""
         with self._lock:
             own, left = self.item(item), self._listed.copy()
             states = (state for state in ("deleted", "hidden", "missing") if getattr(own, state))
-            failed = (name for name in self._narrow(left, rules, barred, now) if item not in left)
+            failed = (name for name in self._narrow(left, rules, excluded, now) if item not in left)
             if reason := next(chain(states, failed), ""):
                 return reason
             columns = self._columns([rules])
@@ -158,7 +158,7 @@ class Catalogue:
             return amounts
 
     def _narrow(
-        self, left: ItemSet, rules: Filter, barred: Mapping[str, Ints], now: float
+        self, left: ItemSet, rules: Filter, excluded: Mapping[str, Ints], now: float
     ) -> Iterator[str]:
         """Applies each condition but the ranges to the set, and then yields its name."""
         if self.hides_events_only:
@@ -167,7 +167,7 @@ class Catalogue:
         for name, closed in self._windows.closed(now):
             left.drop(closed)
             yield name
-        for name, items in barred.items():
+        for name, items in excluded.items():
             if len(items):
                 left.discard(items)
                 yield name

@@ -57,7 +57,7 @@ def is_named(event_type: str, name: str) -> bool:
     return _plain(name) in (_plain(event_type), _plain(kind_of(event_type) or event_type))
 
 
-class Treatments:
+class EventTypes:
     """A positive weight is interest and a negative one a dislike. At 0 an event teaches nothing."""
 
     def __init__(self, chosen: Mapping[str, float]) -> None:

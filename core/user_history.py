@@ -8,7 +8,7 @@ import numpy as np
 
 from .arrays import NO_ITEMS, Doubles, Floats, Ints, Mask
 from .compiled import compiled
-from .event_types import DEFAULT_TYPE, Treatments, is_named
+from .event_types import DEFAULT_TYPE, EventTypes, is_named
 from .events import RECORD, WINDOW, History
 
 Records = Annotated[np.ndarray, RECORD]
@@ -22,16 +22,16 @@ class Seen(NamedTuple):
     seconds: float = np.inf
 
 
-class Types:
+class NumberedTypes:
     """The event types of a store. The arrays go by their numbers."""
 
-    def __init__(self, names: Sequence[str], treatments: Treatments) -> None:
+    def __init__(self, names: Sequence[str], event_types: EventTypes) -> None:
         self.names = names
         self.numbers = {name: number for number, name in enumerate(names)}
-        self.weights = np.array([*map(treatments.weight, names)], np.float32)
-        self.takes_back = np.array([*map(treatments.takes_back, names)], np.float32)
-        self.are_impressions = np.array([*map(treatments.is_impression, names)], np.bool_)
-        self.end_dislikes = self.weights > max(treatments.weight(DEFAULT_TYPE), 0)
+        self.weights = np.array([*map(event_types.weight, names)], np.float32)
+        self.takes_back = np.array([*map(event_types.takes_back, names)], np.float32)
+        self.are_impressions = np.array([*map(event_types.is_impression, names)], np.bool_)
+        self.end_dislikes = self.weights > max(event_types.weight(DEFAULT_TYPE), 0)
         self.named = lru_cache(256)(self._named)
 
     def _named(self, name: str) -> Mask:
@@ -45,7 +45,7 @@ class UnknownTypeError(Exception):
     """An event's type is newer than the types that were given."""
 
 
-class Past:
+class UserHistory:
     """From events of every type, oldest first. `history` has those that the tower reads.
 
     Of a long history, `records` need only hold the newest events of each type, those within the
@@ -56,7 +56,7 @@ class Past:
     __slots__ = ("_all_items", "_met", "_records", "_types", "disliked", "history")
 
     def __init__(
-        self, records: Records, types: Types, all_items: ItemsByType | None = None
+        self, records: Records, types: NumberedTypes, all_items: ItemsByType | None = None
     ) -> None:
         self._records, self._types, self._all_items = records, types, all_items
         self._met, self.history, has_dislikes = _read(records, types)
@@ -105,7 +105,7 @@ def items_of(all_items: ItemsByType, types: Mask) -> Ints:
     return np.concatenate([NO_ITEMS, *(own for kind, own in all_items.items() if types[kind])])
 
 
-def _read(records: Records, types: Types) -> tuple[Ints, History, bool]:
+def _read(records: Records, types: NumberedTypes) -> tuple[Ints, History, bool]:
     """The items of all but impressions, the newest positive events, and whether any is negative."""
     met = np.empty(len(records), np.int64)
     items = np.empty(WINDOW, np.int64)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core.arrays import Ints, Mask
 from ..core.catalogue import Item
-from ..core.event_types import Treatments, is_named
+from ..core.event_types import EventTypes, is_named
 from ..core.events import UNDATED, Events
 
 
@@ -57,7 +57,7 @@ def build_log(
     numbers = {item.item_id: number for number, item in enumerate(catalogue)}
     users: dict[str, int] = {}
     types: dict[str, int] = {}
-    weight = cache(Treatments(weights or {}).weight)
+    weight = cache(EventTypes(weights or {}).weight)
     codes, times = array("q"), array("d")
     for is_test, part in enumerate((rows, test_rows)):
         for row in part:

@@ -9,7 +9,7 @@ from ..core.catalogue import Item
 from ..core.events import Events
 from ..ranking.model import Model
 from ..training.checks import choose_backend
-from ..training.deltas import Publisher
+from ..training.deltas import DeltaMaker
 from ..training.learner import EVENTS_PER_ROUND, Learner, StepReport
 from ..training.settings import Tower, TrainingSettings
 from .splits import Case
@@ -29,7 +29,7 @@ class Tiderank:
         if catalogue:
             self.learner.describe(catalogue)
         self._tower = tower
-        self._publisher = Publisher(self.learner)
+        self._delta_maker = DeltaMaker(self.learner)
 
     def fit(self, events: Events, item_count: int) -> None:
         self.learner.reserve_items(item_count)
@@ -44,11 +44,11 @@ class Tiderank:
         self.publish()
 
     def publish(self) -> None:
-        self.model = Model(self._publisher.snapshot(_NO_STREAMS, 0)())
+        self.model = Model(self._delta_maker.snapshot(_NO_STREAMS, 0)())
 
     def scores(self, cases: Sequence[Case]) -> Floats:
-        tastes = None
+        user_embeddings = None
         if self._tower == "user":
-            tastes = np.stack([self.learner.user_taste(case.user) for case in cases])
-        queries = self.model.queries([case.history for case in cases], tastes)
+            user_embeddings = np.stack([self.learner.user_embedding(case.user) for case in cases])
+        queries = self.model.queries([case.history for case in cases], user_embeddings)
         return self.model.scores(queries, np.arange(self.model.size))

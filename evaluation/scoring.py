@@ -54,7 +54,7 @@ def score(
             chosen = slice(start, start + at_once)
             cases = list(map(timelines.case, round_.positions[chosen], round_.targets[chosen]))
             rows, targets = _flat([case.targets for case in cases])
-            found, lists = places(_without_barred(method.scores(cases), cases), rows, targets, k)
+            found, lists = places(_without_excluded(method.scores(cases), cases), rows, targets, k)
             users = np.array([case.user for case in cases])
             new_user = np.array([not len(case.history.items) for case in cases])
             of_cases = users, np.full(len(cases), number), new_user, lists
@@ -68,8 +68,8 @@ def score(
     return Outcome(k, item_count, *map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _without_barred(scores: Floats, cases: Sequence[Case]) -> Floats:
-    rows, items = _flat([case.barred for case in cases])
+def _without_excluded(scores: Floats, cases: Sequence[Case]) -> Floats:
+    rows, items = _flat([case.excluded for case in cases])
     known = items < scores.shape[1]
     scores[rows[known], items[known]] = -np.inf
     return scores

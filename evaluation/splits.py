@@ -20,7 +20,7 @@ class Case(NamedTuple):
 
     user: int
     history: History
-    barred: Ints  # Items left out of the list.
+    excluded: Ints  # Items left out of the list.
     targets: Ints
 
 
@@ -58,9 +58,9 @@ class Timelines:
     def case(self, position: int, targets: Ints) -> Case:
         past = slice(self._starts[position], self._places[position])
         items = self._events.items[past]
-        barred = items[:0] if self._log.repeats else items[self._wanted[past]]
+        excluded = items[:0] if self._log.repeats else items[self._wanted[past]]
         user = int(self._log.events.users[position])
-        return Case(user, History(items, self._events.times[past]), barred, targets)
+        return Case(user, History(items, self._events.times[past]), excluded, targets)
 
 
 def replay(log: Log, window_seconds: float | None = None) -> Split:

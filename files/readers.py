@@ -15,7 +15,7 @@ from . import cells
 from .cells import AmbiguousError, DateOrder, DecimalMark
 from .columns import Columns, FileError
 from .csv_records import BadRow
-from .rows import Cells, Table
+from .rows import Cells, RowReader
 
 UNKNOWN_TIME = 0.0  # The API's word for it is the epoch itself.
 
@@ -95,7 +95,7 @@ class Entries(Generic[Entry]):
     """Yields each row as (line, entry), or as a BadRow that says why it is none."""
 
     def __init__(self, path: Path, columns: Columns, dialect: Dialect) -> None:
-        self.table = Table(path, replace(columns, chosen=dialect.columns))
+        self.table = RowReader(path, replace(columns, chosen=dialect.columns))
         self._dialect = dialect
         self._has_read_a_time = False
 
@@ -137,7 +137,7 @@ class Entries(Generic[Entry]):
 
     def _first(self, evidence: Callable[[Any], Found | None], *meanings: str) -> Found | None:
         """Reads the file a second time, which a pipe does not allow."""
-        rows = Table(self.table.path, self.table.columns) if self.table.path.is_file() else ()
+        rows = RowReader(self.table.path, self.table.columns) if self.table.path.is_file() else ()
         values = (
             value
             for row in rows

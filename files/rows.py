@@ -24,7 +24,7 @@ Cells = dict[str, Any]  # By meaning. Text from CSV; the other formats have type
 Row = tuple[int, Cells]
 
 
-class Table:
+class RowReader:
     """Yields each row with its line, which in Parquet is its number from 1."""
 
     def __init__(self, path: Path, columns: Columns) -> None:

@@ -13,7 +13,7 @@ from ..ranking.model import Model
 from ..ranking.retrieve import SCANNED_UP_TO
 from .coding import Nearest, coded, nearest_on_cpu
 from .search import Index
-from .tuning import Exam, tune
+from .tuning import RecallCheck, tune
 
 FLAT_UP_TO, UNCLUSTERED_UP_TO = SCANNED_UP_TO, 12_000
 MIN_RECALL = 0.97
@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 
 def recall(model: Model, index: Index, histories: Sequence[History]) -> float:
     """The share of the lists served through the index that is as good as the exact top 10."""
-    return Exam.of_users(model, histories).recall(index)
+    return RecallCheck.of_users(model, histories).recall(index)
 
 
 def build(model: Model, histories: Sequence[History], nearest: Nearest = nearest_on_cpu) -> Index:
@@ -92,7 +92,7 @@ class Builder:
 
     def _is_due(self, model: Model) -> bool:
         index = self._index
-        if index is None or index.lineage != model.lineage:
+        if index is None or index.generation != model.generation:
             return True
         if index.version == model.version:
             return False

@@ -10,7 +10,7 @@ from ..core.arrays import Floats, Ints
 from ..core.compiled import Matrix, add_row, compiled
 from ..ranking.model import Model
 from ..ranking.trend import TREND_TERMS
-from .fast_scan import FastScanIndex, Reach, in_pairs
+from .fast_scan import FastScanIndex, SearchEffort, in_pairs
 from .search import faiss
 
 _ROUNDS = 8
@@ -32,11 +32,11 @@ def coded(model: Model, clusters: int, nearest: Nearest = nearest_on_cpu) -> Fas
     sample = model.rows(_likely_items(model, _SAMPLE_PER_CLUSTER * clusters, rng))
     directions = _directions(sample, clusters, nearest)
     # With the leaders, or the codes would have no room for the highest counts.
-    chosen = _likely_items(model, _CODING_SAMPLE, rng), *[model.restless] * 4
+    chosen = _likely_items(model, _CODING_SAMPLE, rng), *[model.fast_changing] * 4
     sample = in_pairs(model.rows(np.concatenate(chosen)))
     codes = _empty_codes(sample, clusters)
     errors = codes.pq.decode(codes.pq.compute_codes(sample)) - sample
-    blur = float(errors[:, :-TREND_TERMS].std())
+    code_error = float(errors[:, :-TREND_TERMS].std())
     sizes, highest = np.zeros(clusters, np.int64), np.zeros((clusters, TREND_TERMS), np.float32)
     for items in np.array_split(np.arange(model.size), 1 + model.size // _ROWS_AT_ONCE):
         homes = nearest(directions, rows := model.rows(items))
@@ -45,9 +45,14 @@ def coded(model: Model, clusters: int, nearest: Nearest = nearest_on_cpu) -> Fas
         codes.add_core(len(rows), *map(faiss.swig_ptr, arrays))
     directions[:, -TREND_TERMS:] = highest
     index = faiss.clone_index(faiss.IndexIVFPQFastScan(codes))  # Or it would borrow from `codes`.
-    facts = model.version, model.lineage, time.time(), model.size
+    facts = model.version, model.generation, time.time(), model.size
     return FastScanIndex(
-        *facts, index, directions, sizes, blur, [Reach(np.inf, np.inf, clusters, 1000)] * 2
+        *facts,
+        index,
+        directions,
+        sizes,
+        code_error,
+        [SearchEffort(np.inf, np.inf, clusters, 1000)] * 2,
     )
 
 
@@ -58,7 +63,7 @@ def _likely_items(model: Model, count: int, rng: np.random.Generator) -> Ints:
 
 
 def _directions(sample: Floats, clusters: int, nearest: Nearest) -> Floats:
-    """Spherical k-means on the vectors alone. The counts are far longer, and would swamp them."""
+    """Spherical k-means on the embeddings alone. The counts are far longer, and would swamp them."""
     sample[:, -TREND_TERMS:] = 0
     directions = sample[:clusters].copy()
     for _ in range(_ROUNDS):

@@ -3,7 +3,7 @@
 A cluster's centre holds its items' direction and the highest of their counts. The best few clusters
 set a bar: the k-th score among their eligible items. The search is made again, wider, if another
 cluster might clear that bar, or if too many items lie too near it for the codes to tell apart. So
-a vague taste, a filter, a long history or a large k each get as much work as they need.
+a vague user embedding, a filter, a long history or a large k each get as much work as they need.
 """
 
 from dataclasses import dataclass
@@ -30,16 +30,16 @@ from .search import Index, faiss, parameters
 
 # The last candidate should lie this many of the codes' errors below the bar. In a crowd it must lie
 # further, since the k-th is then there by luck, and the centres say less than they were tuned to.
-_BLURS, _BLURS_IN_A_CROWD = 2.5, 3.5
+_ERRORS, _ERRORS_IN_A_CROWD = 2.5, 3.5
 _WIDENING, _ENOUGH_CANDIDATES = 4, 2000
-_CODES_PER_SKETCH = 3  # Scanning that many codes costs about as much as one item of the model's.
-_FIELDS = ("centres", "sizes", "blur", "reaches")
+_SCANS_PER_ITEM = 3  # Scanning that many codes costs about as much as one item of the model's.
+_FIELDS = ("centres", "sizes", "code_error", "efforts")
 
 
-class Reach(NamedTuple):
+class SearchEffort(NamedTuple):
     """How hard a search looks."""
 
-    slack: float  # By how much an item may beat its cluster's centre, for a taste of length 1.
+    slack: float  # By how much an item may beat its cluster's centre, for a user embedding of length 1.
     margin: float  # The first round has the clusters that promise within this of the best,
     probes: int  # and at most this many.
     spare: int  # The first round's candidates beyond 2k, some of which will be seen.
@@ -50,30 +50,30 @@ class Round(NamedTuple):
 
     found: Ints
     settled_by: Ints  # How many of the first candidates are sure to hold the best k, or else 0.
-    bars: Floats  # The k-th eligible candidate's score, or with fewer, the last one's.
+    thresholds: Floats  # The k-th eligible candidate's score, or with fewer, the last one's.
     opened: Ints
-    promises: Floats  # Of the other clusters.
-    lengths: Floats  # Of the tastes.
+    estimates: Floats  # Of the other clusters.
+    lengths: Floats  # Of the user embeddings.
 
 
 @inlined
-def _open(promises: Floats, bar: float, opened: Ints, count: int) -> int:
+def _open(estimates: Floats, threshold: float, opened: Ints, count: int) -> int:
     """Adds the best clusters above the bar to the `count` that are open, while there is room."""
     while count < len(opened):
-        best, highest = -1, np.float32(bar)
-        for cluster in range(len(promises)):
-            if promises[cluster] > highest:
-                best, highest = cluster, promises[cluster]
+        best, highest = -1, np.float32(threshold)
+        for cluster in range(len(estimates)):
+            if estimates[cluster] > highest:
+                best, highest = cluster, estimates[cluster]
         if best < 0:
             break
-        opened[count], promises[best] = best, -np.inf
+        opened[count], estimates[best] = best, -np.inf
         count += 1
     return count
 
 
 @compiled
-def _open_more(promises: Floats, bar: float, opened: Ints, count: int) -> int:
-    return _open(promises, bar, opened, count)
+def _open_more(estimates: Floats, threshold: float, opened: Ints, count: int) -> int:
+    return _open(estimates, threshold, opened, count)
 
 
 @compiled
@@ -81,18 +81,18 @@ def _open_first(
     centres: Matrix,
     queries: Matrix,
     margin: float,
-    promises: Matrix,
+    estimates: Matrix,
     opened: IntMatrix,
     lengths: Floats,
 ) -> None:
     widen_vectors()
-    multiply(queries, centres, promises)
+    multiply(queries, centres, estimates)
     for row in range(len(queries)):
         lengths[row] = np.sqrt(dot(queries[row, :-TREND_TERMS], queries[row, :-TREND_TERMS]))
         opened[row] = -1
-        if _open(promises[row], -np.inf, opened[row, :1], 0):
+        if _open(estimates[row], -np.inf, opened[row, :1], 0):
             highest = dot(queries[row], centres[opened[row, 0]])
-            _open(promises[row], highest - margin * lengths[row], opened[row], 1)
+            _open(estimates[row], highest - margin * lengths[row], opened[row], 1)
 
 
 @inlined
@@ -108,86 +108,103 @@ def _bar(found: Ints, scores: Floats, eligible: Words, k: int) -> tuple[int, flo
 
 @compiled
 def _settle(
-    found: IntMatrix, scores: Matrix, eligible: WordMatrix, k: int, promises: Matrix,
-    lengths: Floats, slack: float, gap: float, settled_by: Ints, bars: Floats,
+    found: IntMatrix, scores: Matrix, eligible: WordMatrix, k: int, estimates: Matrix,
+    lengths: Floats, slack: float, gap: float, settled_by: Ints, thresholds: Floats,
 ) -> None:  # fmt: skip
     for row, length in enumerate(lengths):
         items, own = found[row], scores[row]
-        end, bar = _bar(items, own, eligible[row], k)
-        while end < len(items) and items[end] >= 0 and own[end] > bar - 2 * gap * length:
+        end, threshold = _bar(items, own, eligible[row], k)
+        while end < len(items) and items[end] >= 0 and own[end] > threshold - 2 * gap * length:
             end += 1
-        is_sure = length > 0 and (items[-1] < 0 or own[-1] <= bar - gap * length)
-        for promise in promises[row]:
-            is_sure &= promise <= bar - slack * length
-        settled_by[row], bars[row] = end * is_sure, max(bar, own[-1])
+        is_sure = length > 0 and (items[-1] < 0 or own[-1] <= threshold - gap * length)
+        for estimate in estimates[row]:
+            is_sure &= estimate <= threshold - slack * length
+        settled_by[row], thresholds[row] = end * is_sure, max(threshold, own[-1])
 
 
 @dataclass
 class FastScanIndex(Index):
     centres: Floats
     sizes: Ints
-    blur: float  # The codes' usual error, for a taste of length 1.
-    reaches: list[Reach]  # For queries that weigh the trend, and for those that do not.
+    code_error: float  # The codes' usual error, for a user embedding of length 1.
+    efforts: list[SearchEffort]  # For queries that weigh the trend, and for those that do not.
 
     def search(self, queries: Floats, k: int, eligible: ItemSets) -> list[Ints]:
-        reach = self.reaches[queries.item(-1) == 0]
-        first = self.first_round(queries, k, eligible, reach)
+        effort = self.efforts[queries.item(-1) == 0]
+        first = self.first_round(queries, k, eligible, effort)
         return [
             first.found[row, :count]
             if count
-            else self._widening(queries[row], k, eligible[row], reach, first, row)
+            else self._widening(queries[row], k, eligible[row], effort, first, row)
             for row, count in enumerate(first.settled_by.tolist())
         ]
 
-    def first_round(self, queries: Floats, k: int, eligible: ItemSets, reach: Reach) -> Round:
+    def first_round(
+        self, queries: Floats, k: int, eligible: ItemSets, effort: SearchEffort
+    ) -> Round:
         """One call of FAISS for all, and so without their filters."""
-        count, gap = len(queries), _BLURS * self.blur
-        promises = np.empty((count, len(self.centres)), np.float32)
-        opened, settled_by = np.empty((count, reach.probes), np.int64), np.empty(count, np.int64)
-        lengths, bars = np.empty(count, np.float32), np.empty(count, np.float32)
-        _open_first(self.centres, queries, reach.margin, promises, opened, lengths)
-        scores, found = self._scan(queries, opened, 2 * k + reach.spare, None)
+        count, gap = len(queries), _ERRORS * self.code_error
+        estimates = np.empty((count, len(self.centres)), np.float32)
+        opened, settled_by = np.empty((count, effort.probes), np.int64), np.empty(count, np.int64)
+        lengths, thresholds = np.empty(count, np.float32), np.empty(count, np.float32)
+        _open_first(self.centres, queries, effort.margin, estimates, opened, lengths)
+        scores, found = self._scan(queries, opened, 2 * k + effort.spare, None)
         _settle(
-            found, scores, eligible.words, k, promises, lengths, reach.slack, gap, settled_by, bars
+            found,
+            scores,
+            eligible.words,
+            k,
+            estimates,
+            lengths,
+            effort.slack,
+            gap,
+            settled_by,
+            thresholds,
         )
-        return Round(found, settled_by, bars, opened, promises, lengths)
+        return Round(found, settled_by, thresholds, opened, estimates, lengths)
 
     def to_tensors(self) -> Tensors:
         return super().to_tensors() | {name: np.asarray(getattr(self, name)) for name in _FIELDS}
 
     @classmethod
     def from_tensors(cls, tensors: Tensors, **_: Any) -> Self:
-        centres, sizes, blur, reaches = (tensors[name].copy() for name in _FIELDS)
-        reaches = [Reach(a, b, int(probes), int(spare)) for a, b, probes, spare in reaches.tolist()]
+        centres, sizes, code_error, efforts = (tensors[name].copy() for name in _FIELDS)
+        efforts = [
+            SearchEffort(a, b, int(probes), int(spare)) for a, b, probes, spare in efforts.tolist()
+        ]
         return super().from_tensors(
-            tensors, centres=centres, sizes=sizes, blur=blur.item(), reaches=reaches
+            tensors, centres=centres, sizes=sizes, code_error=code_error.item(), efforts=efforts
         )
 
     def _widening(
-        self, query: Floats, k: int, eligible: ItemSet, reach: Reach, first: Round, row: int
+        self, query: Floats, k: int, eligible: ItemSet, effort: SearchEffort, first: Round, row: int
     ) -> Ints:
-        promises, length, bar = first.promises[row], first.lengths.item(row), first.bars.item(row)
+        estimates, length, threshold = (
+            first.estimates[row],
+            first.lengths.item(row),
+            first.thresholds.item(row),
+        )
         if not length:  # The codes keep too little of the trend to rank by it alone.
             return NO_ITEMS
-        slack, gap = reach.slack * length, _BLURS * self.blur * length
+        slack, gap = effort.slack * length, _ERRORS * self.code_error * length
         opened = np.empty_like(self.sizes)
-        opened[: reach.probes] = first.opened[row]
+        opened[: effort.probes] = first.opened[row]
         probes = int(np.count_nonzero(first.opened[row] >= 0))
-        probes = _open_more(promises, bar - slack - gap, opened[: 2 * reach.probes], probes)
-        crowd = 2 * k + reach.spare
+        probes = _open_more(estimates, threshold - slack - gap, opened[: 2 * effort.probes], probes)
+        crowd = 2 * k + effort.spare
         wanted, most = _WIDENING * crowd, max(_WIDENING * crowd, 2 * k + _ENOUGH_CANDIDATES)
-        while self.sizes[opened[:probes]].sum() <= _CODES_PER_SKETCH * len(eligible):
+        while self.sizes[opened[:probes]].sum() <= _SCANS_PER_ITEM * len(eligible):
             (scores,), (found,) = self._scan(query[None], opened[None, :probes], wanted, eligible)
-            bar = scores.item(k - 1) if found.item(k - 1) >= 0 else -np.inf
-            if found.item(crowd - 1) >= 0 and scores.item(crowd - 1) > bar - gap:
-                gap = _BLURS_IN_A_CROWD * self.blur * length
+            threshold = scores.item(k - 1) if found.item(k - 1) >= 0 else -np.inf
+            if found.item(crowd - 1) >= 0 and scores.item(crowd - 1) > threshold - gap:
+                gap = _ERRORS_IN_A_CROWD * self.code_error * length
                 slack = max(slack, gap)
             room, before = opened[: _WIDENING * probes], probes
-            probes = _open_more(promises, bar - slack, room, probes)
-            if wanted < most and found.item(-1) >= 0 and scores.item(-1) > bar - gap:
+            probes = _open_more(estimates, threshold - slack, room, probes)
+            if wanted < most and found.item(-1) >= 0 and scores.item(-1) > threshold - gap:
                 wanted = most
             elif probes == before:
-                return found[: np.count_nonzero(scores >= bar - 2 * gap)]
+                return found[: np.count_nonzero(scores >= threshold - 2 * gap)]
         return NO_ITEMS  # The model can go through the eligible items sooner.
 
     def _scan(

@@ -100,7 +100,7 @@ class GpuSearch:
     """An exact search of an index's items. A GPU ignores selectors, so it filters afterwards."""
 
     def __init__(self, index: Index, gpu: Gpu) -> None:
-        self.size, self.lineage = index.size, index.lineage
+        self.size, self.generation = index.size, index.generation
         self.waiting: queue.SimpleQueue[_Call] = queue.SimpleQueue()
         self._index = index
         self._gpu = gpu

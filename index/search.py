@@ -15,7 +15,7 @@ from ..ranking.model import Model
 faiss: Any = _faiss  # Its Python methods are patched in at import, out of a type checker's sight.
 
 FLAT_SPARE = 100  # The index lags the model, so its order is only nearly right.
-_FACTS = ("version", "lineage", "built_at")
+_FACTS = ("version", "generation", "built_at")
 
 
 @dataclass
@@ -23,7 +23,7 @@ class Index:
     """A flat index. No index is changed once published, so searches may overlap."""
 
     version: int
-    lineage: int
+    generation: int
     built_at: float
     size: int
     _index: Any
@@ -31,7 +31,7 @@ class Index:
     @classmethod
     def flat(cls, model: Model) -> Self:
         (index := faiss.IndexFlatIP(model.width)).add(model.table)
-        return cls(model.version, model.lineage, time.time(), model.size, index)
+        return cls(model.version, model.generation, time.time(), model.size, index)
 
     def search(self, queries: Floats, k: int, eligible: ItemSets) -> list[Ints]:
         """A short result is padded with -1, which is in no set."""

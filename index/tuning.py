@@ -13,7 +13,7 @@ from ..ranking.model import Model
 from ..ranking.queries import likeness
 from ..ranking.retrieve import Search, best_for_each
 from ..ranking.trend import TREND_TERMS
-from .fast_scan import FastScanIndex, Reach
+from .fast_scan import FastScanIndex, SearchEffort
 
 _K = 10
 _TUNED_RECALL = 0.995  # Leaves room for other users, and for the model to move.
@@ -24,18 +24,18 @@ _ONE_ROUND_SHARE = 0.97
 _FEWEST_USERS, _SIMILAR_ITEMS = 64, 64
 
 
-class Exam(NamedTuple):
+class RecallCheck(NamedTuple):
     """Queries, the items that they may be given, and the lowest score of each true top 10."""
 
     model: Model
     queries: Floats
     eligible: ItemSets
-    bars: list[float]
+    thresholds: list[float]
 
     @classmethod
-    def of(cls, model: Model, queries: Floats, barred: list[Ints]) -> Self:
-        eligible = ItemSets.copies(model.items, len(barred))
-        for own, items in zip(eligible, barred, strict=True):
+    def of(cls, model: Model, queries: Floats, excluded: list[Ints]) -> Self:
+        eligible = ItemSets.copies(model.items, len(excluded))
+        for own, items in zip(eligible, excluded, strict=True):
             own.discard(items)
         lists = best_for_each(model, None, queries, eligible, _K)
         return cls(model, queries, eligible, [scores.min(initial=np.inf) for _, scores in lists])
@@ -47,7 +47,10 @@ class Exam(NamedTuple):
     def recall(self, index: Search) -> float:
         """By score, since items may tie."""
         lists = best_for_each(self.model, index, self.queries, self.eligible, _K)
-        hits = [scores >= bar - 1e-4 for (_, scores), bar in zip(lists, self.bars, strict=True)]
+        hits = [
+            scores >= threshold - 1e-4
+            for (_, scores), threshold in zip(lists, self.thresholds, strict=True)
+        ]
         found = np.concatenate([np.ones(0, np.bool_), *hits])
         return float(found.mean()) if len(found) else 1.0
 
@@ -58,31 +61,31 @@ def tune(index: FastScanIndex, model: Model, histories: Sequence[History]) -> No
     lone = rng.integers(0, model.size, (max(_FEWEST_USERS - len(histories), 0), 1))
     histories = [*histories, *(History(item, np.full(1, model.clock)) for item in lone)]
     last = [history.items[-1:] for history in histories[:_SIMILAR_ITEMS]]
-    exams = (
-        Exam.of_users(model, histories),
-        Exam.of(model, np.array([likeness(model, i) for i in last]), last),
+    checks = (
+        RecallCheck.of_users(model, histories),
+        RecallCheck.of(model, np.array([likeness(model, i) for i in last]), last),
     )
-    index.reaches = [_reach(index, exam) for exam in exams]
+    index.efforts = [_effort(index, check) for check in checks]
 
 
-def _reach(index: FastScanIndex, exam: Exam) -> Reach:
+def _effort(index: FastScanIndex, check: RecallCheck) -> SearchEffort:
     """The slack decides the recall. The rest lets most queries be settled in the first round."""
-    queries = exam.queries
-    promises = index.centres @ queries.T
+    queries = check.queries
+    estimates = index.centres @ queries.T
     lengths = np.linalg.norm(queries[:, :-TREND_TERMS], axis=1).clip(min=1e-9)
 
-    def with_slack(slack: float) -> Reach:
-        needed = (promises > exam.bars - slack * lengths).sum(axis=0)
-        probes = min(int(np.quantile(needed, _ONE_ROUND_SHARE)) + 1, len(promises))
-        lead = np.quantile((promises.max(axis=0) - exam.bars) / lengths, _ONE_ROUND_SHARE)
+    def with_slack(slack: float) -> SearchEffort:
+        needed = (estimates > check.thresholds - slack * lengths).sum(axis=0)
+        probes = min(int(np.quantile(needed, _ONE_ROUND_SHARE)) + 1, len(estimates))
+        lead = np.quantile((estimates.max(axis=0) - check.thresholds) / lengths, _ONE_ROUND_SHARE)
         margin = max(float(lead) + slack, 0) + _MARGIN_IN_HAND
-        reaches = [Reach(slack, margin, probes, spare) for spare in _SPARES]
-        rounds = (index.first_round(queries, _K, exam.eligible, reach) for reach in reaches)
+        efforts = [SearchEffort(slack, margin, probes, spare) for spare in _SPARES]
+        rounds = (index.first_round(queries, _K, check.eligible, effort) for effort in efforts)
         settled = np.array([np.count_nonzero(own.settled_by) for own in rounds])
-        return reaches[np.argmax(settled >= _ONE_ROUND_SHARE * settled.max())]
+        return efforts[np.argmax(settled >= _ONE_ROUND_SHARE * settled.max())]
 
     def suffices(slack: float) -> bool:
-        index.reaches = [with_slack(slack)] * 2
-        return exam.recall(index) >= _TUNED_RECALL
+        index.efforts = [with_slack(slack)] * 2
+        return check.recall(index) >= _TUNED_RECALL
 
     return with_slack(_SLACKS[bisect_left(_SLACKS[:-1], True, key=suffices)] + _SLACK_IN_HAND)

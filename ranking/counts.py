@@ -51,7 +51,7 @@ class Counts:
             self.leaders = self._leaders(np.concatenate([self._leaders(b) for b in blocks]))
 
     @cached_property
-    def bars(self) -> Floats:
+    def thresholds(self) -> Floats:
         """Counts that no item exceeds but a leader."""
         return np.sort(self._table[self.leaders], axis=0)[-_LEADERS_PER_TERM:].min(axis=0)
 

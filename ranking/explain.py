@@ -36,10 +36,10 @@ def explanation(scorer: Scorer, item: int) -> Explanation:
 
 def rank(scorer: Scorer, eligible: ItemSet, item: int) -> int:
     """From 1. As in a list, a tie goes to the older item."""
-    rivals = np.union1d(eligible.members(), [item])
-    scores = scorer.scores(rivals)
-    own = scores[rivals == item]
-    return 1 + int(np.sum((scores > own) | ((scores == own) & (rivals < item))))
+    negatives = np.union1d(eligible.members(), [item])
+    scores = scorer.scores(negatives)
+    own = scores[negatives == item]
+    return 1 + int(np.sum((scores > own) | ((scores == own) & (negatives < item))))
 
 
 def reasons(scorers: Sequence[Scorer], rankings: Sequence[Ranking]) -> list[str]:

@@ -1,4 +1,4 @@
-"""The served rows of all items: each is a vector, and then log counts."""
+"""The served rows of all items: each is an embedding, and then log counts."""
 
 from typing import NamedTuple, Self
 
@@ -14,62 +14,62 @@ class Ranking(NamedTuple):
     scores: Floats
 
 
-class Table:
-    """A snapshot's vectors, and patches: the newer items' and, if those are shared, every change.
+class ItemTable:
+    """A snapshot's embeddings, and patches: the newer items' and, if those are shared, every change.
 
     Successive versions share their rows, because a copy per delta would cost the whole table. A
     request that overlaps a patch may mix two neighbouring versions, which is harmless.
     """
 
-    def __init__(self, vectors: Floats, are_shared: bool) -> None:
-        self.size, self.dimensions = vectors.shape
-        self._base = vectors
+    def __init__(self, embeddings: Floats, are_shared: bool) -> None:
+        self.size, self.dimensions = embeddings.shape
+        self._base = embeddings
         self._own_rows = 0 if are_shared else self.size
         self._patches = np.zeros((1, self.dimensions), np.float32)
-        self._patch_count = 1  # The first is for any item that comes without a vector.
+        self._patch_count = 1  # The first is for any item that comes without an embedding.
         self._slots = np.full(self.size, loops.IN_SNAPSHOT, np.int32)
         self._sign_words = -(-self.dimensions // 64)
         words = loops.SIGNS + 2 * self._sign_words
-        self._set_sketches(aligned_zeros(self.size + 1, 2 * (words + -words % 4)))
-        loops.draw_sketches(np.arange(self.size), vectors, self._sketches, self._words)
+        self._set_codes(aligned_zeros(self.size + 1, 2 * (words + -words % 4)))
+        loops.draw_codes(np.arange(self.size), embeddings, self._codes, self._words)
 
     @property
     def counts(self) -> Floats:
         """A view, to be written too."""
-        return self._sketches[: self.size, :TREND_TERMS]
+        return self._codes[: self.size, :TREND_TERMS]
 
-    def patched(self, size: int, items: Ints, vectors: Floats) -> Self:
+    def patched(self, size: int, items: Ints, embeddings: Floats) -> Self:
         table = object.__new__(type(self))
         vars(table).update(vars(self), size=size, _slots=with_room(self._slots, size))
-        if size > len(self._sketches):
-            table._set_sketches(aligned_zeros(len(table._slots), self._sketches.shape[1]))
-            table._sketches[: self.size] = self._sketches[: self.size]
+        if size > len(self._codes):
+            table._set_codes(aligned_zeros(len(table._slots), self._codes.shape[1]))
+            table._codes[: self.size] = self._codes[: self.size]
         is_own = items < self._own_rows
-        table._base[items[is_own]] = vectors[is_own]
-        table._patch(items[~is_own], vectors[~is_own])
-        loops.draw_sketches(items, vectors, table._sketches, table._words)
+        table._base[items[is_own]] = embeddings[is_own]
+        table._patch(items[~is_own], embeddings[~is_own])
+        loops.draw_codes(items, embeddings, table._codes, table._words)
         return table
 
     def rows(self, items: Ints, unknown: Floats) -> Floats:
         rows = np.empty((len(items), len(unknown)), np.float32)
-        table = self._base, self._patches, self._slots, self._sketches, self.size
+        table = self._base, self._patches, self._slots, self._codes, self.size
         loops.gather_rows(*table, items, unknown, rows)
         return rows
 
     def is_blank(self, item: int) -> bool:
-        return loops.is_blank(self._sketches, self.size, item)
+        return loops.is_blank(self._codes, self.size, item)
 
     def penalties(self, items: Ints) -> Floats:
         penalties = np.empty(len(items), np.float32)
-        loops.gather_penalties(self._sketches, self.size, items, penalties)
+        loops.gather_penalties(self._codes, self.size, items, penalties)
         return penalties
 
     def pool(self, items: Ints, ends: Ints, weights: Floats, sums: Floats) -> None:
-        """Adds each run of items' vectors into its row of sums, once for each row of weights.
+        """Adds each run of items' embeddings into its row of sums, once for each row of weights.
 
         A weight's column is the item's distance from the run's end. Unknown items add nothing.
         """
-        loops.pool_vectors(
+        loops.pool_embeddings(
             self._base, self._patches, self._slots, self.size, items, ends, weights, sums
         )
 
@@ -81,21 +81,21 @@ class Table:
         scratch = planes, np.empty(len(items), np.float32), np.empty_like(items)
         best, scores = np.empty((len(ends), k), np.int64), np.empty((len(ends), k), np.float32)
         loops.choose_best(
-            self._base, self._patches, self._slots, self._sketches, self.size, self._words,
+            self._base, self._patches, self._slots, self._codes, self.size, self._words,
             queries, items, ends, unknown, boosts, *scratch, best, scores, counts := ends.copy(),
         )  # fmt: skip
         return [
             Ranking(best[n, :count], scores[n, :count]) for n, count in enumerate(counts.tolist())
         ]
 
-    def _set_sketches(self, sketches: Floats) -> None:
-        self._sketches, self._words = sketches, sketches.view(np.uint64)
+    def _set_codes(self, codes: Floats) -> None:
+        self._codes, self._words = codes, codes.view(np.uint64)
 
-    def _patch(self, items: Ints, vectors: Floats) -> None:
+    def _patch(self, items: Ints, embeddings: Floats) -> None:
         slots, first = self._slots[items], self._patch_count
         self._patch_count += int(np.count_nonzero(is_first := slots <= 0))
         slots[is_first] = np.arange(first, self._patch_count)
         if self._patch_count > len(self._patches):
             self._patches = with_room(self._patches, self._patch_count)
             self._slots = self._slots.copy()  # Older versions must not meet slots they lack.
-        self._patches[slots], self._slots[items] = vectors, slots
+        self._patches[slots], self._slots[items] = embeddings, slots

@@ -1,6 +1,6 @@
-"""The loops behind `table.py`: over vectors, wherever each is kept, and over their sketches.
+"""The loops behind `table.py`: over embeddings, wherever each is kept, and over their codes.
 
-A sketch holds an item's counts and two bits for each entry of its vector: two cache lines at the
+A code holds an item's counts and two bits for each entry of its embedding: two cache lines at the
 default width, where the row has thirteen. From those bits comes an unbiased estimate of a score
 with a known error, as in Gao and Long's RaBitQ (SIGMOD 2024).
 """
@@ -25,15 +25,15 @@ from ..core.compiled import (
 )
 from .trend import TREND_TERMS
 
-# A sketch's columns after the counts. Its signs start at this word of 64 bits.
+# A code's columns after the counts. Its signs start at this word of 64 bits.
 _SIZE, _VARIANCE, SIGNS = TREND_TERMS, TREND_TERMS + 1, TREND_TERMS // 2 + 1
 _MEAN_CODE_SQUARE = 4
 _DEVIATIONS = 4  # An item is passed over if its estimate is this many errors short.
 _AHEAD = 4  # How many rows early a loop asks for memory.
-_SKETCHES_AT_ONCE = 32
+_CODES_AT_ONCE = 32
 IN_SNAPSHOT = -1
 
-# A blank item's vector is zeros or, if it has had one user, this in every entry.
+# A blank item's embedding is zeros or, if it has had one user, this in every entry.
 FAINT = 1e-7
 _FAINT_PENALTY = 0.9  # So that it comes before those that have had none.
 
@@ -45,52 +45,52 @@ def _place(base: Matrix, patches: Matrix, slots: Int32s, item: int) -> tuple[Mat
 
 
 @inlined
-def _penalty_of(sketch_size: np.float32) -> np.float32:
-    """0 for a known item. A blank one scores this share of the lowest score that a taste gives."""
-    if sketch_size > np.float32(2 * FAINT):
+def _penalty_of(code_size: np.float32) -> np.float32:
+    """0 for a known item. A blank one scores this share of the lowest score that a user embedding gives."""
+    if code_size > np.float32(2 * FAINT):
         return np.float32(0)
-    return np.float32(_FAINT_PENALTY) if sketch_size > 0 else np.float32(1)
+    return np.float32(_FAINT_PENALTY) if code_size > 0 else np.float32(1)
 
 
 @inlined
-def _penalty(sketches: Matrix, size: int, item: int) -> np.float32:
-    return _penalty_of(sketches[item, _SIZE]) if item < size else np.float32(1)
+def _penalty(codes: Matrix, size: int, item: int) -> np.float32:
+    return _penalty_of(codes[item, _SIZE]) if item < size else np.float32(1)
 
 
 @compiled
-def is_blank(sketches: Matrix, size: int, item: int) -> bool:
-    return bool(_penalty(sketches, size, item))
+def is_blank(codes: Matrix, size: int, item: int) -> bool:
+    return bool(_penalty(codes, size, item))
 
 
 @compiled
-def gather_penalties(sketches: Matrix, size: int, items: Ints, penalties: Floats) -> None:
+def gather_penalties(codes: Matrix, size: int, items: Ints, penalties: Floats) -> None:
     for place, item in enumerate(items):
-        penalties[place] = _penalty(sketches, size, item)
+        penalties[place] = _penalty(codes, size, item)
 
 
 @compiled_apart
-def draw_sketches(items: Ints, vectors: Matrix, sketches: Matrix, words: WordMatrix) -> None:
+def draw_codes(items: Ints, embeddings: Matrix, codes: Matrix, words: WordMatrix) -> None:
     """An entry's code is -3, -1, 1 or 3: twice one sign, plus another."""
     for place, item in enumerate(items):
-        vector, along, code_square = vectors[place], np.float32(0), 0
-        square = dot(vector, vector)
-        usual = np.sqrt(square / len(vector))
-        for word in range((len(vector) + 63) // 64):
+        embedding, along, code_square = embeddings[place], np.float32(0), 0
+        square = dot(embedding, embedding)
+        usual = np.sqrt(square / len(embedding))
+        for word in range((len(embedding) + 63) // 64):
             major, minor = np.uint64(0), np.uint64(0)
-            for bit, entry in enumerate(vector[64 * word : 64 * word + 64]):
+            for bit, entry in enumerate(embedding[64 * word : 64 * word + 64]):
                 is_large = abs(entry) > usual
                 major |= np.uint64(entry < 0) << np.uint64(bit)
                 minor |= np.uint64((entry < 0) == is_large) << np.uint64(bit)
                 along += abs(entry) * np.float32(1 + 2 * is_large)
                 code_square += 1 + 8 * is_large
             words[item, SIGNS + 2 * word], words[item, SIGNS + 2 * word + 1] = major, minor
-        size = sketches[item, _SIZE] = square / along if along else 0
-        sketches[item, _VARIANCE] = max(size * size * code_square - square, 0) / len(vector)
+        size = codes[item, _SIZE] = square / along if along else 0
+        codes[item, _VARIANCE] = max(size * size * code_square - square, 0) / len(embedding)
 
 
 @compiled
 def gather_rows(
-    base: Matrix, patches: Matrix, slots: Int32s, sketches: Matrix, size: int,
+    base: Matrix, patches: Matrix, slots: Int32s, codes: Matrix, size: int,
     items: Ints, unknown: Floats, rows: Matrix,
 ) -> None:  # fmt: skip
     for place in range(-_AHEAD, len(items)):
@@ -98,20 +98,20 @@ def gather_rows(
             prefetch(*_place(base, patches, slots, items[place + _AHEAD]))
         if place >= 0:
             item, row = items[place], rows[place]
-            vector, counts = unknown, unknown[base.shape[1] :]
+            embedding, counts = unknown, unknown[base.shape[1] :]
             if item < size:
-                counts = sketches[item]
-            if not _penalty(sketches, size, item):
+                counts = codes[item]
+            if not _penalty(codes, size, item):
                 table, at = _place(base, patches, slots, item)
-                vector = table[at]
+                embedding = table[at]
             for entry in range(base.shape[1]):
-                row[entry] = vector[entry]
+                row[entry] = embedding[entry]
             for term in range(TREND_TERMS):
                 row[base.shape[1] + term] = counts[term]
 
 
 @compiled
-def pool_vectors(
+def pool_embeddings(
     base: Matrix, patches: Matrix, slots: Int32s, size: int,
     items: Ints, ends: Ints, weights: Matrix, sums: Matrix,
 ) -> None:  # fmt: skip
@@ -131,7 +131,7 @@ def pool_vectors(
 
 @inlined
 def _steps_against(signs: np.uint64, planes: Words) -> int:
-    """The sum of the taste's magnitudes where its signs differ from these."""
+    """The sum of the user embedding's magnitudes where its signs differ from these."""
     against = signs ^ planes[3]
     low = count_ones(against & planes[0]) + 2 * count_ones(against & planes[1])
     return low + 4 * count_ones(against & planes[2])
@@ -139,30 +139,30 @@ def _steps_against(signs: np.uint64, planes: Words) -> int:
 
 @inlined
 def _bound(
-    sketches: Matrix, words: WordMatrix, size: int, query: Floats, items: Ints, unknown: Floats,
+    codes: Matrix, words: WordMatrix, size: int, query: Floats, items: Ints, unknown: Floats,
     planes: WordMatrix, bounds: Floats,
 ) -> None:  # fmt: skip
-    """What each item scores at most. The taste is rounded to a sign and three bits an entry."""
-    taste, trend = query[:-TREND_TERMS], query[-TREND_TERMS:]
+    """What each item scores at most. The user embedding is rounded to a sign and three bits an entry."""
+    user_embedding, trend = query[:-TREND_TERMS], query[-TREND_TERMS:]
     step, total, rounding = np.float32(1e-30), 0, np.float32(0)
-    for entry in taste:
+    for entry in user_embedding:
         step = max(step, abs(entry) / np.float32(7))
-    for at, entry in enumerate(taste):
+    for at, entry in enumerate(user_embedding):
         steps, bit = int(abs(entry) / step + 0.5), np.uint64(at & 63)
         total, rounding = total + steps, rounding + (abs(entry) - np.float32(steps) * step) ** 2
         planes[at >> 6, 3] |= np.uint64(entry < 0) << bit
         for plane in range(3):
             planes[at >> 6, plane] |= np.uint64(steps >> plane & 1) << bit
-    square = dot(taste, taste)
+    square = dot(user_embedding, user_embedding)
     lowest = -np.sqrt(square)
     of_unknown = lowest + dot(unknown[-TREND_TERMS:], trend)
     rounding *= np.float32(_MEAN_CODE_SQUARE)
 
     last = max(size - 1, 0)
-    for start in range(0, len(items), _SKETCHES_AT_ONCE):
-        block, own = items[start : start + _SKETCHES_AT_ONCE], bounds[start:]
-        for item in items[start + _SKETCHES_AT_ONCE : start + 2 * _SKETCHES_AT_ONCE]:
-            prefetch(sketches, item)
+    for start in range(0, len(items), _CODES_AT_ONCE):
+        block, own = items[start : start + _CODES_AT_ONCE], bounds[start:]
+        for item in items[start + _CODES_AT_ONCE : start + 2 * _CODES_AT_ONCE]:
+            prefetch(codes, item)
         for place in range(len(block)):
             own[place] = 3 * total
         for word in range(len(planes)):  # The inner loops are the long ones, to be vectorised.
@@ -171,13 +171,13 @@ def _bound(
                 steps = 2 * _steps_against(signs[0], planes[word])
                 own[place] -= np.float32(2 * (steps + _steps_against(signs[1], planes[word])))
         for place in range(len(block)):
-            sketch = sketches[np.uint64(min(block[place], last))]
-            error = np.sqrt(sketch[_VARIANCE] * square + sketch[_SIZE] ** 2 * rounding)
-            bound = sketch[_SIZE] * own[place] * step + np.float32(_DEVIATIONS) * error
-            penalty = _penalty_of(sketch[_SIZE])
+            code = codes[np.uint64(min(block[place], last))]
+            error = np.sqrt(code[_VARIANCE] * square + code[_SIZE] ** 2 * rounding)
+            bound = code[_SIZE] * own[place] * step + np.float32(_DEVIATIONS) * error
+            penalty = _penalty_of(code[_SIZE])
             bound = penalty * lowest if penalty > 0 else bound
             for term in range(TREND_TERMS):
-                bound += sketch[term] * trend[term]
+                bound += code[term] * trend[term]
             own[place] = bound if block[place] < size else of_unknown
 
 
@@ -201,14 +201,14 @@ def _enter(items: Ints, scores: Floats, count: int, item: int, score: np.float32
 
 @inlined
 def _choose(
-    base: Matrix, patches: Matrix, slots: Int32s, sketches: Matrix, size: int,
+    base: Matrix, patches: Matrix, slots: Int32s, codes: Matrix, size: int,
     words: WordMatrix, query: Floats, items: Ints, unknown: Floats, boosts: Floats,
     planes: WordMatrix, bounds: Floats, queue: Ints, best: Ints, scores: Floats,
 ) -> int:  # fmt: skip
     """Scores the items with the highest bounds, and then every other that might beat them."""
-    _bound(sketches, words, size, query, items, unknown, planes, bounds)
-    taste, trend, count = query[:-TREND_TERMS], query[-TREND_TERMS:], 0
-    lowest = -np.sqrt(dot(taste, taste))
+    _bound(codes, words, size, query, items, unknown, planes, bounds)
+    user_embedding, trend, count = query[:-TREND_TERMS], query[-TREND_TERMS:], 0
+    lowest = -np.sqrt(dot(user_embedding, user_embedding))
     for place, item in enumerate(items):
         bounds[place] += boosts[item] if len(boosts) else np.float32(0)
         if count < len(best) or bounds[place] > scores[-1]:
@@ -223,13 +223,13 @@ def _choose(
                 prefetch(*_place(base, patches, slots, queue[turn + _AHEAD]))
             if turn >= 0:
                 item = queue[turn]
-                counts = sketches[item, :TREND_TERMS] if item < size else unknown[-TREND_TERMS:]
-                penalty = _penalty(sketches, size, item)
+                counts = codes[item, :TREND_TERMS] if item < size else unknown[-TREND_TERMS:]
+                penalty = _penalty(codes, size, item)
                 if penalty > 0:
                     score = penalty * lowest + dot(counts, trend)
                 else:
                     table, at = _place(base, patches, slots, item)
-                    score = dot(table[at], taste) + dot(counts, trend)
+                    score = dot(table[at], user_embedding) + dot(counts, trend)
                 score += boosts[item] if len(boosts) else np.float32(0)
                 count = _enter(best, scores, count, item, score)
         if is_first_round:
@@ -243,14 +243,14 @@ def _choose(
 
 @compiled
 def choose_best(
-    base: Matrix, patches: Matrix, slots: Int32s, sketches: Matrix, size: int,
+    base: Matrix, patches: Matrix, slots: Int32s, codes: Matrix, size: int,
     words: WordMatrix, queries: Matrix, items: Ints, ends: Ints, unknown: Floats, boosts: Floats,
     planes: WordMatrix, bounds: Floats, queue: Ints, best: IntMatrix, scores: Matrix, counts: Ints,
 ) -> None:  # fmt: skip
     for run, end in enumerate(ends):
         planes[:] = 0
         counts[run] = _choose(
-            base, patches, slots, sketches, size, words, queries[run],
+            base, patches, slots, codes, size, words, queries[run],
             items[ends[run - 1] if run else 0 : end], unknown, boosts,
             planes, bounds, queue, best[run], scores[run],
         )  # fmt: skip

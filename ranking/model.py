@@ -11,7 +11,7 @@ from ..core.arrays import NO_ITEMS, Doubles, Floats, Ints, Mask, Tensors, end_to
 from ..core.events import History
 from ..core.sets import ItemSet
 from .counts import Counts
-from .item_table import Ranking, Table
+from .item_table import ItemTable, Ranking
 from .tower import Tower
 from .trend import TREND_TERMS
 
@@ -32,7 +32,9 @@ class Delta:
     """What changed since the previous version. A snapshot is a delta that holds every row."""
 
     version: int
-    lineage: int  # The first version after the last fit or restart. An index serves one lineage.
+    generation: (
+        int  # The first version after the last fit or restart. An index serves one generation.
+    )
     published_at: float
     positions: Ints  # How many events of each partition have been learned.
     catalogue_version: int
@@ -40,12 +42,12 @@ class Delta:
     clock: float
     tower: Tensors
     moved: Ints
-    vectors: Floats  # One row for each moved item.
+    embeddings: Floats  # One row for each moved item.
     counted: Ints
     levels: Doubles  # One row for each counted item.
 
     def check(self) -> None:
-        weights = (self.vectors, *self.tower.values())
+        weights = (self.embeddings, *self.tower.values())
         extremes = [extreme(initial=0) for w in weights for extreme in (w.min, w.max)]
         if not np.isfinite([*extremes, self.levels.max(initial=0)]).all():
             raise UnsoundModelError(f"model {self.version} has values that are not finite")
@@ -63,34 +65,34 @@ class Delta:
 
 
 class Model:
-    """One row per item, its vector and then its log counts, so a score is one inner product.
+    """One row per item, its embedding and then its log counts, so a score is one inner product.
 
     The exception is a blank item, which has at most one user and no telling attribute. Its row is
     an average one, but it scores as if it pointed away from the query, and so never beats evidence.
 
     Without a base, the delta is a snapshot, and the model keeps its arrays. Later deltas write
-    into them, but not into vectors that it `shares` with other processes.
+    into them, but not into embeddings that it `shares` with other processes.
     """
 
     def __init__(self, delta: Delta, base: Self | None = None, shares: bool = False) -> None:
         delta.check()
         self.version = delta.version
-        self.lineage = delta.lineage
+        self.generation = delta.generation
         self.published_at = delta.published_at
         self.positions = delta.positions
         self.catalogue_version = delta.catalogue_version
         self.size = delta.size
         self.clock = delta.clock
-        self.width = delta.vectors.shape[1] + TREND_TERMS
-        self._tower = Tower(delta.tower, delta.vectors.shape[1])
+        self.width = delta.embeddings.shape[1] + TREND_TERMS
+        self._tower = Tower(delta.tower, delta.embeddings.shape[1])
 
         touched = np.union1d(delta.moved, delta.counted) if base else delta.moved[:0]
         touched = touched[-_MOST_WATCHED:]  # A delta may touch every row.
         before = base.rows(touched) if base else 0
         self._table = (
-            base._table.patched(delta.size, delta.moved, delta.vectors)
+            base._table.patched(delta.size, delta.moved, delta.embeddings)
             if base
-            else Table(delta.vectors, shares)
+            else ItemTable(delta.embeddings, shares)
         )
         self.counts = self._table.counts
         self._counts = Counts(
@@ -104,16 +106,18 @@ class Model:
         self.average_row = sample.sum(axis=0) / max(len(sample), 1)
         self._movers = self._moved_most(touched, self.rows(touched) - before, base)
         # Items whose scores change faster than an index is rebuilt.
-        self.restless = np.union1d(self._counts.leaders, self._movers[0])
+        self.fast_changing = np.union1d(self._counts.leaders, self._movers[0])
 
-    def queries(self, histories: Sequence[History], tastes: Floats | None = None) -> Floats:
-        return self._tower.queries(histories, self._table, self.clock, tastes)
+    def queries(
+        self, histories: Sequence[History], user_embeddings: Floats | None = None
+    ) -> Floats:
+        return self._tower.queries(histories, self._table, self.clock, user_embeddings)
 
     def query(self, history: History) -> Floats:
         return self.queries([history])[0]
 
     def rows(self, items: Ints) -> Floats:
-        """A copy. Blank items get an average vector, and those not yet met average counts too."""
+        """A copy. Blank items get an average embedding, and those not yet met average counts too."""
         return self._table.rows(items, self.average_row)
 
     def are_blank(self, items: Ints) -> Mask:
@@ -129,10 +133,13 @@ class Model:
 
     def scores(self, queries: Floats, items: Ints) -> Floats:
         """For one query, or a row of scores for each of several."""
-        scores, tastes = self.expected_scores(queries, items), queries[..., :-TREND_TERMS]
-        penalties, average = self._table.penalties(items), tastes @ self.average_row[:-TREND_TERMS]
+        scores, user_embeddings = self.expected_scores(queries, items), queries[..., :-TREND_TERMS]
+        penalties, average = (
+            self._table.penalties(items),
+            user_embeddings @ self.average_row[:-TREND_TERMS],
+        )
         scores -= np.multiply.outer(average, penalties > 0)
-        return scores - np.multiply.outer(np.linalg.norm(tastes, axis=-1), penalties)
+        return scores - np.multiply.outer(np.linalg.norm(user_embeddings, axis=-1), penalties)
 
     def expected_scores(self, queries: Floats, items: Ints) -> Floats:
         """The same, with blank items as average ones."""
@@ -164,7 +171,7 @@ class Model:
         if np.count_nonzero(query[:-TREND_TERMS]) or (weights < 0).any():
             return NO_ITEMS
         leaders = eligible.among(self._counts.leaders)
-        return leaders[self.counts[leaders] @ weights > self._counts.bars @ weights]
+        return leaders[self.counts[leaders] @ weights > self._counts.thresholds @ weights]
 
     @cached_property
     def items(self) -> ItemSet:

@@ -8,7 +8,9 @@ from .model import Model
 from .retrieve import Scorer, Search
 from .trend import HALF_LIVES_SECONDS, TREND_TERMS
 
-_LIKENESS_SCALE = 5  # About that of a learned taste, so that a boost means the same in both.
+_LIKENESS_SCALE = (
+    5  # About that of a learned user embedding, so that a boost means the same in both.
+)
 _SLOWER_TERM = 0.1  # A slower half-life settles ties, which on a quiet site are most of the list.
 _MOST_BALANCED, _NEIGHBOURS = 8, 20
 _NEVER_FADES_SECONDS = 365 * 86_400
@@ -28,11 +30,11 @@ def likeness(model: Model, items: Ints, index: Search | None = None) -> Floats:
 def _balance(model: Model, index: Search | None, items: Ints, rows: Floats) -> Floats:
     """Weights under which each item's neighbours score alike.
 
-    Under a plain mean, the item with the closest kin often fills the top of the list alone.
+    Under a plain mean, the item with the closest neighbours often fills the top of the list alone.
     """
     others = model.items.without(items)
-    kin = (Scorer(model, index, row).best(others, _NEIGHBOURS).items for row in rows)
-    scores = np.array([model.scores(rows.sum(axis=0), own).sum() for own in kin], np.float32)
+    neighbours = (Scorer(model, index, row).best(others, _NEIGHBOURS).items for row in rows)
+    scores = np.array([model.scores(rows.sum(axis=0), own).sum() for own in neighbours], np.float32)
     return np.reciprocal(scores.clip(min=max(scores.max() / 4, 1e-6)))
 
 

@@ -18,7 +18,7 @@ class Search(Protocol):
     """An index over the first `size` rows of an earlier version of the model."""
 
     size: int
-    lineage: int
+    generation: int
 
     def search(self, queries: Floats, k: int, eligible: ItemSets) -> list[Ints]:
         """For each query, items among which its best k should be. Or too few, to decline."""
@@ -83,12 +83,12 @@ def _candidates(
     most_scanned = max(SCANNED_UP_TO, _SCANNED_SHARE * model.size)
     wide = [place for place, own in enumerate(eligible) if len(own) > most_scanned]
     proposed, missed = [NO_ITEMS] * len(eligible), NO_ITEMS
-    if wide and index and index.size and index.lineage == model.lineage:
+    if wide and index and index.size and index.generation == model.generation:
         results = index.search(queries[wide], k, eligible.only(wide))
         for place, found in zip(wide, results, strict=True):
             proposed[place] = found
         # What the index has wrong, or lacks.
-        missed = np.concatenate([model.restless, np.arange(index.size, eligible[0].end)])
+        missed = np.concatenate([model.fast_changing, np.arange(index.size, eligible[0].end)])
     for place, (count, found) in enumerate(eligible.among(proposed, missed)):
         if count >= k:
             yield found

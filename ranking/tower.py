@@ -7,7 +7,7 @@ import numpy as np
 from ..core.arrays import NO_ITEMS, Doubles, Floats, Ints, Tensors, aligned_zeros, end_to_end
 from ..core.compiled import Matrix, add_row, compiled, dot, inlined, multiply, widen_vectors
 from ..core.events import UNDATED, WINDOW, History
-from .item_table import Table
+from .item_table import ItemTable
 
 # A history is pooled into one sum per decay, each over the events that still carry weight.
 DECAYS = (0.0, 0.6, 0.9, 0.99)
@@ -26,10 +26,10 @@ _PADDING = 32
 
 
 @inlined
-def _resize(vector: Floats, length: float) -> None:
-    scale = np.float32(length / np.sqrt(dot(vector, vector) + EPSILON))
-    for entry in range(len(vector)):
-        vector[entry] *= scale
+def _resize(embedding: Floats, length: float) -> None:
+    scale = np.float32(length / np.sqrt(dot(embedding, embedding) + EPSILON))
+    for entry in range(len(embedding)):
+        embedding[entry] *= scale
 
 
 @inlined
@@ -56,7 +56,7 @@ def _read(times: Doubles, ends: Ints, clock: float, width: int, inputs: Matrix) 
 
 
 @compiled
-def _tastes(
+def _user_embeddings(
     inputs: Matrix, mix: Matrix, hidden: Matrix, hidden_bias: Floats,
     output: Matrix, output_bias: Floats, totals: Matrix, queries: Matrix,
 ) -> None:  # fmt: skip
@@ -64,16 +64,16 @@ def _tastes(
     width = len(output_bias)
     multiply(inputs, hidden, totals)
     for row in range(len(inputs)):
-        taste = queries[row, :width]
+        user_embedding = queries[row, :width]
         for unit, bias in enumerate(hidden_bias):
             if totals[row, unit] + bias > 0:
-                add_row(taste, output[unit], totals[row, unit] + bias)
+                add_row(user_embedding, output[unit], totals[row, unit] + bias)
         for decay in range(len(mix)):
             pool = inputs[row, decay * width :]
             for entry in range(width):
-                taste[entry] += pool[entry] * mix[decay, entry]
-        add_row(taste, output_bias, np.float32(1))
-        _resize(taste, 1)
+                user_embedding[entry] += pool[entry] * mix[decay, entry]
+        add_row(user_embedding, output_bias, np.float32(1))
+        _resize(user_embedding, 1)
 
 
 @compiled
@@ -81,7 +81,7 @@ def _blend(
     inputs: Matrix, hidden: Matrix, hidden_bias: Floats, output: Matrix, output_bias: Floats,
     queries: Matrix,
 ) -> None:  # fmt: skip
-    """Scales the taste that each query starts with, and adds the trend weights.
+    """Scales the user embedding that each query starts with, and adds the trend weights.
 
     Their sum is never negative, so that having events never counts against an item. Passes over a
     small log teach the opposite, since an item that has had more of its events has fewer to come.
@@ -89,16 +89,20 @@ def _blend(
     """
     terms = len(output_bias) - 1
     for row in range(len(queries)):
-        taste, trend, log_scale = queries[row, :-terms], queries[row, -terms:], output_bias[0]
-        context = inputs[row, len(POOLING) * len(taste) :]
+        user_embedding, trend, log_scale = (
+            queries[row, :-terms],
+            queries[row, -terms:],
+            output_bias[0],
+        )
+        context = inputs[row, len(POOLING) * len(user_embedding) :]
         add_row(trend, output_bias[1:], np.float32(1))
         for unit in range(len(hidden)):
             activation = np.tanh(dot(hidden[unit], context) + hidden_bias[unit])
             log_scale += output[unit, 0] * activation
             add_row(trend, output[unit, 1:], activation)
         scale, shortfall = np.exp(log_scale), min(trend.sum() / terms, 0)
-        for entry in range(len(taste)):
-            taste[entry] *= scale
+        for entry in range(len(user_embedding)):
+            user_embedding[entry] *= scale
         for term in range(terms):
             trend[term] -= shortfall
 
@@ -109,22 +113,24 @@ class Tower:
         # Padded, so that no load of a vector register straddles two cache lines.
         self._inputs = -(-(len(DECAYS) * dimensions + CONTEXT_TERMS) // _PADDING) * _PADDING
         self._blend = weights["context.weight"], *_rest(weights, "context", "weights")
-        self._taste: tuple[Floats, ...] = ()
-        if "mix" in weights:  # A model with a vector per user has no layers for a taste.
+        self._user_embedding: tuple[Floats, ...] = ()
+        if (
+            "mix" in weights
+        ):  # A model with an embedding per user has no layers for a user embedding.
             units, inputs = weights["hidden.weight"].shape
             (hidden := aligned_zeros(units, self._inputs))[:, :inputs] = weights["hidden.weight"]
-            self._taste = weights["mix"], hidden, *_rest(weights, "hidden", "output")
+            self._user_embedding = weights["mix"], hidden, *_rest(weights, "hidden", "output")
 
     def queries(
         self,
         histories: Sequence[History],
-        table: Table,
+        table: ItemTable,
         clock: float,
-        tastes: Floats | None = None,
+        user_embeddings: Floats | None = None,
     ) -> Floats:
-        """For each history, the weights of an item's vector and then those of its log counts.
+        """For each history, the weights of an item's embedding and then those of its log counts.
 
-        The tastes come from the vectors of the newest events, unless they are given.
+        The user embeddings come from the embeddings of the newest events, unless they are given.
         """
         width = self._dimensions
         inputs = aligned_zeros(len(histories), self._inputs)
@@ -133,12 +139,12 @@ class Tower:
         times = np.concatenate([np.zeros(0), *(history.times[-WINDOW:] for history in histories)])
         table.pool(items, ends[1:], POOLING, inputs)
         _read(times, ends[1:], clock, width, inputs)
-        if tastes is None:
-            mix, hidden, *rest = self._taste
+        if user_embeddings is None:
+            mix, hidden, *rest = self._user_embedding
             totals = np.empty((len(inputs), len(hidden)), np.float32)
-            _tastes(inputs, mix, hidden, *rest, totals, queries)
+            _user_embeddings(inputs, mix, hidden, *rest, totals, queries)
         else:
-            queries[:, :width] = tastes
+            queries[:, :width] = user_embeddings
         _blend(inputs, *self._blend, queries)
         return queries
 

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..core.event_types import Treatments
+from ..core.event_types import EventTypes
 from ..store import durability
 from ..store.connection import Connection, StoreError, StoreLoadingError, StoreReplacedError, reason
 from ..store.files import FilesUnavailableError, UnreadableFileError
@@ -28,7 +28,7 @@ from .reporting import UserError, start_logging
 from .settings import KEY_SETTINGS, SHARED_FOLDER, Settings
 
 if TYPE_CHECKING:
-    from ..server.worker import Doors
+    from ..server.worker import Listeners
 
 _DAY_SECONDS = 86_400
 _WORKER_TIMEOUT_SECONDS, _TIMEOUT_SECONDS = 2, 30  # For one reply from Redis.
@@ -61,7 +61,7 @@ class Role:
         ).start()
         serve(
             self.store,
-            self._doors(),
+            self._listeners(),
             settings.search_device,
             settings.events_only_items,
             self.ready,
@@ -73,7 +73,7 @@ class Role:
         from ..server.scrape import counters
         from ..server.worker import http_server
 
-        with http_server([], counters(), self._doors()):
+        with http_server([], counters(), self._listeners()):
             self.ready()
             self.stop.wait()
 
@@ -103,7 +103,9 @@ class Role:
         store.models.note(index_gpu_problem=problem)
         builder = Builder(
             self.settings.index_seconds,
-            lambda count: [past.history for past in store.pasts.sample(count)],
+            lambda count: [
+                user_history.history for user_history in store.user_histories.sample(count)
+            ],
             store.models.publish_index,
             gpu.nearest if gpu else nearest_on_cpu,
         )
@@ -126,15 +128,15 @@ class Role:
         """The folder's lock makes it unique, and a restart gets its own lease back at once."""
         return f"{socket.gethostname()}:{self.settings.data_dir}"
 
-    def _doors(self) -> "Doors":
+    def _listeners(self) -> "Listeners":
         from ..server.transport.access import Keys, Scope, Tls
-        from ..server.worker import Doors
+        from ..server.worker import Listeners
 
         settings = self.settings
         keys = Keys(dict(zip(Scope, map(settings.keys_in, KEY_SETTINGS), strict=True)))
         tls = settings.tls_cert and settings.tls_key and Tls(settings.tls_cert, settings.tls_key)
         address, are_shared = settings.address(settings.grpc_port), settings.workers > 1
-        return Doors(settings.host, address, settings.http_port, keys, tls, are_shared)
+        return Listeners(settings.host, address, settings.http_port, keys, tls, are_shared)
 
 
 def open_store(
@@ -147,7 +149,7 @@ def open_store(
         try:
             connection = _connect(settings, timeout_seconds)
             return Store(
-                connection, settings.models_url, Treatments(settings.event_weights), shared_folder
+                connection, settings.models_url, EventTypes(settings.event_weights), shared_folder
             )
         except StoreLoadingError:
             give_up = time.monotonic() + _REDIS_WAIT_SECONDS

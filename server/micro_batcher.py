@@ -21,7 +21,7 @@ class _Ticket(Generic[Question, Answer]):
         self.called.acquire()
 
 
-class Gatherer(Generic[Question, Answer]):
+class MicroBatcher(Generic[Question, Answer]):
     """One caller's thread answers all that are waiting, and then the next takes over.
 
     Each stage of the work then runs for a whole group while its code and weights are in the cache.

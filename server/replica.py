@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Literal
 
 from ..core.catalogue import Catalogue
-from ..core.user_history import Past, Seen
+from ..core.user_history import Seen, UserHistory
 from ..index.checks import gpu_for_searching
 from ..index.fast_scan import read_index
 from ..index.search import Index
@@ -74,13 +74,15 @@ class Replica:
                     self.catalogue.put(item)
             self.catalogue_version = reached  # Only now: a log read in part may leave holes.
 
-    def pasts(self, user_ids: Sequence[str], seen: Sequence[Sequence[Seen]]) -> list[Past]:
+    def user_histories(
+        self, user_ids: Sequence[str], seen: Sequence[Sequence[Seen]]
+    ) -> list[UserHistory]:
         """For those seen rules, with the catalogue at least as new as the first read of them."""
         self.check_store()
         had = self.catalogue_version
-        pasts, stamp = self._store.pasts.read(user_ids, seen)
+        user_histories, stamp = self._store.user_histories.read(user_ids, seen)
         self._catch_up_to(self._store.items.stamp(had, stamp))
-        return pasts
+        return user_histories
 
     def item_numbers(self, item_ids: Sequence[str]) -> list[int]:
         """The items' numbers. Those that are new join the catalogue."""
@@ -114,7 +116,7 @@ class Replica:
         return True
 
     def _load(self, head: Head) -> None:
-        """The index comes first, so that a new lineage never serves without its own."""
+        """The index comes first, so that a new generation never serves without its own."""
         if self._waits_for_index(head):
             return
         models, index = self._store.models, self.index
@@ -134,8 +136,10 @@ class Replica:
     def _waits_for_index(self, head: Head) -> bool:
         """Without one, each list would go through the whole catalogue. The builder may be down."""
         model, index = self.model, self.index
-        is_indexed = model and index and index.lineage == model.lineage
-        if not (model and is_indexed and model.size > SCANNED_UP_TO and head.index < head.lineage):
+        is_indexed = model and index and index.generation == model.generation
+        if not (
+            model and is_indexed and model.size > SCANNED_UP_TO and head.index < head.generation
+        ):
             self._waits_since = None
             return False
         self._waits_since = self._waits_since or time.monotonic()
@@ -154,7 +158,7 @@ class Replica:
 
     def _serve(self, index: Index) -> None:
         self.index = self.search = index
-        if self._gpu and self.model and self.model.lineage == index.lineage:
+        if self._gpu and self.model and self.model.generation == index.generation:
             try:
                 self.search, self.gpu_problem = self._gpu.serve(index, self.model.table), ""
             except RuntimeError as error:

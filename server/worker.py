@@ -25,7 +25,7 @@ _OBJECTS_PER_COLLECTION = (
 
 
 @dataclass(frozen=True)
-class Doors:
+class Listeners:
     """Where a process listens, and whom it lets in."""
 
     host: str
@@ -38,7 +38,7 @@ class Doors:
 
 def serve(
     store: Store,
-    doors: Doors,
+    listeners: Listeners,
     search_device: str,
     events_only: EventsOnly,
     on_ready: Callable[[], None],
@@ -52,9 +52,11 @@ def serve(
     gc.freeze()  # Or every full collection would stop all calls to go through the catalogue.
     with (
         contextlib.closing(
-            GrpcFront(table, doors.grpc_address, doors.keys, doors.tls, doors.are_shared)
+            GrpcFront(
+                table, listeners.grpc_address, listeners.keys, listeners.tls, listeners.are_shared
+            )
         ) as grpc_front,
-        http_server(table, scrape.registry(store, replica), doors),
+        http_server(table, scrape.registry(store, replica), listeners),
     ):
         cores.keep_together(stop)
         on_ready()
@@ -63,11 +65,13 @@ def serve(
 
 
 @contextlib.contextmanager
-def http_server(table: list[Call], registry: CollectorRegistry, doors: Doors) -> Iterator[int]:
+def http_server(
+    table: list[Call], registry: CollectorRegistry, listeners: Listeners
+) -> Iterator[int]:
     """Yields the port."""
-    certificate, key = doors.tls or (None, None)
+    certificate, key = listeners.tls or (None, None)
     config = uvicorn.Config(
-        http_app(table, registry, doors.host, doors.keys),
+        http_app(table, registry, listeners.host, listeners.keys),
         http=timed_protocol(),
         lifespan="off",
         log_level="error",
@@ -78,9 +82,9 @@ def http_server(table: list[Call], registry: CollectorRegistry, doors: Doors) ->
     )
     server = uvicorn.Server(config)
     listener = socket.create_server(
-        (doors.host, doors.http_port),
-        family=socket.AF_INET6 if ":" in doors.host else socket.AF_INET,
-        reuse_port=doors.are_shared,
+        (listeners.host, listeners.http_port),
+        family=socket.AF_INET6 if ":" in listeners.host else socket.AF_INET,
+        reuse_port=listeners.are_shared,
     )
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Connections inherit it.
     thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
@@ -89,7 +93,7 @@ def http_server(table: list[Call], registry: CollectorRegistry, doors: Doors) ->
         while not server.started:
             thread.join(0.01)
             if not thread.is_alive():
-                raise OSError(f"cannot listen on port {doors.http_port}")
+                raise OSError(f"cannot listen on port {listeners.http_port}")
         yield listener.getsockname()[1]
     finally:
         server.should_exit = True

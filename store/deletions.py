@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.arrays import Mask
-from .event_types import EventTypes
 from .merges import Merges
 from .models import Models
 from .steps import IMPRESSED, RECORDS_PER_STEP, VISITORS, Steps
 from .timelines import Key, Timelines
+from .type_registry import TypeRegistry
 from .walks import Place, Span, Walks
 
 _EXPIRED_AT_ONCE, _VISITORS_AT_ONCE = 20, 500
@@ -34,7 +34,7 @@ class Deletions:
         timelines: Timelines,
         merges: Merges,
         walks: Walks,
-        types: EventTypes,
+        types: TypeRegistry,
         models: Models,
     ) -> None:
         self._steps = steps

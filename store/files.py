@@ -19,6 +19,12 @@ from .folders import LocalFolder, open_folder
 Kind = Literal["checkpoint", "snapshot", "delta", "index"]
 
 SCHEMA = 2  # A file that names none is of schema 1.
+_RENAMED = {  # Since schema 1.
+    "lineage": "generation",
+    "vectors": "embeddings",
+    "blur": "code_error",
+    "reaches": "efforts",
+}
 _TYPES = {"F64": "<f8", "F32": "<f4", "I64": "<i8", "I32": "<i4", "U8": "u1", "BOOL": "?"}
 
 
@@ -119,7 +125,7 @@ def _checked(content: np.ndarray) -> Tensors:
         raise _BadContentError(
             f"it has schema {schema}, and this release reads up to {SCHEMA}; upgrade Tiderank"
         )
-    return tensors
+    return {_RENAMED.get(name, name): tensor for name, tensor in tensors.items()}
 
 
 def _views(content: np.ndarray) -> Tensors:

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .event_types import EventTypes
 from .merges import Merges
 from .steps import RECORDS_PER_STEP, Job, Steps
 from .timelines import TOKEN_BYTES, Key, Timelines
+from .type_registry import TypeRegistry
 
 _RECORD = struct.Struct("<8sIIq16x")
 _HASHED_ID = re.compile("hash:(?!0{16})([0-9a-f]{16})")
@@ -43,7 +43,7 @@ class Owned(NamedTuple):
 
 class Histories:
     def __init__(
-        self, steps: Steps, timelines: Timelines, merges: Merges, types: EventTypes
+        self, steps: Steps, timelines: Timelines, merges: Merges, types: TypeRegistry
     ) -> None:
         self._steps = steps
         self._timelines = timelines

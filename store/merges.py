@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from .connection import partition_of
-from .event_types import EventTypes
 from .steps import ALIASES, MERGING, RECORDS_PER_STEP, VISITORS, Job, Steps
-from .timelines import Head, Timelines
+from .timelines import HistoryHead, Timelines
+from .type_registry import TypeRegistry
 
 
 class MergeRefusedError(Exception):
@@ -20,7 +20,7 @@ class MergeRefusedError(Exception):
 
 
 class Merges:
-    def __init__(self, steps: Steps, timelines: Timelines, types: EventTypes) -> None:
+    def __init__(self, steps: Steps, timelines: Timelines, types: TypeRegistry) -> None:
         self._steps = steps
         self._connection = steps.connection
         self._timelines = timelines
@@ -75,7 +75,7 @@ class Merges:
         commands = [("HGET", self._steps.key(VISITORS, user), visitor) for visitor, user in merged]
         return [abs(int(arrival or 0)) for arrival in self._connection.execute(commands)]
 
-    def _copies(self, visitor: Head) -> Iterator[Job]:
+    def _copies(self, visitor: HistoryHead) -> Iterator[Job]:
         for records, rest in self._timelines.parts(visitor):
             (details,) = self._timelines.details([(visitor.user_id, records)])
             for start in range(0, len(records) or 1, RECORDS_PER_STEP):

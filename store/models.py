@@ -40,7 +40,7 @@ class Head:
 
     version: int = 0  # Every version after the snapshot's is a delta.
     snapshot: int = 0
-    lineage: int = 0  # The snapshot's. An index of that version or a later one goes with it.
+    generation: int = 0  # The snapshot's. An index of that version or a later one goes with it.
     checkpoint: int = 0
     index: int = 0
     skipped: int = 0  # A version that a deposed trainer might yet write.
@@ -139,7 +139,7 @@ class Models:
     def publish_snapshot(self, term: Term, snapshot: Delta) -> int:
         previous = self.head().snapshot  # Its files stay, for followers that are reading them.
         size = self.files.write("snapshot", version := snapshot.version, snapshot.to_tensors())
-        self.update_head(term, version=version, snapshot=version, lineage=snapshot.lineage)
+        self.update_head(term, version=version, snapshot=version, generation=snapshot.generation)
         self.files.remove_before("snapshot", previous)
         self.files.remove_before("delta", previous)
         return size

@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-from ..core.event_types import Treatments
+from ..core.event_types import EventTypes
 from .connection import Connection
 from .deletions import Deletions
-from .event_types import EventTypes
 from .histories import Histories
 from .items import Items
 from .merges import Merges
@@ -15,7 +14,8 @@ from .steps import Steps
 from .streams import Streams
 from .timelines import Timelines
 from .totals import Totals, totals
-from .user_histories import Pasts
+from .type_registry import TypeRegistry
+from .user_histories import UserHistories
 from .walks import Walks
 
 
@@ -24,7 +24,7 @@ class Store:
         self,
         connection: Connection,
         models_url: str,
-        treatments: Treatments,
+        event_types: EventTypes,
         shared_folder: Path | None = None,
     ) -> None:
         migrate(connection)
@@ -32,11 +32,11 @@ class Store:
         self.items = Items(connection)
         self.streams = Streams(connection)
         self.models = Models(connection, models_url, shared_folder)
-        self.types = types = EventTypes(connection, treatments)
+        self.types = types = TypeRegistry(connection, event_types)
         timelines = Timelines(steps := Steps(connection))
         self.merges = merges = Merges(steps, timelines, types)
         self.histories = Histories(steps, timelines, merges, types)
-        self.pasts = Pasts(steps, timelines, types)
+        self.user_histories = UserHistories(steps, timelines, types)
         self.walks = Walks(steps, timelines, merges)
         self.deletions = Deletions(steps, timelines, merges, self.walks, types, self.models)
 

@@ -48,7 +48,7 @@ class Key(NamedTuple):
 START, END = Key(0), Key(2**62)
 
 
-class Head(NamedTuple):
+class HistoryHead(NamedTuple):
     """A short history's records, or a long one's number of events of each type."""
 
     user_id: str
@@ -57,7 +57,7 @@ class Head(NamedTuple):
     counts: dict[int, int] | None = None
 
     @classmethod
-    def parse(cls, user_id: str, stored: bytes | None) -> "Head":
+    def parse(cls, user_id: str, stored: bytes | None) -> "HistoryHead":
         if not stored:
             return cls(user_id, b"")
         token = stored[:TOKEN_BYTES]
@@ -80,11 +80,11 @@ class Timelines:
         self._steps = steps
         self._connection = steps.connection
 
-    def heads(self, user_ids: Sequence[str]) -> list[Head]:
+    def heads(self, user_ids: Sequence[str]) -> list[HistoryHead]:
         stored = self._connection.execute([("GET", self._steps.key(HEAD, u)) for u in user_ids])
-        return list(map(Head.parse, user_ids, stored))
+        return list(map(HistoryHead.parse, user_ids, stored))
 
-    def after(self, head: Head, key: Key, types: Mask | None = None) -> Part:
+    def after(self, head: HistoryHead, key: Key, types: Mask | None = None) -> Part:
         """The next events. `types` only spares a long history the reading of the others."""
         if not head.counts:
             records = head.records
@@ -99,7 +99,7 @@ class Timelines:
         rest, records = min(ends, default=None), in_order(parts)
         return Part(records[key.precedes(records) & ~(rest or END).precedes(records)], rest)
 
-    def before(self, head: Head, key: Key) -> Part:
+    def before(self, head: HistoryHead, key: Key) -> Part:
         if not head.counts:
             return Part(head.records[~key.just_before().precedes(head.records)], None)
         kinds, count = [*head.counts], _pages_for_each(head.counts)
@@ -112,7 +112,9 @@ class Timelines:
         is_within = (rest or START).just_before().precedes(records)
         return Part(records[is_within & ~key.just_before().precedes(records)], rest)
 
-    def parts(self, head: Head, start: Key = START, types: Mask | None = None) -> Iterator[Part]:
+    def parts(
+        self, head: HistoryHead, start: Key = START, types: Mask | None = None
+    ) -> Iterator[Part]:
         key: Key | None = start
         while key:
             yield (part := self.after(head, key, types))

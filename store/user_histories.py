@@ -12,12 +12,22 @@ import numpy as np
 from ..core.arrays import NO_ITEMS, Ints, Mask
 from ..core.events import RECORD, WINDOW
 from ..core.sets import ItemSet
-from ..core.user_history import Past, Seen, Types, UnknownTypeError, items_of
+from ..core.user_history import NumberedTypes, Seen, UnknownTypeError, UserHistory, items_of
 from .connection import PARTITIONS, partition_of
-from .event_types import EventTypes
 from .items import STAMP_FIELDS
 from .steps import ALIASES, HEAD, PAGES, USERS, Steps
-from .timelines import END, LANE_NAME_BYTES, Head, Key, Timelines, decoded, in_order, lane, rows_of
+from .timelines import (
+    END,
+    LANE_NAME_BYTES,
+    HistoryHead,
+    Key,
+    Timelines,
+    decoded,
+    in_order,
+    lane,
+    rows_of,
+)
+from .type_registry import TypeRegistry
 
 _FIRST_PAGES, _MOST_PAGES = 7, 256  # Seven pages, if at least half full, hold the tower's window.
 _BY_ITEM_BYTES = 24
@@ -30,8 +40,8 @@ class Outline(NamedTuple):
     horizon: float = 0  # Up to this time, events that the tower reads may be missing.
 
 
-class Pasts:
-    def __init__(self, steps: Steps, timelines: Timelines, types: EventTypes) -> None:
+class UserHistories:
+    def __init__(self, steps: Steps, timelines: Timelines, types: TypeRegistry) -> None:
         self._steps = steps
         self._connection = connection = steps.connection
         self._timelines = timelines
@@ -41,22 +51,22 @@ class Pasts:
 
     def read(
         self, user_ids: Sequence[str], seen: Sequence[Sequence[Seen]]
-    ) -> tuple[list[Past], list[bytes | None]]:
+    ) -> tuple[list[UserHistory], list[bytes | None]]:
         """Each user's past, fit for their seen rules, and in one round trip the catalogue's stamp.
 
         A merged visitor gets their user's, with any of their own that have yet to be moved.
         """
         stored, stamp = self._fetch(user_ids)
-        pasts = {}
+        user_histories = {}
         for user_id, (head, alias) in stored.items():
             if alias or head.counts:
                 rules = {*chain(*(s for u, s in zip(user_ids, seen, strict=True) if u == user_id))}
-                pasts[user_id] = self._joined(head, alias, rules)
+                user_histories[user_id] = self._joined(head, alias, rules)
             else:
-                pasts[user_id] = self._past(head.records)
-        return [pasts[user_id] for user_id in user_ids], stamp
+                user_histories[user_id] = self._user_history(head.records)
+        return [user_histories[user_id] for user_id in user_ids], stamp
 
-    def sample(self, count: int) -> list[Past]:
+    def sample(self, count: int) -> list[UserHistory]:
         """Of up to that many users, taken at random."""
         drawn = [*chain(*self._connection.on_each_partition("ZRANDMEMBER", USERS, count))]
         user_ids = [user.decode() for user in random.sample(drawn, min(count, len(drawn)))]
@@ -64,7 +74,7 @@ class Pasts:
 
     def _fetch(
         self, user_ids: Iterable[str]
-    ) -> tuple[dict[str, tuple[Head, bytes | None]], list[bytes | None]]:
+    ) -> tuple[dict[str, tuple[HistoryHead, bytes | None]], list[bytes | None]]:
         """In few commands, since each costs the client more than its reply does."""
         partitions: defaultdict[int, list[str]] = defaultdict(list)
         for user_id in dict.fromkeys(user_ids):
@@ -78,26 +88,30 @@ class Pasts:
         )
         columns = partitions.values(), replies[: len(histories)], replies[len(histories) :]
         rows = zip(*map(chain.from_iterable, columns), strict=True)
-        return {u: (Head.parse(u, stored), alias) for u, stored, alias in rows}, stamp
+        return {u: (HistoryHead.parse(u, stored), alias) for u, stored, alias in rows}, stamp
 
-    def _past(self, records: np.ndarray, all_items: dict[int, Ints] | None = None) -> Past:
+    def _user_history(
+        self, records: np.ndarray, all_items: dict[int, Ints] | None = None
+    ) -> UserHistory:
         try:
-            return Past(records, self._types.known, all_items)
+            return UserHistory(records, self._types.known, all_items)
         except UnknownTypeError:
-            return Past(records, self._types.covering(records["type"]), all_items)
+            return UserHistory(records, self._types.covering(records["type"]), all_items)
 
     def _joined(
-        self, head: Head, alias: bytes | None, rules: set[Seen], depth: int = WINDOW
-    ) -> Past:
+        self, head: HistoryHead, alias: bytes | None, rules: set[Seen], depth: int = WINDOW
+    ) -> UserHistory:
         """Reads further back while dislikes and removals leave the tower's window unfilled."""
         runs, all_items, horizon = self._with_user(head, alias, rules, depth)
-        past = self._past(in_order(runs), all_items)
-        times = past.history.times
+        user_history = self._user_history(in_order(runs), all_items)
+        times = user_history.history.times
         if not horizon or depth >= _DEEPEST or (len(times) == WINDOW and times[0] >= horizon):
-            return past
+            return user_history
         return self._joined(head, alias, rules, 5 * depth)
 
-    def _with_user(self, head: Head, alias: bytes | None, rules: set[Seen], depth: int) -> Outline:
+    def _with_user(
+        self, head: HistoryHead, alias: bytes | None, rules: set[Seen], depth: int
+    ) -> Outline:
         """The visitor is read before the user, so that no event passes between them unread."""
         runs, all_items, horizon = outline = self._outline(head, rules, depth)
         if head.counts and not alias:  # Its merge may have ended while it was read.
@@ -110,7 +124,7 @@ class Pasts:
             all_items[kind] = np.concatenate([all_items.get(kind, NO_ITEMS), items])
         return Outline(runs + user.runs, all_items, max(horizon, user.horizon))
 
-    def _outline(self, head: Head, rules: set[Seen], depth: int) -> Outline:
+    def _outline(self, head: HistoryHead, rules: set[Seen], depth: int) -> Outline:
         if not head.counts:
             return Outline([head.records], {})
         types, user_id = self._types.covering(np.array([*head.counts])), head.user_id
@@ -160,7 +174,7 @@ class Pasts:
         return parts[0] if len(parts) == 1 else np.concatenate(parts[::-1])
 
     def _verdicts(
-        self, pages: str, types: Types, all_items: dict[int, Ints], runs: list[np.ndarray]
+        self, pages: str, types: NumberedTypes, all_items: dict[int, Ints], runs: list[np.ndarray]
     ) -> list[np.ndarray]:
         """The newest event of each type on the items that were disliked and also wanted."""
         are_dislikes: Mask = types.weights < 0

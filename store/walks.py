@@ -17,7 +17,7 @@ from .merges import Merges
 from .nodes import pairs
 from .steps import ALIASES, COUNTS, USERS, Steps
 from .streams import STREAMED
-from .timelines import START, Head, Key, Part, Timelines
+from .timelines import START, HistoryHead, Key, Part, Timelines
 
 _IDS_PER_READ, _IDS_PER_PAGE = 200, 1000
 _EVENTS_PER_PAGE, _EVENTS_PER_SCAN = 4000, 100_000
@@ -34,7 +34,7 @@ class Place(NamedTuple):
 
 
 class Visit(NamedTuple):
-    head: Head  # Of the history that now holds the events.
+    head: HistoryHead  # Of the history that now holds the events.
     records: np.ndarray
     details: list[bytes | None]
     following: Place
@@ -121,7 +121,7 @@ class Walks:
         return with_events, place if place.partition < PARTITIONS else None
 
     def _visits(
-        self, heads: list[Head], place: Place, span: Span, with_details: bool, room: int
+        self, heads: list[HistoryHead], place: Place, span: Span, with_details: bool, room: int
     ) -> Iterator[Visit]:
         """The aliases are read last, so that they show any merge that disturbed the reading."""
         parts: list[Part] = []
@@ -153,7 +153,7 @@ class Walks:
             (own,) = self._timelines.details([(user_id, records)]) if with_details else [[]]
             yield Visit(user, records, own, following._replace(rest=rest, is_moved=True))
 
-    def _merged(self, heads: list[Head], partition: int) -> dict[str, tuple[str, int]]:
+    def _merged(self, heads: list[HistoryHead], partition: int) -> dict[str, tuple[str, int]]:
         """For those that are visitors, their user and the arrival of their events there."""
         key, merged = self._connection.key(partition, ALIASES), []
         aliases = self._connection.call("HMGET", key, *(head.user_id for head in heads))
@@ -165,7 +165,7 @@ class Walks:
         arrivals = zip(merged, self._merges.arrivals(merged), strict=True)
         return {visitor_id: (user_id, arrival) for (visitor_id, user_id), arrival in arrivals}
 
-    def _part(self, head: Head, start: Key, span: Span) -> Part:
+    def _part(self, head: HistoryHead, start: Key, span: Span) -> Part:
         records, rest = part = self._timelines.after(head, start)
         if span == _ALL_TIME:
             return part
@@ -178,7 +178,7 @@ def is_up_to(positions: Ints, limits: Ints) -> np.ndarray:
     return positions // PARTITIONS <= limits[positions % PARTITIONS]
 
 
-def _start(head: Head, place: Place, span: Span) -> Key:
+def _start(head: HistoryHead, place: Place, span: Span) -> Key:
     if place.rest and head.user_id == place.user_id:
         return place.rest
     return Key(span.start_us) if span.start_us else START

@@ -6,7 +6,7 @@ import pytest
 from harness import Server, redis_server
 from hypothesis import HealthCheck, settings
 
-from tiderank.core.event_types import Treatments
+from tiderank.core.event_types import EventTypes
 from tiderank.store.connection import Connection
 from tiderank.store.store import Store
 
@@ -31,7 +31,7 @@ def redis_url(tmp_path_factory):
 def new_store(redis_url, tmp_path):
     """Opens a store under a fresh prefix, or under the one given."""
     return lambda prefix=None: Store(
-        Connection(redis_url, prefix or uuid.uuid4().hex), str(tmp_path / "models"), Treatments({})
+        Connection(redis_url, prefix or uuid.uuid4().hex), str(tmp_path / "models"), EventTypes({})
     )
 
 

@@ -17,7 +17,7 @@ from .data.batches import GROUP
 from .learner import Learner
 from .settings import Tower, TrainingSettings
 
-# Rounding moves a few rivals across the hinge, for some hundredths. A wrong kernel is far worse.
+# Rounding moves a few negatives across the hinge, for some hundredths. A wrong kernel is far worse.
 TOLERANCE = 0.1
 _PARTS = ("items", "attributes", "tower", "blend")
 _ITEMS, _USERS, _EVENTS, _STEPS = 150, 40, 500, 3
@@ -71,7 +71,7 @@ def _problem_with(backend: Backend, settings: TrainingSettings) -> str:
 def disagreement(backend: Backend, settings: TrainingSettings, tower: Tower = "history") -> float:
     """The largest relative difference between its change to a part of the model and the CPU's."""
     certain = {"dropout": 0, "history_dropout": 0, "subset_size": 0, "learning_rate": 0.1}
-    if settings.objective in ("bpr", "warp"):  # Each device would draw other rivals.
+    if settings.objective in ("bpr", "warp"):  # Each device would draw other negatives.
         certain["objective"] = "batch-bpr"
     reference, checked = (
         _learner(settings.model_copy(update=certain), b, tower) for b in (REFERENCE, backend)

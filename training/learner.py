@@ -1,4 +1,4 @@
-"""The model and its memory together: fit a log, then keep learning. Nothing here does I/O."""
+"""The model and its replay buffer together: fit a log, then keep learning. Nothing here does I/O."""
 
 import json
 from collections.abc import Callable, Hashable, Sequence
@@ -16,7 +16,7 @@ from .backend import Backend
 from .data import schedule
 from .data.attributes import Attributes
 from .data.batches import GROUP, Batch, Batcher, Examples
-from .data.replay_buffer import Memory, in_learning_order
+from .data.replay_buffer import ReplayBuffer, in_learning_order
 from .kernels.compiled import CompiledKernels
 from .kernels.graphs import CapturedStep, addresses
 from .kernels.interface import Kernels, Reading
@@ -56,7 +56,7 @@ class Learner:
         tower: Tower = "history",
     ) -> None:
         self.device = backend.device
-        self.memory = Memory(self.device)
+        self.buffer = ReplayBuffer(self.device)
         self._generator = torch.Generator(self.device).manual_seed(settings.seed)
         self.network = Network(settings.dimensions, tower, self._generator, backend.products)
         self._settings = settings
@@ -64,13 +64,13 @@ class Learner:
         self._on_step = on_step
         self._rng = np.random.default_rng(settings.seed)
         self._attributes = Attributes(self.device)
-        self._evidence = Evidence(self.memory, self._attributes, self.network)
-        self._batcher = Batcher(self.memory, self._sizes.subset, tower)
+        self._evidence = Evidence(self.buffer, self._attributes, self.network)
+        self._batcher = Batcher(self.buffer, self._sizes.subset, tower)
         self._stream = schedule.Stream(self._sizes.batch, settings.replay_ratio, self._rng)
         self._revised = torch.zeros(0, dtype=torch.bool, device=self.device)
 
-        parts = self.memory, self._attributes, self.network, settings, self._generator
-        # The fused kernels only train. These also judge, and make the vectors that are served.
+        parts = self.buffer, self._attributes, self.network, settings, self._generator
+        # The fused kernels only train. These also judge, and make the embeddings that are served.
         self._unfused = (CompiledKernels if backend.compiled else PlainKernels)(*parts)
         self._kernels: Kernels = self._unfused
         self._run_step: Callable[[Tensor], Tensor] = self._train
@@ -82,7 +82,7 @@ class Learner:
                 self._run_step = CapturedStep(self._train, self._layout, self._generator)
 
     def reserve_items(self, count: int) -> None:
-        self.memory.reserve_items(count)
+        self.buffer.reserve_items(count)
         self._attributes.by_item.reserve(count)
         self.network.items.reserve(count)
         self._revised = with_room(self._revised, count)
@@ -95,39 +95,39 @@ class Learner:
         self.network.attributes.reserve(len(self._attributes.numbers))
         self._evidence.note_attributes(torch.tensor(numbers, device=self.device))
         self._revised[numbers] = True
-        return int(self.memory.by_item.lengths[retagged].sum())
+        return int(self.buffer.by_item.lengths[retagged].sum())
 
     def remember(self, events: Events) -> None:
-        """Add events to the memory without training on them."""
-        tower, start, met = self.network.tower, self.memory.size, int(self.memory.met_count)
+        """Add events to the replay buffer without training on them."""
+        tower, start, met = self.network.tower, self.buffer.size, int(self.buffer.met_count)
         if isinstance(tower, UserTower):  # It reads no order, so none should bias it.
             events = events[self._rng.permutation(len(events))]
-        self.memory.add(in_learning_order(events, self._rng))
-        self.reserve_items(self.memory.item_count)
+        self.buffer.add(in_learning_order(events, self._rng))
+        self.reserve_items(self.buffer.item_count)
         self._evidence.note_events(start)
-        # A first user moves a blank item's vector too little to earn it a place in a delta.
-        self._revised[self.memory.met[met : int(self.memory.met_count)]] = True
+        # A first user moves a blank item's embedding too little to earn it a place in a delta.
+        self._revised[self.buffer.met[met : int(self.buffer.met_count)]] = True
         if isinstance(tower, UserTower):
-            tower.reserve(len(self.memory.user_numbers))
+            tower.reserve(len(self.buffer.user_numbers))
 
     def merge_users(self, pairs: Sequence[tuple[int, int]]) -> None:
         """Count each (visitor, user) pair of tokens as one user. Nothing is trained again.
 
         A checkpoint names no user, so after one the histories must come with their merges made.
         """
-        self._revised[self.memory.merge_users(pairs)] = True
+        self._revised[self.buffer.merge_users(pairs)] = True
         if isinstance(tower := self.network.tower, UserTower):
-            tower.reserve(len(self.memory.user_numbers))
+            tower.reserve(len(self.buffer.user_numbers))
 
     def learn(self, events: Events, with_replay: bool = True) -> None:
-        start = self.memory.size
+        start = self.buffer.size
         self.remember(events)
-        for examples in self._stream.examples(start, self.memory.size, with_replay):
+        for examples in self._stream.examples(start, self.buffer.size, with_replay):
             self.step(examples)
 
     def fit(self) -> None:
-        """Make passes over the memory until its newest events stop gaining, then learn those."""
-        size = self.memory.size
+        """Make passes over the replay buffer until its newest events stop gaining, then learn those."""
+        size = self.buffer.size
         cut = size - held_out_count(size)
         if not size:
             return
@@ -141,9 +141,9 @@ class Learner:
         loss = self._run_step(examples.plan())
         self._on_step(StepReport(loss, int(examples.sizes.sum()), fitting))
 
-    def vectors(self, items: Tensor) -> Tensor:
+    def embeddings(self, items: Tensor) -> Tensor:
         """As they are served, which for an item with few users is not as they were learned."""
-        learned, met = self._unfused.vectors, self.memory.met[: int(self.memory.met_count)]
+        learned, met = self._unfused.embeddings, self.buffer.met[: int(self.buffer.met_count)]
         sample = learned(met[:: 1 + len(met) // _AVERAGED_ROWS])
         average = sample.sum(dim=0) / max(len(sample), 1)
         blocks = items.split(_ROWS_AT_ONCE)
@@ -153,9 +153,9 @@ class Learner:
         weights = self.network.tower.state_dict() | self.network.blend.state_dict()
         return {name: tensor.clone() for name, tensor in weights.items()}
 
-    def user_taste(self, user: int) -> Floats:
+    def user_embedding(self, user: int) -> Floats:
         """The user's row in a user tower, or zeros if they have none."""
-        tower, number = self.network.tower, self.memory.user_numbers.get(user)
+        tower, number = self.network.tower, self.buffer.user_numbers.get(user)
         if not isinstance(tower, UserTower) or number is None:
             return np.zeros(self._settings.dimensions, np.float32)
         return unit(tower.learned.rows[number], SOFTNESS).cpu().numpy()
@@ -163,7 +163,7 @@ class Learner:
     def take_changes(self) -> tuple[Tensor, Tensor]:
         """Masks of the items that were trained since the last call, and described or recounted."""
         marks = self.network.items.changed, self._revised
-        trained, revised = (mark[: self.memory.item_count].clone() for mark in marks)
+        trained, revised = (mark[: self.buffer.item_count].clone() for mark in marks)
         for mark in marks:
             mark.zero_()
         return trained, revised
@@ -187,7 +187,7 @@ class Learner:
         settings, kernels = self._settings, self._kernels
         batch = self._batcher.batch(plan.to(self.device), self._generator)
         reading = kernels.read(batch, settings.dropout, settings.history_dropout)
-        loss = kernels.loss(self._scores(batch, reading), reading.contest, batch.weights)
+        loss = kernels.loss(self._scores(batch, reading), reading.candidates, batch.weights)
         loss.backward()
         kept = kept_after((batch.weights > 0).sum())
         reading.update(settings.learning_rate, kept)
@@ -195,18 +195,18 @@ class Learner:
         return loss.detach() / batch.weights.sum()
 
     def _scores(self, batch: Batch, reading: Reading) -> Scores:
-        return Scores(*self.network.queries(batch, reading.pools), reading.rivals, reading.trend)
+        return Scores(*self.network.queries(batch, reading.pools), reading.negatives, reading.trend)
 
     def _layout(self) -> Hashable:
         """All that a captured step takes for granted."""
-        memory, network = self.memory, self.network
-        runs = memory.by_user, memory.by_item, self._attributes.by_item
+        buffer, network = self.buffer, self.network
+        lists = buffer.by_user, buffer.by_item, self._attributes.by_item
         tables = network.items, network.attributes, network.tower.learned
-        return *addresses([memory, *runs, *tables]), *(run.halvings for run in runs)
+        return *addresses([buffer, *lists, *tables]), *(run.halvings for run in lists)
 
     def _start_spectrally(self, tower: UserTower, cut: int) -> None:
-        users, items = self.memory.users[:cut].long(), self.memory.items[:cut].long()
-        shape = len(self.memory.user_numbers), self.memory.item_count
+        users, items = self.buffer.users[:cut].long(), self.buffer.items[:cut].long()
+        shape = len(self.buffer.user_numbers), self.buffer.item_count
         starts = spectral_start(users, items, shape, self._settings.dimensions, self._generator)
         for table, rows in zip((tower.learned, self.network.items), starts, strict=True):
             table.rows[: len(rows)], table.squares[: len(rows)] = rows, START_SQUARES
@@ -221,7 +221,7 @@ class Learner:
         ):
             self.step(examples, fitting=True)
             is_check = steps % stopping.steps_per_check == 0 or steps == per_pass * most_passes
-            if is_check and cut < self.memory.size and stopping.is_stale(steps):
+            if is_check and cut < self.buffer.size and stopping.is_stale(steps):
                 break
         stopping.restore_best()
         return stopping.best_steps // per_pass
@@ -230,11 +230,11 @@ class Learner:
     def _held_out_quality(self, cut: int) -> float:
         """NDCG without a cut-off, which is steadier than NDCG@10 on so few events."""
         same_subsets_each_time = torch.Generator(self.device).manual_seed(0)
-        starts, gains = np.arange(cut, self.memory.size, GROUP), []
-        for examples in schedule.stretches(starts, self.memory.size, self._sizes.batch):
+        starts, gains = np.arange(cut, self.buffer.size, GROUP), []
+        for examples in schedule.stretches(starts, self.buffer.size, self._sizes.batch):
             plan = examples._replace(horizon=cut).plan().to(self.device)
             batch = self._batcher.batch(plan, same_subsets_each_time)
             reading = self._unfused.read(batch)
-            ranks = counted_ranks(self._scores(batch, reading).matrix(), reading.contest)
+            ranks = counted_ranks(self._scores(batch, reading).matrix(), reading.candidates)
             gains.append(1 / torch.log2(2 + ranks[batch.weights > 0]))
         return torch.cat(gains).mean().item()

@@ -30,11 +30,11 @@ class TrainingSettings(BaseModel):
     """Weights for event types, as `star=2,skip=-1` or a TOML table. A view is 1; 0 teaches nothing,
     and a negative weight makes a dislike."""
     dimensions: int = Field(192, ge=4, le=1024)
-    """The length of an item's vector. After a change, the trainer fits anew."""
+    """The length of an item's embedding. After a change, the trainer fits anew."""
     objective: Literal["batch-rank", "softmax", "batch-bpr", "bpr", "warp"] = "batch-rank"
     """What training minimises. `batch-rank` is a `loss` of the rank from an `estimator`."""
     estimator: Literal["margin", "suppressed-margin", "sigmoid"] = "margin"
-    """How a rival's lead over the target counts toward the estimated rank."""
+    """How a negative's lead over the target counts toward the estimated rank."""
     loss: Literal["log", "polynomial", "exponential"] = "log"
     """How the estimated rank becomes a loss."""
     polynomial_power: float = Field(0.1, gt=0, lt=1)
@@ -44,12 +44,12 @@ class TrainingSettings(BaseModel):
     batch_size: int | None = Field(None, ge=128, multiple_of=128)
     """Events in one step; a multiple of 128. By default 512 on a CPU and 1,024 on a GPU."""
     subset_size: int | None = Field(None, ge=0)
-    """Items sampled as rivals in one step, beside the batch's own; 0 takes the whole catalogue.
+    """Items sampled as negatives in one step, beside the batch's own; 0 takes the whole catalogue.
     By default 2,048 on a CPU and 16,384 on a GPU."""
     learning_rate: float = Field(0.1, ge=0, le=10)
-    """The size of an item vector's first steps. The tower's rates follow it; 0 freezes all."""
+    """The size of an item embedding's first steps. The tower's rates follow it; 0 freezes all."""
     dropout: float = Field(0.2, ge=0, lt=1)
-    """The share of each item vector's entries that a step leaves out."""
+    """The share of each item embedding's entries that a step leaves out."""
     history_dropout: float = Field(0.2, ge=0, lt=1)
     """The share of each history's events, apart from the last, that a step leaves out."""
     replay_ratio: float = Field(1, ge=0, le=16)

@@ -20,8 +20,8 @@ def with_room(table: Tensor, rows: int, fill: float = 0) -> Tensor:
 
 def ragged(lengths: Tensor) -> tuple[Tensor, Tensor]:
     """For runs of these lengths laid end to end: each element's run, and its place in the run."""
-    runs = torch.repeat_interleave(lengths)
-    return runs, places_in(runs) - pick(lengths.cumsum(0) - lengths, runs)
+    lists = torch.repeat_interleave(lengths)
+    return lists, places_in(lists) - pick(lengths.cumsum(0) - lengths, lists)
 
 
 def pick(table: Tensor, rows: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ import numpy as np
 from benchmarks.common import datasets
 from benchmarks.common.generated import USER_EVENTS, generated
 from tiderank.client import Event, Item
-from tiderank.core.event_types import Treatments
+from tiderank.core.event_types import EventTypes
 from tiderank.evaluation.log import Log
 from tiderank.store.connection import Connection
 from tiderank.store.store import Store
@@ -73,7 +73,7 @@ def settle(server: Server) -> None:
 
     def is_settled() -> bool:
         status = server.client.status()
-        # A worker keeps its old model and index while a new lineage is being indexed.
+        # A worker keeps its old model and index while a new generation is being indexed.
         is_indexed = status.index_version == status.model_version == models.head().version
         return status.training_state == "idle" and not status.pending_events and is_indexed
 
@@ -100,4 +100,4 @@ def paused(server: Server, *roles: str) -> Iterator[None]:
 
 def store_of(data_dir: Path) -> Store:
     connection = Connection(f"unix://{data_dir}/redis/redis.sock", "tiderank")
-    return Store(connection, str(data_dir / "models"), Treatments({}))
+    return Store(connection, str(data_dir / "models"), EventTypes({}))

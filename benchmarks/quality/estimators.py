@@ -24,7 +24,7 @@ EVENTS, DRAWS = 1000, 30
 
 
 def trained_scores() -> tuple[torch.Tensor, torch.Tensor]:
-    """Each event's own score, and its rivals' leads over that."""
+    """Each event's own score, and its negatives' leads over that."""
     split = datasets.split("beauty", validation=True)
     method, timelines = Tiderank(TrainingSettings(), split.log.catalogue), Timelines(split.log)
     method.fit(split.fit, split.known_items)
@@ -35,7 +35,7 @@ def trained_scores() -> tuple[torch.Tensor, torch.Tensor]:
     scores -= scores.mean(1, keepdims=True)  # No loss fixes the level, and pointwise needs one.
     own = np.concatenate([row[case.targets] for row, case in zip(scores, cases, strict=True)])
     for row, case in zip(scores, cases, strict=True):
-        row[case.barred] = row[case.targets] = -np.inf
+        row[case.excluded] = row[case.targets] = -np.inf
     return torch.from_numpy(own), torch.from_numpy(scores - own[:, None])
 
 

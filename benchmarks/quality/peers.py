@@ -47,7 +47,7 @@ class Refitted:
 
 
 class ImplicitAls(Refitted):
-    """The user's vector is solved anew for each case, from the history at that moment."""
+    """The user's embedding is solved anew for each case, from the history at that moment."""
 
     def __init__(self, factors: int, regularisation: float, alpha: float) -> None:
         super().__init__(refit_every=5)

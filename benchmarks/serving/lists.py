@@ -58,9 +58,11 @@ def recalls(server: Server, by_case: dict[str, Requests]) -> dict[str, float]:
         shares = []
         for start in range(0, min(len(requests), CHECKED_LISTS), BATCH):
             some = requests[start : start + BATCH]
-            pasts, _ = store.pasts.read([own.user_id for own in some], [[Seen()]] * len(some))
-            all_scores = model.queries([past.history for past in pasts]) @ table.T
-            for request, past, scores in zip(some, pasts, all_scores, strict=True):
+            user_histories, _ = store.user_histories.read(
+                [own.user_id for own in some], [[Seen()]] * len(some)
+            )
+            all_scores = model.queries([past.history for past in user_histories]) @ table.T
+            for request, past, scores in zip(some, user_histories, all_scores, strict=True):
                 rules, seen = Filter(request.filter.all_tags), past.seen([Seen()], 0)
                 allowed = catalogue.eligible(rules, {"seen": seen}, 0).members()
                 tenth = np.partition(scores[allowed], -10)[-10]
@@ -68,7 +70,7 @@ def recalls(server: Server, by_case: dict[str, Requests]) -> dict[str, float]:
                 shares.append(np.count_nonzero(scores[served] >= tenth - 1e-5) / 10)
         found[case] = float(np.mean(shares))
     raw = model.size * (model.width - TREND_TERMS) * 4
-    print(f"{model.size:,} items, whose vectors take {raw / 1e6:,.0f} MB")
+    print(f"{model.size:,} items, whose embeddings take {raw / 1e6:,.0f} MB")
     return found
 
 

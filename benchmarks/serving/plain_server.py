@@ -23,13 +23,13 @@ def main(data_dir: Path) -> None:
     store = store_of(data_dir)
     client = redis.Redis(unix_socket_path=str(data_dir / "redis/redis.sock"))
     steps = Steps(store.connection)
-    vectors = np.ascontiguousarray(store.models.caught_up(None).table[:, :-TREND_TERMS])
-    (index := faiss.IndexFlatIP(vectors.shape[1])).add(vectors)
+    embeddings = np.ascontiguousarray(store.models.caught_up(None).table[:, :-TREND_TERMS])
+    (index := faiss.IndexFlatIP(embeddings.shape[1])).add(embeddings)
 
     def recommend(wire: bytes, _: object) -> bytes:
         key = steps.key(HEAD, pb.RecommendRequest.FromString(wire).user_id)
         past = np.frombuffer(client.get(key), RECORD, offset=HEADER_BYTES)["item"]
-        query = 0.9 ** np.arange(len(past), dtype=np.float32)[::-1] @ vectors[past]
+        query = 0.9 ** np.arange(len(past), dtype=np.float32)[::-1] @ embeddings[past]
         (scores,), (items,) = index.search(query[None], 10 + len(past))
         best = np.flatnonzero(~np.isin(items, past))[:10]
         listed = [{"item_id": f"item-{items[n]}", "score": scores[n]} for n in best]

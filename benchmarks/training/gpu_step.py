@@ -15,7 +15,7 @@ from tiderank.ranking.model import Model
 from tiderank.store.files import ModelFiles
 from tiderank.training.backend import Backend
 from tiderank.training.data import schedule
-from tiderank.training.deltas import Draft, Publisher
+from tiderank.training.deltas import DeltaMaker, Draft
 from tiderank.training.learner import EVENTS_PER_ROUND, Learner
 from tiderank.training.settings import TrainingSettings
 
@@ -70,15 +70,15 @@ def report_steps() -> None:
 
 
 def report_stream() -> None:
-    """Rounds of new events with replay, as the trainer takes them, and the outbox's work."""
+    """Rounds of new events with replay, as the trainer takes them, and the publisher's work."""
     learner = loaded(TrainingSettings(), Backend(CUDA, fused=True))
     no_streams = np.zeros(0, np.int64)
-    events, publisher = generated()[1], Publisher(learner)
+    events, delta_maker = generated()[1], DeltaMaker(learner)
     rounds = (
         events[s : s + EVENTS_PER_ROUND] for s in range(EVENTS, len(events), EVENTS_PER_ROUND)
     )
-    learner.learn(next(rounds))  # Grows the memory and captures the step.
-    served = Model(publisher.snapshot(no_streams, 0)())
+    learner.learn(next(rounds))  # Grows the replay buffer and captures the step.
+    served = Model(delta_maker.snapshot(no_streams, 0)())
 
     def send(draft: Draft) -> None:
         delta = draft()
@@ -86,13 +86,13 @@ def report_stream() -> None:
         ModelFiles(folder).write("delta", delta.version, delta.to_tensors())
 
     print("\n| learning from the stream | new events/s | deltas |")
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as outbox:
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as publisher:
         for label, period in (("alone", np.inf), ("with a delta every 0.4 s", 0.4)):
             sent, started = [], time.perf_counter()
             for new in itertools.islice(rounds, STREAMED_ROUNDS - 1):
                 learner.learn(new)
                 if time.perf_counter() - started > period * (len(sent) + 1):
-                    sent.append(outbox.submit(send, publisher.delta(no_streams, 0)))
+                    sent.append(publisher.submit(send, delta_maker.delta(no_streams, 0)))
             torch.cuda.synchronize()
             rate = (STREAMED_ROUNDS - 1) * EVENTS_PER_ROUND / (time.perf_counter() - started)
             print(f"| {label} | {rate:,.0f} | {len([job.result() for job in sent])} |", flush=True)

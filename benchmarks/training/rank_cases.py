@@ -8,7 +8,7 @@ from torch.nn.functional import normalize
 
 from tiderank.ranking.trend import TREND_TERMS
 from tiderank.training.data.batches import GROUP
-from tiderank.training.model.losses import Contest, Scores
+from tiderank.training.model.losses import Candidates, Scores
 from tiderank.training.model.objectives import rank_loss
 from tiderank.training.settings import TrainingSettings
 
@@ -22,48 +22,50 @@ TERMS: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 def random_case(
-    examples: int, rivals: int, dimensions: int, device: torch.device, most_own: int = 20
-) -> tuple[Scores, Contest, Tensor]:
-    """Unit vectors, and queries of length 5 that lean to their targets; then event weights."""
+    examples: int, negatives: int, dimensions: int, device: torch.device, most_own: int = 20
+) -> tuple[Scores, Candidates, Tensor]:
+    """Unit embeddings, and queries of length 5 that lean to their targets; then event weights."""
     torch.manual_seed(0)
     with device:
-        targets = torch.randint(rivals, (examples,))
-        vectors = normalize(torch.randn(rivals, dimensions))
-        leaning = torch.randn(examples, dimensions) / dimensions**0.5 + 0.3 * vectors[targets]
+        targets = torch.randint(negatives, (examples,))
+        embeddings = normalize(torch.randn(negatives, dimensions))
+        leaning = torch.randn(examples, dimensions) / dimensions**0.5 + 0.3 * embeddings[targets]
         scores = Scores(
             5 * normalize(leaning),
             0.05 + 0.1 * torch.randn(examples, TREND_TERMS),
-            vectors,
-            torch.empty(-(-examples // GROUP), rivals, TREND_TERMS).exponential_(),
+            embeddings,
+            torch.empty(-(-examples // GROUP), negatives, TREND_TERMS).exponential_(),
         )
-        strides = 1 + torch.randint((rivals - 1) // most_own, (examples, most_own))
-        contest = Contest(
+        strides = 1 + torch.randint((negatives - 1) // most_own, (examples, most_own))
+        candidates = Candidates(
             targets=targets,
-            stands_for=torch.randint(40, (rivals,)).float().index_fill_(0, targets, 1),
-            own_columns=((targets[:, None] + strides.cumsum(1)) % rivals).flatten(),
+            sampling_weights=torch.randint(40, (negatives,)).float().index_fill_(0, targets, 1),
+            own_columns=((targets[:, None] + strides.cumsum(1)) % negatives).flatten(),
             own_starts=torch.arange(examples) * most_own,
             own_counts=torch.randint(most_own + 1, (examples,)),
         )
-        return scores, contest, 0.5 + torch.rand(examples)
+        return scores, candidates, 0.5 + torch.rand(examples)
 
 
 def as_bf16_holds(scores: Scores) -> Scores:
-    """On other inputs, their rounding alone moves a few rivals across a margin's hinge."""
+    """On other inputs, their rounding alone moves a few negatives across a margin's hinge."""
     return Scores(*(factor.bfloat16().float() for factor in scores))
 
 
-def formula(contest: Contest, settings: TrainingSettings) -> Losses:
+def formula(candidates: Candidates, settings: TrainingSettings) -> Losses:
     """Plain autograd on the whole matrix, in the type of the scores."""
-    examples, rivals = len(contest.targets), len(contest.stands_for)
-    competes = contest.targets.new_ones(examples, rivals, dtype=torch.bool)
-    competes[contest.excused] = False
+    examples, negatives = len(candidates.targets), len(candidates.sampling_weights)
+    competes = candidates.targets.new_ones(examples, negatives, dtype=torch.bool)
+    competes[candidates.masked] = False
 
     def losses(scores: Scores) -> Tensor:
         padding = (0, 0, 0, -examples % GROUP)
         whole_groups = [torch.nn.functional.pad(factor, padding) for factor in scores[:2]]
         matrix = Scores(*whole_groups, *scores[2:]).matrix()[:examples]
-        terms = TERMS[settings.estimator](matrix - matrix.gather(1, contest.targets[:, None]))
-        return rank_loss((terms * competes * contest.stands_for).sum(1), contest, settings)
+        terms = TERMS[settings.estimator](matrix - matrix.gather(1, candidates.targets[:, None]))
+        return rank_loss(
+            (terms * competes * candidates.sampling_weights).sum(1), candidates, settings
+        )
 
     return losses
 
@@ -75,10 +77,14 @@ def losses_and_gradients(losses_of: Losses, scores: Scores, weights: Tensor) -> 
 
 
 def errors_against_float64(
-    losses_of: Losses, scores: Scores, contest: Contest, weights: Tensor, settings: TrainingSettings
+    losses_of: Losses,
+    scores: Scores,
+    candidates: Candidates,
+    weights: Tensor,
+    settings: TrainingSettings,
 ) -> list[float]:
     """The relative errors of the losses, and of the gradients for each of the three factors."""
     precise = Scores(*(factor.double() for factor in scores))
-    expected = losses_and_gradients(formula(contest, settings), precise, weights)
+    expected = losses_and_gradients(formula(candidates, settings), precise, weights)
     found = losses_and_gradients(losses_of, scores, weights)
     return [float((f - e).norm() / e.norm()) for f, e in zip(found, expected, strict=True)]

@@ -8,10 +8,10 @@ from ...core.event_types import DEFAULT_TYPE
 from ...protos.placeholders import PLACEHOLDERS
 from ...protos.v1 import recommender_pb2 as pb
 from ...store.deletions import Selection
-from ...store.event_types import MAX_TYPES
 from ...store.histories import NewEvent, Owned, event_id
 from ...store.store import Store
 from ...store.timelines import END, Key
+from ...store.type_registry import MAX_TYPES
 from ...store.walks import Place, Span
 from .. import metrics
 from ..replica import Replica

@@ -11,7 +11,7 @@ import numpy as np
 from ...core.arrays import NO_ITEMS, Floats, Ints
 from ...core.catalogue import Boost, Filter
 from ...core.sets import ItemSet
-from ...core.user_history import Past, Seen
+from ...core.user_history import Seen, UserHistory
 from ...protos.v1 import recommender_pb2 as pb
 from ...ranking import explain, queries
 from ...ranking.arrange import Arrangement, arrange, arrange_each
@@ -21,7 +21,7 @@ from ...ranking.retrieve import Scorer
 from ...store.connection import StoreError
 from ...store.store import Store
 from .. import metrics
-from ..micro_batcher import Gatherer
+from ..micro_batcher import MicroBatcher
 from ..replica import Replica
 from ..turns import next_turn
 from . import replies, rules, validation
@@ -30,7 +30,7 @@ from .validation import MAX_BATCH, InvalidError
 
 MAX_BATCH_ITEMS = 100_000
 _LISTS_AT_ONCE, _BITS_AT_ONCE = 100, 2**25  # Each list has a bit for every item.
-_LONGEST_GATHERED, _MOST_CONDITIONS_GATHERED = 100, 16
+_LONGEST_BATCHED, _MOST_CONDITIONS_BATCHED = 100, 16
 _SLOW_LIST_COST = 10  # In plain lists.
 _NO_QUERY = np.zeros(0, np.float32)
 _DEFAULT_HALF_LIFE_SECONDS = 16 * 3600
@@ -60,14 +60,14 @@ class ListCalls:
         self._replica = replica
         self._catalogue = replica.catalogue
         self._rng = np.random.default_rng()
-        self._gatherer = Gatherer(self._recommend)
+        self._micro_batcher = MicroBatcher(self._recommend)
 
     @_degradable
     def recommend(self, request: pb.RecommendRequest) -> pb.RecommendResponse:
         page = rules.visitors_page(request)
         if _may_take_long(page):
             return self._recommend([(request, page)])[0]
-        return self._gatherer.answer((request, page))
+        return self._micro_batcher.answer((request, page))
 
     def batch_recommend(self, batch: pb.BatchRecommendRequest) -> pb.BatchRecommendResponse:
         asked = validation.all_of("requests", batch.requests, _checked)
@@ -94,9 +94,9 @@ class ListCalls:
         if request.item_id or not request.item_ids:
             validation.check_id("item_id", request.item_id)
         page = rules.page(request)
-        (past,) = self._replica.pasts([request.user_id], [page.rules.seen])
+        (user_history,) = self._replica.user_histories([request.user_id], [page.rules.seen])
         basket = np.unique(self._catalogue.known([request.item_id, *request.item_ids]))
-        eligible, model = self._eligible(page, past, basket=basket), self._replica.model
+        eligible, model = self._eligible(page, user_history, basket=basket), self._replica.model
         query = queries.likeness(model, basket, self._replica.search) if model else _NO_QUERY
         scorer = self._scorer(model, query, page.rules.boosts, basket)
         return self._page("similar", request, page, scorer, eligible)
@@ -105,16 +105,18 @@ class ListCalls:
     def trending(self, request: pb.TrendingRequest) -> pb.RecommendResponse:
         half_life = validation.seconds_or(request, "half_life", _DEFAULT_HALF_LIFE_SECONDS)
         page = rules.page(request)
-        (past,) = self._replica.pasts([request.user_id], [page.rules.seen])
-        return self._trending(request, page, self._eligible(page, past), half_life)
+        (user_history,) = self._replica.user_histories([request.user_id], [page.rules.seen])
+        return self._trending(request, page, self._eligible(page, user_history), half_life)
 
     def degraded(self, request: rules.ListRequest) -> pb.RecommendResponse:
         """From this replica's memory alone. What the request itself names is still left out."""
         named = (getattr(request, field, []) for field in ("recent_item_ids", "item_ids"))
-        barred = {"named": self._catalogue.known(chain([getattr(request, "item_id", "")], *named))}
+        excluded = {
+            "named": self._catalogue.known(chain([getattr(request, "item_id", "")], *named))
+        }
         page = rules.page(request)
-        barred["earlier"] = page.earlier
-        eligible = self._catalogue.eligible(page.rules.filter, barred, time.time())
+        excluded["earlier"] = page.earlier
+        eligible = self._catalogue.eligible(page.rules.filter, excluded, time.time())
         reply = self._trending(request, page, eligible, _DEFAULT_HALF_LIFE_SECONDS)
         reply.degraded = True
         metrics.DEGRADED.inc()
@@ -124,12 +126,15 @@ class ListCalls:
         rules.check_visitor(request)
         validation.check_ids("item_ids", request.item_ids, MAX_BATCH)
         wanted = Arrangement(len(request.item_ids), rules.diversity(request))
-        boosts, past = rules.boosts(request), self._visits([request], [()])[0]
+        boosts, user_history = rules.boosts(request), self._visits([request], [()])[0]
         unknown = [i for i in dict.fromkeys(request.item_ids) if self._catalogue.lacks(i)]
         known = [*{*request.item_ids} - {*unknown}]
         given = Filter(only_item_ids=known or [""])  # An empty list would set no condition.
         eligible = self._catalogue.eligible(given, {}, time.time())
-        scorer, disliked = self._tastes([past], [boosts])[0], ItemSet.of(past.disliked)
+        scorer, disliked = (
+            self._tastes([user_history], [boosts])[0],
+            ItemSet.of(user_history.disliked),
+        )
         ranking = arrange(scorer, self._catalogue, eligible, wanted, self._rng, last=disliked)
         (reply,) = replies.listing("rank", self._catalogue, [scorer], [ranking])
         if request.include_attributes:
@@ -142,21 +147,24 @@ class ListCalls:
         rules.check_visitor(request)
         validation.check_id("item_id", request.item_id)
         checked = rules.rules(request)
-        past, now = self._visits([request], [checked.seen])[0], time.time()
+        user_history, now = self._visits([request], [checked.seen])[0], time.time()
         self._replica.catch_up()  # The past may name items that came while it was read.
-        item, barred = self._catalogue.numbers.get(request.item_id), _barred(checked, past, now)
-        eligible = self._catalogue.eligible(checked.filter, barred, now)
-        (scorer,) = self._tastes([past], [checked.boosts])
+        item, excluded = (
+            self._catalogue.numbers.get(request.item_id),
+            _excluded(checked, user_history, now),
+        )
+        eligible = self._catalogue.eligible(checked.filter, excluded, now)
+        (scorer,) = self._tastes([user_history], [checked.boosts])
         facts: dict[str, Any] = {"eligible": len(eligible), "model_version": scorer.version}
         if item is None:
             return pb.ExplainResponse(removed_by="unknown", **facts)
 
-        removed_by = self._catalogue.removed_by(item, checked.filter, barred, now)
+        removed_by = self._catalogue.removed_by(item, checked.filter, excluded, now)
         rank = 0 if removed_by else explain.rank(scorer, eligible, item)
         parts = explain.explanation(scorer, item)._asdict()
         reply = pb.ExplainResponse(removed_by=removed_by, rank=rank, **facts | parts)
         if scorer.model:
-            for number, weight in explain.influences(scorer.model, past.history, item):
+            for number, weight in explain.influences(scorer.model, user_history.history, item):
                 source = self._catalogue.item(number)
                 reply.influences.add(item_id=source.item_id, title=source.title, weight=weight)
         return reply
@@ -166,10 +174,16 @@ class ListCalls:
     ) -> list[pb.RecommendResponse]:
         """Stage by stage, which takes half as long as list by list."""
         requests, pages = zip(*asked, strict=True)
-        pasts, now = self._visits(requests, [page.rules.seen for page in pages]), time.time()
-        barred = [_barred_from(page, past, now) for page, past in zip(pages, pasts, strict=True)]
-        eligible = self._catalogue.eligible_for_each([p.rules.filter for p in pages], barred, now)
-        scorers = self._tastes(pasts, [page.rules.boosts for page in pages])
+        user_histories, now = (
+            self._visits(requests, [page.rules.seen for page in pages]),
+            time.time(),
+        )
+        excluded = [
+            _excluded_from(page, user_history, now)
+            for page, user_history in zip(pages, user_histories, strict=True)
+        ]
+        eligible = self._catalogue.eligible_for_each([p.rules.filter for p in pages], excluded, now)
+        scorers = self._tastes(user_histories, [page.rules.boosts for page in pages])
         wanted = [page.arrangement for page in pages]
         rankings = arrange_each(scorers, self._catalogue, eligible, wanted, self._rng)
         lists = replies.listing("recommend", self._catalogue, scorers, rankings, new)
@@ -189,22 +203,29 @@ class ListCalls:
             untouched -= ItemSet.where(scorer.boosts > 0)
         return self._page("trending", request, page, scorer, eligible, last=untouched)
 
-    def _visits(self, visits: Sequence[Visit], seen: Sequence[Sequence[Seen]]) -> list[Past]:
-        pasts = self._replica.pasts([visit.user_id for visit in visits], seen)
+    def _visits(self, visits: Sequence[Visit], seen: Sequence[Sequence[Seen]]) -> list[UserHistory]:
+        user_histories = self._replica.user_histories([visit.user_id for visit in visits], seen)
         known = self._catalogue.known
         return [
-            past.then_viewed(known(ids), time.time()) if (ids := visit.recent_item_ids) else past
-            for visit, past in zip(visits, pasts, strict=True)
+            user_history.then_viewed(known(ids), time.time())
+            if (ids := visit.recent_item_ids)
+            else user_history
+            for visit, user_history in zip(visits, user_histories, strict=True)
         ]
 
-    def _eligible(self, page: Page, past: Past, **also_barred: Ints) -> ItemSet:
+    def _eligible(self, page: Page, user_history: UserHistory, **also_excluded: Ints) -> ItemSet:
         now = time.time()
-        barred = _barred_from(page, past, now) | also_barred
-        return self._catalogue.eligible(page.rules.filter, barred, now)
+        excluded = _excluded_from(page, user_history, now) | also_excluded
+        return self._catalogue.eligible(page.rules.filter, excluded, now)
 
-    def _tastes(self, pasts: Sequence[Past], boosts: Sequence[Sequence[Boost]]) -> list[Scorer]:
-        model, histories = self._replica.model, [past.history for past in pasts]
-        queries = model.queries(histories) if model else [_NO_QUERY] * len(pasts)
+    def _tastes(
+        self, user_histories: Sequence[UserHistory], boosts: Sequence[Sequence[Boost]]
+    ) -> list[Scorer]:
+        model, histories = (
+            self._replica.model,
+            [user_history.history for user_history in user_histories],
+        )
+        queries = model.queries(histories) if model else [_NO_QUERY] * len(user_histories)
         seeds = [history.items for history in histories]
         return list(map(partial(self._scorer, model), queries, boosts, seeds))
 
@@ -269,13 +290,13 @@ def _conditions(page: Page) -> int:
 def _may_take_long(page: Page) -> bool:
     """Such a list is made by itself, so that it holds up no others."""
     wanted = page.arrangement
-    is_large = wanted.k > _LONGEST_GATHERED or _conditions(page) > _MOST_CONDITIONS_GATHERED
+    is_large = wanted.k > _LONGEST_BATCHED or _conditions(page) > _MOST_CONDITIONS_BATCHED
     return bool(is_large or wanted.diversity or page.rules.boosts)
 
 
-def _barred(checked: Rules, past: Past, now: float) -> dict[str, Ints]:
-    return {"disliked": past.disliked, "seen": past.seen(checked.seen, now)}
+def _excluded(checked: Rules, user_history: UserHistory, now: float) -> dict[str, Ints]:
+    return {"disliked": user_history.disliked, "seen": user_history.seen(checked.seen, now)}
 
 
-def _barred_from(page: Page, past: Past, now: float) -> dict[str, Ints]:
-    return _barred(page.rules, past, now) | {"earlier": page.earlier}
+def _excluded_from(page: Page, user_history: UserHistory, now: float) -> dict[str, Ints]:
+    return _excluded(page.rules, user_history, now) | {"earlier": page.earlier}

@@ -61,7 +61,7 @@ def _parsed(mark: str) -> Ints:
 
 
 def _event_type(store: Store, name: str, count: int) -> pb.EventType:
-    treatments = store.types.treatments
+    event_types = store.types.event_types
     return pb.EventType(
-        count=count, weight=treatments.weight(name), treatment=treatments.describe(name)
+        count=count, weight=event_types.weight(name), treatment=event_types.describe(name)
     )

@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 
 from tiderank.core import facets
 from tiderank.core.catalogue import Catalogue, Filter, Item
-from tiderank.core.event_types import DEFAULT_WEIGHTS, REMOVALS, Treatments
+from tiderank.core.event_types import DEFAULT_WEIGHTS, REMOVALS, EventTypes
 from tiderank.core.events import RECORD, WINDOW
 from tiderank.core.facets import Range
-from tiderank.core.user_history import Past, Seen, Types
+from tiderank.core.user_history import NumberedTypes, Seen, UserHistory
 
 NOW = 1000.0
-TYPES = Types([*DEFAULT_WEIGHTS, *REMOVALS, "transaction", "add_to_cart"], Treatments({}))
+TYPES = NumberedTypes([*DEFAULT_WEIGHTS, *REMOVALS, "transaction", "add_to_cart"], EventTypes({}))
 
 values, names = st.sampled_from([-1.5, 0, 2, 19.99]), st.sampled_from("abc")
 moments = st.sampled_from([0, NOW - 1, NOW, NOW + 1])
@@ -61,9 +61,9 @@ def test_windows_open_and_close_as_time_passes_in_either_direction():
         assert "".join(map(str, catalogue.eligible(Filter(), {}, now).members())) == expected
 
 
-def past(*events):
+def user_history(*events):
     records = [(0, item, TYPES.numbers[kind], at * 10**6, 0, 0) for item, kind, at in events]
-    return Past(np.array(records, RECORD), TYPES)
+    return UserHistory(np.array(records, RECORD), TYPES)
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,7 @@ def test_a_request_says_which_events_make_an_item_seen_and_for_how_long(rules, e
         (3, "impression", 990),
         (4, "view", 995),
     )
-    assert set(past(*events).seen(rules, NOW)) == expected
+    assert set(user_history(*events).seen(rules, NOW)) == expected
 
 
 @pytest.mark.parametrize(
@@ -98,22 +98,22 @@ def test_a_request_says_which_events_make_an_item_seen_and_for_how_long(rules, e
     ],
 )
 def test_a_dislike_takes_its_item_out_of_the_taste_until_the_user_relents(kinds, stands):
-    done = past((9, "view", 1), *((0, kind, 2) for kind in kinds))
+    done = user_history((9, "view", 1), *((0, kind, 2) for kind in kinds))
     assert done.disliked.tolist() == [0] * stands
     assert set(done.history.items) == ({9} if stands else {0, 9})
 
 
 def test_the_taste_has_the_newest_positive_events_however_many_others_follow():
     views = [(n, "view", n) for n in range(3 * WINDOW)]
-    done = past(*views, *((n, "impression", 999) for n in range(1000, 2000)))
+    done = user_history(*views, *((n, "impression", 999) for n in range(1000, 2000)))
     assert done.history.items.tolist() == done.history.times.tolist() == [*range(400, 600)]
     assert done.seen([Seen()], NOW).tolist() == [*range(3 * WINDOW)]
 
 
 def test_weights_can_be_chosen_and_unknown_types_follow_the_view():
-    treatments = Treatments({"view": 0.5, "skip": -1, "hover": 0})
+    event_types = EventTypes({"view": 0.5, "skip": -1, "hover": 0})
     found = [
-        (treatments.weight(t), treatments.describe(t))
+        (event_types.weight(t), event_types.describe(t))
         for t in ("purchase", "skip", "hover", "other")
     ]
     assert found == [(3, "interest"), (-1, "dislike"), (0, "seen only"), (0.5, "as a view")]
@@ -130,15 +130,15 @@ def test_weights_can_be_chosen_and_unknown_types_follow_the_view():
     ],
 )
 def test_the_usual_names_are_known_in_any_spelling(names, weight, treatment):
-    treatments = Treatments({})
+    event_types = EventTypes({})
     for name in names.split(","):
-        assert (treatments.weight(name), treatments.describe(name)) == (weight, treatment)
+        assert (event_types.weight(name), event_types.describe(name)) == (weight, treatment)
 
 
 def test_a_chosen_weight_covers_a_types_other_names_unless_they_have_their_own():
-    treatments = Treatments({"purchase": 5, "buy": 4, "return": 1})
-    assert [*map(treatments.weight, ["transaction", "buy", "return", "refund"])] == [5, 4, 1, 0]
-    assert past((0, "transaction", 1)).seen([Seen("purchase")], NOW).tolist() == [0]
+    event_types = EventTypes({"purchase": 5, "buy": 4, "return": 1})
+    assert [*map(event_types.weight, ["transaction", "buy", "return", "refund"])] == [5, 4, 1, 0]
+    assert user_history((0, "transaction", 1)).seen([Seen("purchase")], NOW).tolist() == [0]
 
 
 @pytest.mark.parametrize(
@@ -152,5 +152,5 @@ def test_a_chosen_weight_covers_a_types_other_names_unless_they_have_their_own()
     ],
 )
 def test_a_removal_takes_back_the_interest_before_it(kinds, left):
-    done = past((9, "view", 1), *((0, kind, 2) for kind in kinds))
+    done = user_history((9, "view", 1), *((0, kind, 2) for kind in kinds))
     assert done.history.items.tolist() == [9, *[0] * left]

@@ -42,7 +42,7 @@ def named(log, items):
 def first_case(split):
     round_ = split.rounds[0]
     case = Timelines(split.log).case(round_.positions[0], round_.targets[0])
-    return [named(split.log, items) for items in (case.history.items, case.barred, case.targets)]
+    return [named(split.log, items) for items in (case.history.items, case.excluded, case.targets)]
 
 
 def test_a_log_is_sorted_stably_and_keeps_first_positive_events():
@@ -70,7 +70,7 @@ def test_a_purchase_is_predicted_though_the_item_was_viewed():
         build_log(rows, predict="buy")
 
 
-def test_repeats_are_neither_dropped_nor_barred_when_they_count():
+def test_repeats_are_neither_dropped_nor_excluded_when_they_count():
     assert first_case(splits.last_item(build_log(crowd("a b a"), repeats=True))) == ["ab", "", "a"]
 
 
@@ -135,7 +135,7 @@ def test_the_lists_that_are_scored_are_those_that_a_server_would_give():
     (round_,) = split.rounds
     cases = map(Timelines(split.log).case, round_.positions, round_.targets)
     for case, scored, place in zip(cases, outcome.lists, outcome.places, strict=True):
-        eligible = ~np.isin(np.arange(method.model.size), case.barred)
+        eligible = ~np.isin(np.arange(method.model.size), case.excluded)
         served = recommend(
             method.model, None, case.history, ItemSet.where(eligible), 10
         ).items.tolist()

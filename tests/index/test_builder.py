@@ -32,7 +32,7 @@ def test_the_index_is_rebuilt_on_the_period_only_if_the_model_has_changed():
 
 def test_the_index_is_rebuilt_early_after_a_refit_or_when_its_recall_drops():
     unmoved, moved = {"version": 2}, {"version": 3, "seed": 1}
-    refitted = {"version": 4, "seed": 1, "lineage": 8}
+    refitted = {"version": 4, "seed": 1, "generation": 8}
     assert built_versions(3600, unmoved, moved, refitted) == [1, 3, 4]
 
 
@@ -53,7 +53,10 @@ def test_a_catalogue_without_clusters_is_searched_widely_enough():
 
 
 def test_a_catalogue_of_which_nothing_is_known_gets_an_index():
-    blank = {"vectors": np.zeros((15_000, 8), np.float32), "levels": np.full((15_000, 8), -np.inf)}
+    blank = {
+        "embeddings": np.zeros((15_000, 8), np.float32),
+        "levels": np.full((15_000, 8), -np.inf),
+    }
     model = Model(random_snapshot(15_000, **blank))
     assert recall(model, build(model, []), HISTORIES) == 1
 

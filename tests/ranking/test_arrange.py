@@ -29,7 +29,7 @@ for n in range(SIZE):  # One brand has all of the best thousand.
 
 
 class ExactIndex:
-    lineage, size = 7, SIZE
+    generation, size = 7, SIZE
 
     def search(self, queries, k, eligible):
         return [own.among(BY_SCORE)[:k] for own in eligible]

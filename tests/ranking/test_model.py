@@ -38,18 +38,18 @@ def test_item_sets_of_any_lengths_act_as_sets(left, right, one):
 def test_the_sets_of_a_group_each_keep_their_own(monkeypatch, rows, shared):
     monkeypatch.setattr(sets, "_FOUND_AT_ONCE", 20)
     group = ItemSets.copies(ItemSet.of(np.arange(100)), len(rows))
-    for own, (barred, _) in zip(group, rows, strict=True):
-        own.discard(np.array(barred, int))
+    for own, (excluded, _) in zip(group, rows, strict=True):
+        own.discard(np.array(excluded, int))
     found = group.among([np.array(proposed, int) for _, proposed in rows], np.array(shared, int))
-    for (count, items), (barred, proposed) in zip(found, rows, strict=True):
-        is_allowed = ({*range(100)} - {*barred}).__contains__
+    for (count, items), (excluded, proposed) in zip(found, rows, strict=True):
+        is_allowed = ({*range(100)} - {*excluded}).__contains__
         assert items[:count].tolist() == [*filter(is_allowed, proposed)]
         assert items[count:].tolist() == [*filter(is_allowed, shared)]
 
 
 @pytest.mark.parametrize("dimensions", [4, 33, 64, 192, 300])
 @pytest.mark.parametrize("k", [1, 10, 1000])
-def test_the_sketches_lose_none_of_the_best(dimensions, k, monkeypatch):
+def test_the_codes_lose_none_of_the_best(dimensions, k, monkeypatch):
     monkeypatch.setattr(modelling, "_CANDIDATES_AT_ONCE", 3000)
     model, rng = clustered_model(5000, dimensions), np.random.default_rng(0)
     items = rng.integers(0, 5100, 8000)  # Some repeat, and some are unknown.
@@ -73,23 +73,25 @@ def patch(model, items, size, clock=START, rise=-np.inf):
 
 @pytest.mark.parametrize("shares", [False, True])
 @given(st.lists(st.tuples(st.sets(st.integers(0, 19)), st.integers(0, 30)), max_size=6))
-def test_patches_add_up_to_a_snapshot_and_leave_shared_vectors_alone(shares, steps):
+def test_patches_add_up_to_a_snapshot_and_leave_shared_embeddings_alone(shares, steps):
     model, whole = Model(first := random_snapshot(20), shares=shares), random_snapshot(20)
     versions = [model]
-    vectors = dict(enumerate(whole.vectors))
+    embeddings = dict(enumerate(whole.embeddings))
     levels = dict(enumerate(whole.levels))
     for changed, added in steps:
         items = np.array([*changed, *range(model.size, model.size + added)], int)
         model, delta = patch(model, items, model.size + added, START + model.version)
-        vectors |= zip(items.tolist(), delta.vectors, strict=True)
+        embeddings |= zip(items.tolist(), delta.embeddings, strict=True)
         levels |= zip(items.tolist(), delta.levels, strict=True)
         versions.append(model)
-    rows = {"vectors": np.stack([*vectors.values()]), "levels": np.stack([*levels.values()])}
+    rows = {"embeddings": np.stack([*embeddings.values()]), "levels": np.stack([*levels.values()])}
     expected = Model(random_snapshot(model.size, clock=model.clock, **rows))
     np.testing.assert_array_equal(model.table, expected.table)
     query, items = model.query(history(1, 2)), np.arange(model.size)
     np.testing.assert_array_equal(model.best(query, items, 5), expected.best(query, items, 5))
-    np.testing.assert_array_equal(first.vectors, whole.vectors if shares else rows["vectors"][:20])
+    np.testing.assert_array_equal(
+        first.embeddings, whole.embeddings if shares else rows["embeddings"][:20]
+    )
     assert all(np.abs(older.table).max() < 10 for older in versions)
 
 
@@ -98,13 +100,13 @@ def test_a_large_table_counts_new_events_at_once_and_ages_in_steps():
     model = Model(random_snapshot(100_000, levels=levels))
     model, _ = patch(model, np.array([5]), 100_000, START + 1, rise=12)
     assert model.counts[0, 0] == pytest.approx(np.log(2), abs=1e-6)
-    assert 5 in model.restless and model.counts[5, -1] > 10
+    assert 5 in model.fast_changing and model.counts[5, -1] > 10
     model, _ = patch(model, np.array([6]), 100_000, START + 900)
     assert model.counts[0, 0] == pytest.approx(np.log(1.5), abs=1e-6)
 
 
 class EmptyIndex:
-    lineage, size = 7, 9000
+    generation, size = 7, 9000
 
     def search(self, queries, k, eligible):
         return [np.zeros(0, int)] * len(queries)
@@ -120,16 +122,16 @@ def test_a_trending_list_is_exact_whether_or_not_the_leaders_settle_it(k, half_l
     np.testing.assert_allclose(served, exact, atol=1e-5)
 
 
-def test_a_basket_gets_the_kin_of_each_item_though_one_has_closer_kin():
+def test_a_basket_gets_the_neighbours_of_each_item_though_one_has_closer_neighbours():
     rng, shelves = np.random.default_rng(0), np.arange(400) % 4
     spread = np.array([0.05, 0.08, 0.1, 0.1])[shelves, None]
-    vectors = np.eye(128)[shelves] + spread * rng.normal(size=(400, 128))
-    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    model = Model(random_snapshot(400, dimensions=128, vectors=vectors.astype(np.float32)))
+    embeddings = np.eye(128)[shelves] + spread * rng.normal(size=(400, 128))
+    embeddings /= np.linalg.norm(embeddings, axis=1, keepdims=True)
+    model = Model(random_snapshot(400, dimensions=128, embeddings=embeddings.astype(np.float32)))
 
     def of_second_shelf(query):
         return np.count_nonzero(shelves[model.best(query, np.arange(2, 400), 40)[0]] == 1)
 
-    plain_mean = np.pad(vectors[:2].sum(axis=0), (0, TREND_TERMS)).astype(np.float32)
+    plain_mean = np.pad(embeddings[:2].sum(axis=0), (0, TREND_TERMS)).astype(np.float32)
     assert of_second_shelf(plain_mean) < 5
     assert 12 <= of_second_shelf(likeness(model, np.array([0, 1]))) <= 28

@@ -48,7 +48,7 @@ def test_largest_is_a_stable_sort_cut_short(values, count):
 class CarelessIndex:
     """Ignores the eligible set, as a GPU index does."""
 
-    lineage, size = 7, 6000
+    generation, size = 7, 6000
 
     def search(self, queries, k, eligible):
         return [np.arange(2 * k + 100)] * len(queries)
@@ -59,14 +59,14 @@ class CarelessIndex:
     catalogue_size=st.sampled_from([0, 1, 10, 4000, 9000]),
     share=st.sampled_from([0, 0.001, 0.6, 1]),
     k=st.sampled_from([1, 10, 1000]),
-    barred_first=st.sampled_from([0, 2500]),
+    excluded_first=st.sampled_from([0, 2500]),
 )
 def test_a_list_holds_min_k_eligible_distinct_items(
-    model_size, catalogue_size, share, k, barred_first
+    model_size, catalogue_size, share, k, excluded_first
 ):
     model = None if model_size is None else Model(random_snapshot(model_size))
     eligible = np.random.default_rng(0).random(catalogue_size) < share
-    eligible[:barred_first] = False
+    eligible[:excluded_first] = False
     items, scores = recommend(model, CarelessIndex(), history(0, 5999), ItemSet.where(eligible), k)
     assert len(set(items)) == len(items) == min(k, eligible.sum())
     assert eligible[items].all()
@@ -85,7 +85,7 @@ def delta_for(item, size, **fields):
 def test_a_new_item_is_served_before_the_index_has_it():
     model = Model(random_snapshot(6000))
     beloved = 10 * model.query(history(1))[None, :8]
-    model = Model(delta_for(6000, 6001, vectors=beloved), model)
+    model = Model(delta_for(6000, 6001, embeddings=beloved), model)
     assert recommend(model, CarelessIndex(), history(1), first(6001), 1).items == [6000]
 
 
@@ -98,18 +98,18 @@ def test_a_sudden_hit_is_served_though_the_index_misses_it():
 def test_an_item_that_has_just_moved_is_served_though_the_index_has_it_elsewhere():
     model = Model(random_snapshot(6000))
     beloved = 10 * model.query(history(1))[None, :8]
-    model = Model(delta_for(4000, 6000, vectors=beloved, levels=np.zeros((1, 8))), model)
+    model = Model(delta_for(4000, 6000, embeddings=beloved, levels=np.zeros((1, 8))), model)
     assert recommend(model, CarelessIndex(), history(1), first(6000), 1).items == [4000]
 
 
 def test_an_index_from_another_fit_is_not_used():
-    model, everything = Model(random_snapshot(6000, lineage=8)), first(6000)
+    model, everything = Model(random_snapshot(6000, generation=8)), first(6000)
     exact = np.argsort(-model.table @ model.query(history(4)))[:10]
     assert (recommend(model, CarelessIndex(), history(4), everything, 10).items == exact).all()
 
 
 @pytest.mark.parametrize("poison", [np.nan, np.inf])
-@pytest.mark.parametrize("part", ["vectors", "levels", "tower"])
+@pytest.mark.parametrize("part", ["embeddings", "levels", "tower"])
 def test_a_delta_that_is_not_finite_leaves_the_model_untouched(part, poison):
     model, delta = Model(random_snapshot(10)), delta_for(3, 10)
     before = model.table.copy()

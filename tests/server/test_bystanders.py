@@ -22,7 +22,7 @@ from tiderank.protos.v1.recommender_pb2_grpc import RecommenderStub
 from tiderank.server.transport import grpc_front, http_front
 from tiderank.server.transport.access import Keys, Scope
 from tiderank.server.transport.calls import Call
-from tiderank.server.worker import Doors, http_server
+from tiderank.server.worker import Listeners, http_server
 
 NO_KEYS = Keys(dict.fromkeys(Scope, ()))
 # Seconds of work: each of a list's 100 items fills a tag, and starts another search.
@@ -110,8 +110,8 @@ def front(monkeypatch):
         def start(calls=(), **limits):
             for limit, value in limits.items():
                 monkeypatch.setattr(f"tiderank.server.transport.http_connections.{limit}", value)
-            doors = Doors("127.0.0.1", "", 0, NO_KEYS, None)
-            return stack.enter_context(http_server(list(calls), CollectorRegistry(), doors))
+            listeners = Listeners("127.0.0.1", "", 0, NO_KEYS, None)
+            return stack.enter_context(http_server(list(calls), CollectorRegistry(), listeners))
 
         yield start
 

@@ -15,9 +15,9 @@ from tiderank.server.replica import Replica
 def publish(store):
     term = store.models.acquire("trainer")
 
-    def publish(version, size, lineage=None):
+    def publish(version, size, generation=None):
         """Returns what publishes its index."""
-        snapshot = random_snapshot(size, version=version, lineage=lineage or version)
+        snapshot = random_snapshot(size, version=version, generation=generation or version)
         store.models.publish_snapshot(term, snapshot)
         index = Index.flat(Model(snapshot))
         return lambda: store.models.publish_index(version, index.to_tensors())
@@ -35,7 +35,7 @@ def test_a_new_fit_and_its_index_come_into_service_together(store, publish, monk
     replica = Replica(store, "cpu")
     publish(1, 5000)()
     assert served(replica) == (1, 1)
-    publish(2, 5000, lineage=1)
+    publish(2, 5000, generation=1)
     assert served(replica) == (2, 1)
     publish_index = publish(3, 5000)
     assert served(replica) == (2, 1)

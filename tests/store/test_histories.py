@@ -105,9 +105,11 @@ def test_streams_are_capped_and_histories_are_not(store, monkeypatch):
 
 
 def test_a_sample_holds_whole_histories(store):
-    assert store.pasts.sample(5) == []
+    assert store.user_histories.sample(5) == []
     store.histories.record(NewEvent(f"user-{n % 20}", n, 0, n) for n in range(60))
-    assert [len(past.history.items) for past in store.pasts.sample(5)] == [3] * 5
+    assert [len(user_history.history.items) for user_history in store.user_histories.sample(5)] == [
+        3
+    ] * 5
 
 
 def test_memory_follows_the_events_stored(store):

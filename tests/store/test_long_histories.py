@@ -8,9 +8,9 @@ import pytest
 from harness import eventually, redis_server
 from stored import items_of, pages, record, records_of, redis_of
 
-from tiderank.core.event_types import Treatments
+from tiderank.core.event_types import EventTypes
 from tiderank.core.events import RECORD
-from tiderank.core.user_history import Past, Seen
+from tiderank.core.user_history import Seen, UserHistory
 from tiderank.store.connection import Connection
 from tiderank.store.deletions import Selection
 from tiderank.store.histories import NewEvent
@@ -60,9 +60,9 @@ def test_it_matches_a_plain_ledger_through_backfills_resends_and_deletions(store
         ledger.sort(key=lambda event: event.time_us)
         records = records_of(store, "user")
         assert records[["item", "type", "time_us"]].tolist() == [e[1:4] for e in ledger]
-        whole = Past(records, types)
+        whole = UserHistory(records, types)
         for rules in RULES:
-            (outline,), _ = store.pasts.read(["user"], [rules])
+            (outline,), _ = store.user_histories.read(["user"], [rules])
             assert {*outline.seen(rules, now + 60)} == {*whole.seen(rules, now + 60)}
             assert {*outline.disliked} == {*whole.disliked}
             assert outline.history.items.tolist() == whole.history.items.tolist()
@@ -98,7 +98,7 @@ def test_a_write_and_a_list_move_no_more_bytes_as_the_history_grows(tmp_path):
         store.histories.record(NewEvent("user", n % 2000, 0, 10 * n) for n in range(start, end))
         before = client.info()
         store.histories.record(NewEvent("user", 0, 0, end + 10 * n + 1) for n in range(10))
-        store.pasts.read(["user"], [[Seen()]])
+        store.user_histories.read(["user"], [[Seen()]])
         eventually(lambda: not client.info()["aof_buffer_length"], "the write is in the file")
         after = client.info()
         return [
@@ -106,7 +106,7 @@ def test_a_write_and_a_list_move_no_more_bytes_as_the_history_grows(tmp_path):
         ]
 
     with redis_server(tmp_path) as url:
-        store = Store(Connection(url, "own"), str(tmp_path), Treatments({}))
+        store = Store(Connection(url, "own"), str(tmp_path), EventTypes({}))
         client = redis_of(store)
         few, many = bytes_moved(0, 3000), bytes_moved(3000, 40_000)
     assert (np.array(many) < 1.5 * np.array(few)).all()

@@ -19,7 +19,7 @@ def test_a_follower_reaches_the_head_from_anywhere_and_old_files_go(store, tmp_p
         publish(term, latest := random_snapshot(5 + version, seed=version, version=version))
     for model in (models.caught_up(None), models.caught_up(early)):
         assert model.version == 8
-        assert (model.table[:, :8] == latest.vectors).all()
+        assert (model.table[:, :8] == latest.embeddings).all()
     assert sorted(int(path.stem[-3:]) for path in tmp_path.rglob("*.safetensors")) == [
         4,
         5,
@@ -59,7 +59,7 @@ def test_a_deposed_trainer_can_change_nothing_even_once_its_successor_is_gone(st
     for publish in (models.publish_snapshot, models.publish_delta):
         with pytest.raises(LeaseHeldError):
             publish(first, random_snapshot(5, seed=1, version=2))
-    assert (models.caught_up(None).table[:, :8] == latest.vectors).all()
+    assert (models.caught_up(None).table[:, :8] == latest.embeddings).all()
 
 
 def test_a_few_checkpoints_are_kept_and_reach_back_hours(store, tmp_path, monkeypatch):

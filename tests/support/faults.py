@@ -17,7 +17,7 @@ from callers import DOOMED, ITEMS, Operator, Shopper, tags_of
 from harness import Server, eventually, redis_server
 
 from tiderank.client import Item
-from tiderank.core.event_types import Treatments
+from tiderank.core.event_types import EventTypes
 from tiderank.server.replica import Replica
 from tiderank.store.connection import Connection
 from tiderank.store.store import Store
@@ -81,7 +81,7 @@ def run_faults(folder, count, seed, long_history):
     with Server(folder, *FLAGS) as server, redis_server(folder, "--appendonly", "no") as spare:
 
         def new_store():
-            return Store(Connection(spare, uuid.uuid4().hex), str(folder / "none"), Treatments({}))
+            return Store(Connection(spare, uuid.uuid4().hex), str(folder / "none"), EventTypes({}))
 
         server.client.upsert_items(Item(str(n), tags=tags_of(n)) for n in range(ITEMS))
         shoppers = [Shopper(number, server.address, seed) for number in range(SHOPPERS)]
@@ -149,7 +149,7 @@ def audit(server, shoppers):
 def counted_users(server):
     """Each item's count of all time, in the model that is published."""
     connection = Connection(f"unix://{server.data_dir}/redis/redis.sock", "tiderank")
-    replica = Replica(Store(connection, str(server.data_dir / "models"), Treatments({})), "cpu")
+    replica = Replica(Store(connection, str(server.data_dir / "models"), EventTypes({})), "cpu")
     eventually(replica.refresh, "the model is loaded")
     items = replica.model.with_events.members()
     counts = np.expm1(replica.model.counts[items, -1]).round().astype(int).tolist()

@@ -35,8 +35,8 @@ def history(*items):
     return History(np.array(items, np.int64), START + np.arange(len(items), dtype=float))
 
 
-def recommend(model, index, past, eligible, k):
-    return Scorer(model, index, model and model.query(past)).best(eligible, k)
+def recommend(model, index, user_history, eligible, k):
+    return Scorer(model, index, model and model.query(user_history)).best(eligible, k)
 
 
 def share_on(shelf, items):
@@ -57,7 +57,7 @@ def random_snapshot(size, seed=0, dimensions=8, **fields):
         tower[f"{name}.bias"] = np.full(shape[0], 0.1)
     defaults = {
         "version": 1,
-        "lineage": 7,
+        "generation": 7,
         "published_at": START,
         "positions": np.zeros(16, np.int64),
         "catalogue_version": 0,
@@ -65,7 +65,7 @@ def random_snapshot(size, seed=0, dimensions=8, **fields):
         "clock": START,
         "tower": {name: weights.astype(np.float32) for name, weights in tower.items()},
         "moved": np.arange(size),
-        "vectors": rng.normal(size=(size, dimensions)).astype(np.float32),
+        "embeddings": rng.normal(size=(size, dimensions)).astype(np.float32),
         "counted": np.arange(size),
         "levels": np.outer(START - rng.uniform(0, 1e6, size), RATES),
     }
@@ -76,9 +76,9 @@ def clustered_model(size, dimensions, seed=0):
     """Item n is near the centre n % 50, and counts have a long tail."""
     rng = np.random.default_rng(seed)
     centres = rng.normal(size=(50, dimensions))
-    vectors = centres[np.arange(size) % 50] + rng.normal(0, 0.5, (size, dimensions))
-    vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
-    snapshot = random_snapshot(size, seed, dimensions, vectors=vectors)
+    embeddings = centres[np.arange(size) % 50] + rng.normal(0, 0.5, (size, dimensions))
+    embeddings = (embeddings / np.linalg.norm(embeddings, axis=1, keepdims=True)).astype(np.float32)
+    snapshot = random_snapshot(size, seed, dimensions, embeddings=embeddings)
     snapshot.levels[:] += rng.exponential(1, (size, 1))
     snapshot.tower["weights.bias"][0] = np.log(5)
     return Model(snapshot)

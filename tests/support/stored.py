@@ -74,7 +74,7 @@ def items_of(store, user_id):
 
 def seen_by(store, user_id, *rules, now=0):
     """What a list would leave out. Unlike `items_of`, it finishes no merge."""
-    return set(store.pasts.read([user_id], [rules])[0][0].seen(list(rules), now).tolist())
+    return set(store.user_histories.read([user_id], [rules])[0][0].seen(list(rules), now).tolist())
 
 
 def pages(store):

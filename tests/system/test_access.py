@@ -74,7 +74,7 @@ def certificate(tmp_path_factory):
 @pytest.mark.parametrize("holder", [None, "a guess", *KEYS])
 def test_every_call_needs_its_scope_on_both_fronts(guarded, holder):
     headers = {"authorization": f"Bearer {KEYS.get(holder, holder)}"} if holder else {}
-    barred = {"read": WRITES | FOR_ADMINS, "write": FOR_ADMINS}.get(holder, set())
+    excluded = {"read": WRITES | FOR_ADMINS, "write": FOR_ADMINS}.get(holder, set())
     paths = guarded.http("/openapi.json")[1]["paths"]
     assert len(paths) == len(pb.DESCRIPTOR.services_by_name["Recommender"].methods)
     with grpc.insecure_channel(guarded.address, [("grpc.enable_http_proxy", 0)]) as channel:
@@ -85,7 +85,7 @@ def test_every_call_needs_its_scope_on_both_fronts(guarded, holder):
                 "UNAUTHENTICATED"
                 if holder not in KEYS
                 else "PERMISSION_DENIED"
-                if name in barred
+                if name in excluded
                 else None
             )
             replies = channel.stream_stream(f"/tiderank.v1.Recommender/{name}")(

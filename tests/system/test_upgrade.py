@@ -18,7 +18,7 @@ from harness import Server, eventually, redis_server, state, tiderank
 from stored import CrashError, records_of
 
 from tiderank.client import Event
-from tiderank.core.event_types import Treatments
+from tiderank.core.event_types import EventTypes
 from tiderank.store.connection import Connection, partition_of
 from tiderank.store.store import Store
 
@@ -87,7 +87,7 @@ def test_a_migration_that_dies_at_any_point_ends_as_one_that_does_not(tmp_path, 
             return send(commands)
 
         connection.execute, connection.call = execute, lambda *command: execute([command])[0]
-        return Store(connection, str(tmp_path), Treatments({}))
+        return Store(connection, str(tmp_path), EventTypes({}))
 
     whole = contents(client, store := opened())
     assert records_of(store, "long")[["item", "type", "time_us"]].tolist() == long_history

@@ -11,7 +11,7 @@ from planted import SHELF, START, visits
 from tiderank.core.catalogue import Item
 from tiderank.training import checks
 from tiderank.training.backend import CPU, REFERENCE, Backend
-from tiderank.training.deltas import Publisher
+from tiderank.training.deltas import DeltaMaker
 from tiderank.training.kernels.plain import PlainKernels
 from tiderank.training.learner import Learner
 from tiderank.training.settings import TrainingSettings
@@ -34,20 +34,20 @@ def test_a_gpu_that_is_not_there_is_reported_and_the_cpu_trains(caplog):
     assert "failed their check" in caplog.text
 
 
-@pytest.mark.parametrize("broken", ["trend", "pools", "rivals", "not finite"])
+@pytest.mark.parametrize("broken", ["trend", "pools", "negatives", "not finite"])
 def test_the_check_finds_a_kernel_that_is_wrong(broken, monkeypatch):
     class Wrong(PlainKernels):
         def read(self, *arguments):
             reading = super().read(*arguments)
             if broken == "not finite":
-                return reading._replace(rivals=reading.rivals * torch.nan)
+                return reading._replace(negatives=reading.negatives * torch.nan)
             return reading._replace(**{broken: getattr(reading, broken).roll(1, 0)})
 
     def learner(settings, backend, tower):
         made = Learner(settings, REFERENCE, tower=tower)
         if backend.fused:
             made._kernels = Wrong(
-                made.memory, made._attributes, made.network, settings, made._generator
+                made.buffer, made._attributes, made.network, settings, made._generator
             )
         return made
 
@@ -112,14 +112,14 @@ def test_a_graph_is_kept_until_a_table_grows_and_then_learns_the_new_rows():
 def test_drafts_are_fetched_on_another_thread_while_steps_are_captured():
     learner = Learner(SETTINGS, FUSED)
     learner.learn(visits(TASTES, 50))
-    draft = Publisher(learner).snapshot(np.zeros(0, np.int64), 0)
+    draft = DeltaMaker(learner).snapshot(np.zeros(0, np.int64), 0)
     stop = threading.Event()
     fetched = []
-    expected = learner.vectors(torch.arange(2 * SHELF, device="cuda")).cpu().numpy()
+    expected = learner.embeddings(torch.arange(2 * SHELF, device="cuda")).cpu().numpy()
 
     def fetch():
         while not stop.is_set():
-            fetched.append(np.array_equal(draft().vectors, expected))
+            fetched.append(np.array_equal(draft().embeddings, expected))
 
     (thread := threading.Thread(target=fetch)).start()
     for round_ in range(1, 6):

@@ -50,20 +50,22 @@ def reading(backend, **dropouts):
 def test_a_sampled_subset_is_read_as_the_plain_kernels_read_it():
     found, expected = reading(EXACT), reading(REFERENCE)
     torch.testing.assert_close(found[:3], expected[:3], atol=1e-5, rtol=1e-4)
-    torch.testing.assert_close(found.contest.excused, expected.contest.excused)
-    torch.testing.assert_close(found.contest.stands_for, expected.contest.stands_for)
+    torch.testing.assert_close(found.candidates.masked, expected.candidates.masked)
+    torch.testing.assert_close(
+        found.candidates.sampling_weights, expected.candidates.sampling_weights
+    )
 
 
 def test_an_item_of_which_nothing_is_known_gets_the_average_of_many():
     learner = Learner(TrainingSettings(dimensions=8), CPU)
     learner.remember(visits([(n,) for n in range(100)], 2000))
     learner.reserve_items(2501)
-    vectors = learner.vectors(torch.arange(2501))
-    torch.testing.assert_close(vectors[-1], vectors[:-1].mean(dim=0), atol=0.03, rtol=0)
+    embeddings = learner.embeddings(torch.arange(2501))
+    torch.testing.assert_close(embeddings[-1], embeddings[:-1].mean(dim=0), atol=0.03, rtol=0)
 
 
 def test_dropout_leaves_out_its_share_and_never_the_last_event():
-    left_out = reading(EXACT, dropout=0.25).rivals == 0
+    left_out = reading(EXACT, dropout=0.25).negatives == 0
     assert left_out.float().mean() == pytest.approx(0.25, abs=0.02)
     assert len(left_out.unique(dim=0)) > 0.9 * len(left_out)
     whole, thinned = reading(EXACT).pools, reading(EXACT, history_dropout=0.9999).pools

@@ -14,7 +14,7 @@ from tiderank.ranking.loops import FAINT
 from tiderank.ranking.model import Model
 from tiderank.ranking.queries import likeness, trend
 from tiderank.ranking.retrieve import Scorer
-from tiderank.training.deltas import Publisher
+from tiderank.training.deltas import DeltaMaker
 from tiderank.training.learner import Learner
 from tiderank.training.settings import TrainingSettings
 
@@ -64,17 +64,17 @@ def checkpoint(seed):
 
 
 def served(learner):
-    return Model(Publisher(learner).snapshot(NO_POSITIONS, 0)())
+    return Model(DeltaMaker(learner).snapshot(NO_POSITIONS, 0)())
 
 
 def streamed(seed, events):
     """The learner after these events, and the model that its deltas add up to."""
     learner = new_learner(seed, news(), state=checkpoint(seed))
-    publisher = Publisher(learner)
-    model = Model(publisher.snapshot(NO_POSITIONS, 0)())
+    delta_maker = DeltaMaker(learner)
+    model = Model(delta_maker.snapshot(NO_POSITIONS, 0)())
     for start in range(0, len(events), 50):
         learner.learn(events[start : start + 50])
-        model = Model(publisher.delta(NO_POSITIONS, 0)(), model)
+        model = Model(delta_maker.delta(NO_POSITIONS, 0)(), model)
     return learner, model
 
 
@@ -173,21 +173,21 @@ def test_a_delta_tells_of_a_blank_items_first_user():
 class IndexOfBlanks:
     """Proposes blank items while there are any, as an index may, which takes them for average."""
 
-    lineage, size = 7, 9000
+    generation, size = 7, 9000
 
     def search(self, queries, k, eligible):
         return [own.members()[:k] for own in eligible]
 
 
 def test_blank_items_come_last_in_every_way_of_scoring():
-    vectors = clustered_model(9000, 8).table[:, :8].copy()
-    vectors[:2000], vectors[2000:4000] = 0, FAINT
+    embeddings = clustered_model(9000, 8).table[:, :8].copy()
+    embeddings[:2000], embeddings[2000:4000] = 0, FAINT
     levels = np.zeros((9000, 8))  # So that counts make no difference.
-    model = Model(random_snapshot(9000, vectors=vectors, levels=levels))
+    model = Model(random_snapshot(9000, embeddings=embeddings, levels=levels))
     query, items = model.query(history(5000)), np.arange(9100)
     scores, best = model.scores(query, items), model.best(query, items, len(items))
     np.testing.assert_allclose(best.scores, scores[best.items], atol=1e-5)
     assert best.items[:4000].min() >= 4000
     assert scores[2000:9000].min() > max(scores[:2000].max(), scores[9000:].max())
-    eligible = ItemSet.of(np.arange(9000)).without(model.restless)
+    eligible = ItemSet.of(np.arange(9000)).without(model.fast_changing)
     assert Scorer(model, IndexOfBlanks(), query).best(eligible, 10).items.min() >= 4000

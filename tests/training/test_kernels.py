@@ -66,21 +66,23 @@ def in_bf16(monkeypatch):
     monkeypatch.setitem(fused.PRODUCTS, "cpu", torch.bfloat16)
 
 
-def fused_losses(contest, settings):
+def fused_losses(candidates, settings):
     from tiderank.training.kernels import fused
 
     def losses_of(scores):
         rounded = scores._replace(trend=scores.trend.to(fused.PRODUCTS[DEVICE.type]))
-        return rank_loss(fused.fused_ranks(rounded, contest, settings.estimator), contest, settings)
+        return rank_loss(
+            fused.fused_ranks(rounded, candidates, settings.estimator), candidates, settings
+        )
 
     return losses_of
 
 
-def assert_agrees(examples, rivals, dimensions, tolerance=TOLERANCE, **settings):
+def assert_agrees(examples, negatives, dimensions, tolerance=TOLERANCE, **settings):
     settings = TrainingSettings(**settings)
-    scores, contest, weights = random_case(examples, rivals, dimensions, DEVICE, most_own=10)
-    losses_of = fused_losses(contest, settings)
-    errors = errors_against_float64(losses_of, as_bf16_holds(scores), contest, weights, settings)
+    scores, candidates, weights = random_case(examples, negatives, dimensions, DEVICE, most_own=10)
+    losses_of = fused_losses(candidates, settings)
+    errors = errors_against_float64(losses_of, as_bf16_holds(scores), candidates, weights, settings)
     assert all(error < tolerance for error in errors), errors
 
 
@@ -114,29 +116,29 @@ def test_programs_that_share_a_row_or_a_column_add_up(estimator):
     assert_agrees(3001, 20_011, 192, estimator=estimator)
 
 
-def test_a_row_whose_rivals_are_all_its_own_has_no_loss_and_no_gradient():
-    scores, contest, weights = random_case(4, 30, 64, DEVICE, most_own=29)
-    contest.own_counts.fill_(29)
-    losses_of = fused_losses(contest, TrainingSettings())
+def test_a_row_whose_negatives_are_all_its_own_has_no_loss_and_no_gradient():
+    scores, candidates, weights = random_case(4, 30, 64, DEVICE, most_own=29)
+    candidates.own_counts.fill_(29)
+    losses_of = fused_losses(candidates, TrainingSettings())
     losses, *gradients = losses_and_gradients(losses_of, scores, weights)
     assert losses.max() < 1e-3
     assert max(gradient.abs().max() for gradient in gradients) < 1e-3
 
 
-def test_a_diverged_vector_is_not_hidden():
-    scores, contest, _ = random_case(4, 30, 64, DEVICE)
-    scores.vectors[7] = torch.nan
-    assert fused_losses(contest, TrainingSettings())(scores).isnan().all()
+def test_a_diverged_embedding_is_not_hidden():
+    scores, candidates, _ = random_case(4, 30, 64, DEVICE)
+    scores.embeddings[7] = torch.nan
+    assert fused_losses(candidates, TrainingSettings())(scores).isnan().all()
 
 
 @needs_gpu
 def test_the_memory_of_the_loss_is_linear_in_batch_and_subset():
     def extra_bytes(size):
-        scores, contest, weights = random_case(size, size, 64, DEVICE)
+        scores, candidates, weights = random_case(size, size, 64, DEVICE)
         scores = scores._replace(trend=scores.trend.to(PRODUCTS))
         torch.cuda.reset_peak_memory_stats()
         before = torch.cuda.memory_allocated()
-        losses_and_gradients(fused_losses(contest, TrainingSettings()), scores, weights)
+        losses_and_gradients(fused_losses(candidates, TrainingSettings()), scores, weights)
         return torch.cuda.max_memory_allocated() - before
 
     extra_bytes(64)  # Lets cuBLAS take its workspace.
@@ -164,13 +166,13 @@ def one_long_history(length, item_count, **settings):
 def test_a_history_past_every_limit_reads_as_with_the_plain_kernels():
     learner, batch, items = one_long_history(OWN_ITEMS + 300, 600)
     fused, plain = learner._kernels.read(batch), learner._unfused.read(batch)
-    counted = batch.subset.stands_for > 0
-    own = fused.contest.own_columns[: fused.contest.own_counts[0]]
+    counted = batch.subset.sampling_weights > 0
+    own = fused.candidates.own_columns[: fused.candidates.own_counts[0]]
     assert sorted(batch.subset.items[own].tolist()) == sorted(
         {*items[-OWN_ITEMS - 1 :]} - {items[-1]}
     )
     torch.testing.assert_close(fused.pools, plain.pools, atol=TOLERANCE, rtol=TOLERANCE)
-    torch.testing.assert_close(fused.rivals[counted], plain.rivals)
+    torch.testing.assert_close(fused.negatives[counted], plain.negatives)
     torch.testing.assert_close(
         fused.trend[:, counted].float(), plain.trend, atol=1e-5, rtol=TOLERANCE
     )
@@ -178,14 +180,16 @@ def test_a_history_past_every_limit_reads_as_with_the_plain_kernels():
 
 def test_dropout_leaves_out_its_share_and_what_is_left_out_does_not_move():
     learner, batch, _ = one_long_history(200, 100)
-    counted, table = batch.subset.stands_for > 0, learner.network.items
+    counted, table = batch.subset.sampling_weights > 0, learner.network.items
     reading, before = learner._kernels.read(batch, dropout=0.3), table.rows.clone()
-    (reading.rivals.sum() + reading.pools.sum()).backward()
+    (reading.negatives.sum() + reading.pools.sum()).backward()
     reading.update(0.1, torch.ones((), device=DEVICE))
-    dropped = reading.rivals[counted] == 0
+    dropped = reading.negatives[counted] == 0
     assert dropped.float().mean().item() == pytest.approx(0.3, abs=0.03)
     assert torch.equal((table.rows == before)[batch.subset.items[counted]], dropped)
-    assert not torch.equal(learner._kernels.read(batch, dropout=0.3).rivals[counted] == 0, dropped)
+    assert not torch.equal(
+        learner._kernels.read(batch, dropout=0.3).negatives[counted] == 0, dropped
+    )
 
 
 def test_history_dropout_leaves_out_its_share_and_never_the_last_event():

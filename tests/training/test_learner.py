@@ -14,7 +14,7 @@ from tiderank.training import deltas as publishing
 from tiderank.training.backend import REFERENCE
 from tiderank.training.data.attributes import title_words
 from tiderank.training.data.batches import Examples
-from tiderank.training.deltas import Publisher
+from tiderank.training.deltas import DeltaMaker
 from tiderank.training.learner import IncompatibleCheckpointError, Learner
 from tiderank.training.settings import TrainingSettings
 
@@ -42,7 +42,7 @@ def fitted(events, items=(), **settings):
 
 
 def served(learner):
-    return Model(Publisher(learner).snapshot(NO_POSITIONS, 0)())
+    return Model(DeltaMaker(learner).snapshot(NO_POSITIONS, 0)())
 
 
 def top(learner, *items, k=10):
@@ -80,9 +80,9 @@ def test_numpy_serves_the_scores_that_pytorch_trains(length, dated):
     rng = np.random.default_rng(length)
     times = START + 1e4 + np.cumsum(rng.exponential(500, length)) if dated else [UNDATED] * length
     past = History(rng.integers(0, 4 * SHELF, length), np.array(times, float))
-    learner.memory.add(Events(np.full(length, -1), past.items, past.times))
-    model, moment = served(learner), learner.memory.size
-    learner.memory.add(Events(np.array([-1]), np.array([0]), np.array([START + 1e6])))
+    learner.buffer.add(Events(np.full(length, -1), past.items, past.times))
+    model, moment = served(learner), learner.buffer.size
+    learner.buffer.add(Events(np.array([-1]), np.array([0]), np.array([START + 1e6])))
 
     plan = Examples(*map(np.array, ([moment], [1], [moment], [True])), moment).plan()
     batch = learner._batcher.batch(plan, torch.Generator())
@@ -90,13 +90,13 @@ def test_numpy_serves_the_scores_that_pytorch_trains(length, dated):
     as_served = scores.trend_weights.detach().numpy()
     as_served = as_served - as_served.mean(axis=1, keepdims=True).clip(max=0)
     expected = scores._replace(trend_weights=torch.tensor(as_served)).matrix()[0].detach()
-    rivals = batch.subset.items[batch.subset.stands_for > 0].numpy()
-    assert len(rivals) == 4 * SHELF
-    np.testing.assert_allclose(model.scores(model.query(past), rivals), expected, atol=1e-4)
+    negatives = batch.subset.items[batch.subset.sampling_weights > 0].numpy()
+    assert len(negatives) == 4 * SHELF
+    np.testing.assert_allclose(model.scores(model.query(past), negatives), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_a_new_item_stands_among_its_kin_and_stays_there_while_it_waits_for_events(seed):
+def test_a_new_item_stands_among_its_neighbours_and_stays_there_while_it_waits_for_events(seed):
     learner, new = fitted(visits(TASTES, 600), shelves(0, 3), seed=seed), 4 * SHELF
     learner.describe([Item(new, "new", tags=("shelf-2", "a-new-tag"))])
     learner.learn(visits(TASTES, 300, seed=1, first_user=1000, start=START + 1e4))
@@ -179,15 +179,15 @@ def test_without_replay_a_step_holds_only_new_events():
 def test_a_delta_is_bounded_and_holds_the_new_items_and_the_rows_that_moved_most(monkeypatch):
     monkeypatch.setattr(publishing, "MAX_MOVED_ROWS", 10)
     learner, old = fitted(visits(TASTES, 200)), np.arange(4 * SHELF)
-    publisher = Publisher(learner)
-    model = Model(publisher.snapshot(NO_POSITIONS, 0)())
+    delta_maker = DeltaMaker(learner)
+    model = Model(delta_maker.snapshot(NO_POSITIONS, 0)())
     learner.learn(visits([(0, 4)], 50, first_user=500, start=START + 1e4))
     distances = np.linalg.norm(
-        learner.vectors(torch.tensor(old, device=learner.device)).cpu().numpy()
+        learner.embeddings(torch.tensor(old, device=learner.device)).cpu().numpy()
         - model.table[:, :32],
         axis=1,
     )
-    delta = publisher.delta(NO_POSITIONS, 0)()
+    delta = delta_maker.delta(NO_POSITIONS, 0)()
     assert set(delta.moved) == {*np.argsort(-distances)[:10], *range(len(old), delta.size)}
     patched, whole = Model(delta, model), served(learner)
     np.testing.assert_allclose(patched.table[delta.moved], whole.table[delta.moved], atol=1e-6)
@@ -196,13 +196,13 @@ def test_a_delta_is_bounded_and_holds_the_new_items_and_the_rows_that_moved_most
 
 def test_the_trend_outlasts_a_silence_until_new_events_replace_it():
     learner, year_later = fitted(visits([(0,)], 100)), START + 365 * 86_400
-    publisher = Publisher(learner)
-    model = Model(publisher.snapshot(NO_POSITIONS, 0)())
+    delta_maker = DeltaMaker(learner)
+    model = Model(delta_maker.snapshot(NO_POSITIONS, 0)())
     counts = np.expm1(model.table[:, 32:])
     for new_events, share in [(1, 0.5**0.1), (9, 0.5), (200, 0)]:
         users = np.arange(new_events)
         learner.learn(Events(users, np.full(new_events, SHELF), np.full(new_events, year_later)))
-        model = Model(publisher.delta(NO_POSITIONS, 0)(), model)
+        model = Model(delta_maker.delta(NO_POSITIONS, 0)(), model)
         served_counts = np.expm1(model.table[:SHELF, 32:])
         np.testing.assert_allclose(served_counts[:, :-2], share * counts[:, :-2], atol=1e-3)
         np.testing.assert_allclose(served_counts[:, -1], counts[:, -1], atol=1e-3)
@@ -214,14 +214,14 @@ def test_merged_visitors_count_once_and_still_do_after_a_checkpoint():
     visitors, users = np.arange(1000, 1060), np.arange(2000, 2060)
     late = Events(np.append(visitors, users), np.full(120, hit), START + 600 + np.arange(120.0))
     learner.learn(late)
-    publisher = Publisher(learner)
-    model = Model(publisher.snapshot(NO_POSITIONS, 0)())
+    delta_maker = DeltaMaker(learner)
+    model = Model(delta_maker.snapshot(NO_POSITIONS, 0)())
     assert np.expm1(model.counts[hit, -1]) == pytest.approx(120, abs=0.01)
 
     steps.clear()
     for _ in range(2):
         learner.merge_users([*zip(visitors.tolist(), users.tolist(), strict=True), (-1, -2)])
-        model = Model(publisher.delta(NO_POSITIONS, 0)(), model)
+        model = Model(delta_maker.delta(NO_POSITIONS, 0)(), model)
         assert np.expm1(model.counts[hit, -1]) == pytest.approx(60, abs=0.01)
     assert not steps
 
@@ -234,12 +234,12 @@ def test_merged_visitors_count_once_and_still_do_after_a_checkpoint():
 
 def test_a_diverged_model_is_never_published():
     learner = fitted(visits(TASTES, 50))
-    publisher = Publisher(learner)
-    model = Model(publisher.snapshot(NO_POSITIONS, 0)())
+    delta_maker = DeltaMaker(learner)
+    model = Model(delta_maker.snapshot(NO_POSITIONS, 0)())
     learner.network.items.rows[3] = torch.nan
     learner.learn(visits(TASTES, 10, first_user=500))
     with pytest.raises(UnsoundModelError):
-        Model(publisher.delta(NO_POSITIONS, 0)(), model)
+        Model(delta_maker.delta(NO_POSITIONS, 0)(), model)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -7,7 +7,7 @@ from planted import START
 
 from tiderank.core.events import UNDATED, Events
 from tiderank.ranking.trend import HALF_LIVES_SECONDS, log_counts
-from tiderank.training.data.replay_buffer import Memory, in_learning_order
+from tiderank.training.data.replay_buffer import ReplayBuffer, in_learning_order
 
 times = st.just(UNDATED) | st.floats(START, START + 1e5)
 rows = st.lists(st.tuples(st.integers(-2, 2), st.integers(0, 3), times), min_size=1, max_size=15)
@@ -19,12 +19,12 @@ def as_events(rows):
 
 @given(st.lists(rows, min_size=1, max_size=4))
 def test_the_past_of_every_event_matches_a_plain_recount(chunks):
-    memory, log = Memory(DEVICE), [row for chunk in chunks for row in chunk]
-    memory.reserve_items(4)
+    buffer, log = ReplayBuffer(DEVICE), [row for chunk in chunks for row in chunk]
+    buffer.reserve_items(4)
     for chunk in chunks:
-        memory.add(as_events(chunk))
+        buffer.add(as_events(chunk))
 
-    trend = memory.trend_at(*(torch.arange(n, device=DEVICE) for n in (len(log) + 1, 4))).cpu()
+    trend = buffer.trend_at(*(torch.arange(n, device=DEVICE) for n in (len(log) + 1, 4))).cpu()
     for moment in range(len(log) + 1):
         clock = max((time for _, _, time in log[:moment]), default=0)
         counts = np.zeros((4, len(HALF_LIVES_SECONDS)))
@@ -32,13 +32,13 @@ def test_the_past_of_every_event_matches_a_plain_recount(chunks):
         for (_, item), time in newest.items():  # A user counts once for an item.
             counts[item] += 0.5 ** ((clock - time) / HALF_LIVES_SECONDS)
         np.testing.assert_allclose(trend[moment], np.log1p(counts), atol=1e-5)
-    levels = memory.levels[:4].cpu().numpy()
-    np.testing.assert_allclose(log_counts(levels, memory.clock), trend[-1], atol=1e-5)
+    levels = buffer.levels[:4].cpu().numpy()
+    np.testing.assert_allclose(log_counts(levels, buffer.clock), trend[-1], atol=1e-5)
 
-    owners, _, earlier = memory.histories(memory.users[: len(log)], memory.depths[: len(log)], 3)
+    owners, _, earlier = buffer.histories(buffer.users[: len(log)], buffer.depths[: len(log)], 3)
     for position, (user, item, _) in enumerate(log):
         own = [i for u, i, _ in log[:position] if u == user]
-        assert memory.previous[position] == max(
+        assert buffer.previous[position] == max(
             (d for d, i in enumerate(own) if i == item), default=-1
         )
         expected = [p for p in reversed(range(position)) if log[p][0] == user][:3]
@@ -47,30 +47,30 @@ def test_the_past_of_every_event_matches_a_plain_recount(chunks):
 
 @given(rows, st.lists(st.tuples(st.integers(-3, 0), st.integers(1, 3)), max_size=4), rows)
 def test_after_merges_it_is_as_if_the_events_had_always_been_the_users(before, pairs, after):
-    pairs, merged, expected = [*dict(pairs).items()], Memory(DEVICE), Memory(DEVICE)
+    pairs, merged, expected = [*dict(pairs).items()], ReplayBuffer(DEVICE), ReplayBuffer(DEVICE)
     merged.add(as_events(before))
     for some in (pairs[:1], pairs, pairs, [pair[::-1] for pair in pairs]):
         merged.merge_users(some)
     merged.add(as_events(after))
     expected.add(as_events([(dict(pairs).get(u, u), *rest) for u, *rest in before + after]))
 
-    def contents(memory):
-        size, items = memory.size, torch.arange(memory.item_count, device=DEVICE)
+    def contents(buffer):
+        size, items = buffer.size, torch.arange(buffer.item_count, device=DEVICE)
         return [
-            *(column[:size] for column in (memory.depths, memory.previous, memory.weights)),
-            *memory.histories(memory.users[:size], memory.depths[:size], 100),
-            memory.trend_at(torch.arange(size + 1, device=DEVICE), items),
-            log_counts(memory.levels[items].cpu().numpy(), memory.clock),
+            *(column[:size] for column in (buffer.depths, buffer.previous, buffer.weights)),
+            *buffer.histories(buffer.users[:size], buffer.depths[:size], 100),
+            buffer.trend_at(torch.arange(size + 1, device=DEVICE), items),
+            log_counts(buffer.levels[items].cpu().numpy(), buffer.clock),
         ]
 
     torch.testing.assert_close(contents(merged), contents(expected))
 
 
 def test_a_backfill_counts_toward_popularity_and_not_toward_trend():
-    memory = Memory(DEVICE)
-    memory.add(as_events([(1, 0, START)]))
-    memory.add(as_events([(user, 1, [START - 1e9, UNDATED][user % 2]) for user in range(100)]))
-    counts = np.expm1(log_counts(memory.levels[1].cpu().numpy(), memory.clock))
+    buffer = ReplayBuffer(DEVICE)
+    buffer.add(as_events([(1, 0, START)]))
+    buffer.add(as_events([(user, 1, [START - 1e9, UNDATED][user % 2]) for user in range(100)]))
+    counts = np.expm1(log_counts(buffer.levels[1].cpu().numpy(), buffer.clock))
     np.testing.assert_allclose(counts, [0, 0, 0, 0, 0, 0, 0, 100], atol=1e-3)
 
 

@@ -74,7 +74,7 @@ def rig(store):
 
 def test_what_is_served_during_the_first_fit_claims_no_event_as_learned(store, monkeypatch):
     def look(learner):
-        rig.trainer._outbox.wait()
+        rig.trainer._publisher.wait()
         served.append(store.models.caught_up(None))
 
     rig, served = Rig(store), []
@@ -286,7 +286,7 @@ def test_events_merged_after_a_checkpoint_stay_out_of_a_rollback_to_it(rig):
     rig.store.models.note(held_at=rig.store.models.head().checkpoint)
     while rig.trainer.step():
         time.sleep(0.001)
-    assert rig.trainer._lineage.learner.memory.size == 300
+    assert rig.trainer._generation.learner.buffer.size == 300
 
 
 @pytest.mark.parametrize("cause", ["a purge", "the end of a hold"])

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ...core.catalogue import Item
-from .ragged import Runs
+from .ragged import RaggedArray
 
 _MOST_WORDS = 16
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Japanese and Chinese, whose words run together.
@@ -24,7 +24,7 @@ def title_words(title: str) -> list[str]:
 class Attributes:
     def __init__(self, device: torch.device) -> None:
         self.numbers: dict[str, int] = {}
-        self.by_item = Runs(device)
+        self.by_item = RaggedArray(device)
 
     def describe(self, items: Sequence[Item]) -> Tensor:
         """Replace these items' attributes, and return the items that gained one.

@@ -13,14 +13,14 @@ from ...core.arrays import Ints, Mask
 from ...core.events import UNDATED, WINDOW
 from ..settings import Tower
 from ..tensors import first_places, pick, places_in, with_room
-from .replay_buffer import Memory
+from .replay_buffer import ReplayBuffer
 
 GROUP = 64  # Examples that are near enough in time to share one view of the trend.
-OWN_ITEMS = 1000  # How many of a user's newest items are excused from being rivals.
+OWN_ITEMS = 1000  # How many of a user's newest items are masked from being negatives.
 
 
 class Examples(NamedTuple):
-    """Events to predict, in groups of neighbours in the memory."""
+    """Events to predict, in groups of neighbours in the replay buffer."""
 
     starts: Ints
     sizes: Ints  # At most GROUP.
@@ -34,11 +34,13 @@ class Examples(NamedTuple):
 
 
 class Subset(NamedTuple):
-    """The rivals of a batch: its targets, in order, and then a draw from the other items."""
+    """The negatives of a batch: its targets, in order, and then a draw from the other items."""
 
     items: Tensor
     columns: Tensor  # An item may stand here twice. This is the place that counts for it.
-    stands_for: Tensor  # How many items of the catalogue each represents; 0 for a second place.
+    sampling_weights: (
+        Tensor  # How many items of the catalogue each represents; 0 for a second place.
+    )
 
 
 class Batch(NamedTuple):
@@ -61,7 +63,7 @@ def draw_subset(
 ) -> Subset:
     """The targets, and `size` of the first `count` items, or all of them if there are no more.
 
-    The batch's targets are the likeliest rivals of one another, so each stands for itself. The
+    The batch's targets are the likeliest negatives of one another, so each stands for itself. The
     items are cut into even stretches from a random start, and one draw stands for each stretch.
     So none is drawn twice, all are equally likely, and sums over the subset are unbiased.
     """
@@ -70,10 +72,12 @@ def draw_subset(
     chances = torch.rand(size + 1, generator=generator, device=items.device, dtype=torch.float64)
     widths, start = edges.diff(), (chances[0] * count).long()
     drawn = pick(items, (start + edges[:-1] + (chances[1:] * widths).long()) % count)
-    rivals = torch.cat([targets, drawn])
-    columns = first_places(rivals, scratch)
-    stands_for = torch.cat([torch.ones_like(targets), widths]) * (columns == places_in(columns))
-    return Subset(rivals, columns, stands_for.float())
+    negatives = torch.cat([targets, drawn])
+    columns = first_places(negatives, scratch)
+    sampling_weights = torch.cat([torch.ones_like(targets), widths]) * (
+        columns == places_in(columns)
+    )
+    return Subset(negatives, columns, sampling_weights.float())
 
 
 def context(lengths: Tensor, last: Tensor, previous: Tensor, clock: Tensor) -> Tensor:
@@ -95,36 +99,36 @@ def context(lengths: Tensor, last: Tensor, previous: Tensor, clock: Tensor) -> T
 
 
 class Batcher:
-    def __init__(self, memory: Memory, subset_size: int, tower: Tower) -> None:
-        self._memory = memory
+    def __init__(self, buffer: ReplayBuffer, subset_size: int, tower: Tower) -> None:
+        self._buffer = buffer
         self._reads_history = tower == "history"
         self._subset_size = subset_size
-        self._scratch = torch.zeros(0, dtype=torch.int64, device=memory.device)
+        self._scratch = torch.zeros(0, dtype=torch.int64, device=buffer.device)
 
     def batch(self, plan: Tensor, generator: torch.Generator) -> Batch:
-        memory = self._memory
+        buffer = self._buffer
         starts, sizes, moments, unseen, horizons = plan.T.repeat_interleave(GROUP, 1)
         places = places_in(starts) % GROUP
         real = places < sizes
         positions = starts + places * real
-        users, targets = pick(memory.users, positions), pick(memory.items, positions).long()
+        users, targets = pick(buffer.users, positions), pick(buffer.items, positions).long()
         if self._reads_history:
-            depths = pick(memory.depths, positions).long() * real
-        else:  # A user's vector stands for all of their events, earlier or later.
-            depths = memory.by_user.count_below(users, horizons) * real
-        last, previous = memory.time_before(users, depths), memory.time_before(users, depths - 1)
+            depths = pick(buffer.depths, positions).long() * real
+        else:  # A user's embedding stands for all of their events, earlier or later.
+            depths = buffer.by_user.count_below(users, horizons) * real
+        last, previous = buffer.time_before(users, depths), buffer.time_before(users, depths - 1)
 
-        # An item without events is no rival: nobody passed it over, for all that we know.
-        size = min(self._subset_size or len(memory.met), len(memory.met))
-        self._scratch = with_room(self._scratch, len(memory.levels))
+        # An item without events is no negative: nobody passed it over, for all that we know.
+        size = min(self._subset_size or len(buffer.met), len(buffer.met))
+        self._scratch = with_room(self._scratch, len(buffer.levels))
         return Batch(
             users=users,
             depths=depths,
-            context=context(depths, last, previous, memory.clock_at(moments)),
-            weights=pick(memory.weights, positions) * real,
+            context=context(depths, last, previous, buffer.clock_at(moments)),
+            weights=pick(buffer.weights, positions) * real,
             unseen=unseen.bool(),
             moments=moments[::GROUP].contiguous(),
             subset=draw_subset(
-                targets, memory.met, memory.met_count, size, generator, self._scratch
+                targets, buffer.met, buffer.met_count, size, generator, self._scratch
             ),
         )

@@ -6,7 +6,7 @@ from torch import Tensor
 from ..tensors import pick, ragged, with_room
 
 
-class Runs:
+class RaggedArray:
     """One run of values per owner. A run that outgrows its room moves to the end of the tensor."""
 
     def __init__(self, device: torch.device) -> None:
@@ -65,6 +65,6 @@ class Runs:
         starts = self._used + rooms.cumsum(0) - rooms
         self._used += int(rooms.sum())
         self.values = with_room(self.values, self._used + 1)
-        runs, places = ragged(self.lengths[owners])
-        self.values[starts[runs] + places] = self.at(owners[runs], places)
+        lists, places = ragged(self.lengths[owners])
+        self.values[starts[lists] + places] = self.at(owners[lists], places)
         self.starts[owners], self._rooms[owners] = starts, rooms

@@ -10,13 +10,13 @@ from ...core.arrays import ragged as ragged_on_host
 from ...core.events import UNDATED, Events
 from ...ranking.trend import DEAD, NO_EVENTS, RATES, TREND_TERMS
 from ..tensors import pick, ragged, scan, with_room
-from .ragged import Runs
+from .ragged import RaggedArray
 
 _BLOCK_EVENTS = 65_536  # Bounds the scratch for the trend of one addition.
 _FULL_REPEATS = 3  # A view, a cart and a purchase are no spam. Later repeats teach ever less.
 
 
-class Memory:
+class ReplayBuffer:
     """A log on the device. An event's position is the moment when it became known.
 
     Each event records its item's trend just after it. That gives any item's trend at any past
@@ -47,8 +47,8 @@ class Memory:
         self.levels_after = column(torch.float32, TREND_TERMS)  # Relative to the clock.
         self.met = column(torch.int64)  # The items that have events, oldest first.
         self.met_count = column(torch.int64)
-        self.by_user = Runs(device)
-        self.by_item = Runs(device)
+        self.by_user = RaggedArray(device)
+        self.by_item = RaggedArray(device)
 
     def reserve_items(self, count: int) -> None:
         self.item_count = max(self.item_count, count)

@@ -7,7 +7,7 @@ from before the silence is served on, and gives way to the new one as more users
 from torch import Tensor
 
 from ..tensors import ragged
-from .replay_buffer import Memory
+from .replay_buffer import ReplayBuffer
 
 _HOUR = 3600
 _SILENCE_SECONDS = 8 * _HOUR
@@ -19,39 +19,39 @@ _VOTE_HALF_LIFE_SECONDS = 16 * _HOUR  # A vote that has itself faded replaces no
 _SEARCHED_EVENTS = (512, 8192, 131_072, 2_097_152)  # Each only if the last had too few votes.
 
 
-def bridge(memory: Memory) -> tuple[Tensor, Tensor]:
+def bridge(buffer: ReplayBuffer) -> tuple[Tensor, Tensor]:
     """Items, and their levels with the old trend mixed in. Empty unless a silence just ended."""
-    votes = _newest_votes(memory)
-    if not len(votes) or not _holds_silence(memory, int(votes[0])):
-        return memory.met[:0], memory.levels[:0]
-    last, share = _end_of_activity(memory.clock - memory.clocks[votes])
-    moment, items = votes[last : last + 1] + 1, memory.met[: int(memory.met_count)].clone()
-    elapsed = memory.rates * memory.clock
-    now = (memory.levels[items] - elapsed).exp()
-    counts = now.lerp(memory.trend_at(moment, items)[0].double().expm1(), share)
+    votes = _newest_votes(buffer)
+    if not len(votes) or not _holds_silence(buffer, int(votes[0])):
+        return buffer.met[:0], buffer.levels[:0]
+    last, share = _end_of_activity(buffer.clock - buffer.clocks[votes])
+    moment, items = votes[last : last + 1] + 1, buffer.met[: int(buffer.met_count)].clone()
+    elapsed = buffer.rates * buffer.clock
+    now = (buffer.levels[items] - elapsed).exp()
+    counts = now.lerp(buffer.trend_at(moment, items)[0].double().expm1(), share)
     # The two slowest counts tell how many users an item has, and whether it is new.
     counts[:, -2], counts[:, -1] = counts[:, -2].maximum(now[:, -2]), now[:, -1]
     return items, counts.log() + elapsed
 
 
-def _newest_votes(memory: Memory) -> Tensor:
+def _newest_votes(buffer: ReplayBuffer) -> Tensor:
     """Their positions, in order."""
-    votes = memory.met[:0]
+    votes = buffer.met[:0]
     for searched in _SEARCHED_EVENTS:
-        start = max(memory.size - searched, 0)
-        users, order = memory.users[start : memory.size].flip(0).sort(stable=True)
+        start = max(buffer.size - searched, 0)
+        users, order = buffer.users[start : buffer.size].flip(0).sort(stable=True)
         places = ragged(users.unique_consecutive(return_counts=True)[1])[1]
-        votes = (memory.size - 1 - order[places < _VOTES_PER_USER]).sort().values
+        votes = (buffer.size - 1 - order[places < _VOTES_PER_USER]).sort().values
         if len(votes) >= _NEWEST_VOTES or not start:
             break
     return votes[-_NEWEST_VOTES:]
 
 
-def _holds_silence(memory: Memory, start: int) -> bool:
+def _holds_silence(buffer: ReplayBuffer, start: int) -> bool:
     """From this position on. Repeats break no silence, or one user's could hide it."""
-    is_new = memory.repeats[start : memory.size] == 0
+    is_new = buffer.repeats[start : buffer.size] == 0
     is_new[0] = is_new[-1] = True
-    pauses = memory.clocks[start : memory.size][is_new].diff()
+    pauses = buffer.clocks[start : buffer.size][is_new].diff()
     return bool((pauses > _SILENCE_SECONDS).any() or pauses.sum() > _TRICKLE_SECONDS)
 
 

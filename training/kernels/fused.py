@@ -12,10 +12,10 @@ from ...core.events import WINDOW
 from ...ranking.tower import DECAYS, POOLING
 from ...ranking.trend import TREND_TERMS
 from ..data.batches import OWN_ITEMS, Batch
-from ..data.ragged import Runs
-from ..model.losses import Contest, Scores
+from ..data.ragged import RaggedArray
+from ..model.losses import Candidates, Scores
 from ..model.objectives import rank_loss
-from ..model.optimiser import Table, take_gradient
+from ..model.optimiser import EmbeddingTable, take_gradient
 from ..tensors import places_in
 from . import histories, rows
 from .interface import Kernels, Reading
@@ -28,10 +28,10 @@ _TREND_TILE = 128
 
 
 class _Selection(NamedTuple):
-    """The items of a step. The rivals take the first slots, and pooled items those after."""
+    """The items of a step. The negatives take the first slots, and pooled items those after."""
 
     slots: Tensor  # By item; -1 for the rest of the catalogue.
-    items: Tensor  # By slot; -1 where a rival stands a second time.
+    items: Tensor  # By slot; -1 where a negative stands a second time.
     size: Tensor
 
 
@@ -41,27 +41,27 @@ class FusedKernels(Kernels):
 
     def read(self, batch: Batch, dropout: float = 0, history_dropout: float = 0) -> Reading:
         items, attributes = self._network.items, self._network.attributes
-        examples, rivals = len(batch.users), len(batch.subset.items)
+        examples, negatives = len(batch.users), len(batch.subset.items)
         window, width = self._network.tower.window, items.rows.shape[1]
         widths = width, max(triton.next_power_of_2(width), 16)
         by_item = _lists(self._attributes.by_item)
         seeds = torch.randint(2**62, (2, 2), generator=self._generator, device=items.rows.device)
         self._make_room()
 
-        selection, pooled, contest = self._walk(batch, seeds[0], history_dropout)
-        vectors, gradients = items.rows.new_empty(2, len(selection.items), width)
-        step_rows = vectors, vectors.new_empty(len(vectors)), gradients, tuple(selection)
-        programs = min(triton.cdiv(len(vectors), rows.ROWS.value), _STRIDING_PROGRAMS)
-        rows.compose_vectors[programs,](
+        selection, pooled, candidates = self._walk(batch, seeds[0], history_dropout)
+        embeddings, gradients = items.rows.new_empty(2, len(selection.items), width)
+        step_rows = embeddings, embeddings.new_empty(len(embeddings)), gradients, tuple(selection)
+        programs = min(triton.cdiv(len(embeddings), rows.ROWS.value), _STRIDING_PROGRAMS)
+        rows.compose_embeddings[programs,](
             *step_rows, items.rows, attributes.rows, by_item, seeds[1], float(dropout), *widths
         )
-        pools = vectors.new_empty(examples, len(DECAYS), width)
+        pools = embeddings.new_empty(examples, len(DECAYS), width)
         history = batch.depths, pooled, selection.slots, self._pooling, window, *widths
-        histories.pool_history[examples,](pools, vectors, *history, False, num_stages=1)
-        rival_vectors = vectors[:rivals].detach().requires_grad_()
+        histories.pool_history[examples,](pools, embeddings, *history, False, num_stages=1)
+        negative_embeddings = embeddings[:negatives].detach().requires_grad_()
 
         def update(rate: float, kept: Tensor) -> None:
-            gradients[:rivals] = take_gradient(rival_vectors)
+            gradients[:negatives] = take_gradient(negative_embeddings)
             if window:
                 of_pools = take_gradient(pools).contiguous()
                 histories.pool_history[examples,](of_pools, gradients, *history, True, num_stages=1)
@@ -73,11 +73,13 @@ class FusedKernels(Kernels):
                 tiles = triton.cdiv(count, rows.ROWS.value)
                 rows.update_attributes[tiles,](_state(attributes), *sums, count, *step)
 
-        return Reading(pools.requires_grad_(), rival_vectors, self._trend(batch), contest, update)
+        return Reading(
+            pools.requires_grad_(), negative_embeddings, self._trend(batch), candidates, update
+        )
 
-    def loss(self, scores: Scores, contest: Contest, weights: Tensor) -> Tensor:
-        ranks = fused_ranks(scores, contest, self._settings.estimator)
-        return rank_loss(ranks, contest, self._settings) @ weights
+    def loss(self, scores: Scores, candidates: Candidates, weights: Tensor) -> Tensor:
+        ranks = fused_ranks(scores, candidates, self._settings.estimator)
+        return rank_loss(ranks, candidates, self._settings) @ weights
 
     def _make_room(self) -> None:
         """Does nothing in a capture, which always follows a step with the same tables."""
@@ -89,47 +91,47 @@ class FusedKernels(Kernels):
 
     def _walk(
         self, batch: Batch, seed: Tensor, dropout: float
-    ) -> tuple[_Selection, Tensor, Contest]:
-        memory, subset, window = self._memory, batch.subset, self._network.tower.window
-        examples, rivals, ints = len(batch.users), len(subset.items), memory.items
+    ) -> tuple[_Selection, Tensor, Candidates]:
+        buffer, subset, window = self._buffer, batch.subset, self._network.tower.window
+        examples, negatives, ints = len(batch.users), len(subset.items), buffer.items
         catalogue = len(self._network.items.rows)
         no_slots = ints.new_full((catalogue,), -1)
         selection = _Selection(
             slots=no_slots.index_copy_(0, subset.items, subset.columns.int()),
-            items=ints.new_empty(rivals + min(examples * window, catalogue)),
-            size=ints.new_full((1,), rivals),
+            items=ints.new_empty(negatives + min(examples * window, catalogue)),
+            size=ints.new_full((1,), negatives),
         )
-        selection.items[:rivals] = torch.where(subset.stands_for > 0, subset.items, -1)
-        contest = Contest(
+        selection.items[:negatives] = torch.where(subset.sampling_weights > 0, subset.items, -1)
+        candidates = Candidates(
             targets=subset.columns[:examples],
-            stands_for=subset.stands_for,
+            sampling_weights=subset.sampling_weights,
             own_columns=ints.new_empty(examples * OWN_ITEMS),
             own_starts=places_in(batch.users) * OWN_ITEMS,
             own_counts=ints.new_empty(examples),
         )
         pooled = ints.new_empty(examples, WINDOW)
         histories.walk_history[examples,](
-            batch.users, batch.depths, contest.targets, _lists(memory.by_user), memory.items,
-            memory.previous, tuple(selection), contest.own_columns, contest.own_counts, pooled,
-            rivals, window, seed, float(dropout),
+            batch.users, batch.depths, candidates.targets, _lists(buffer.by_user), buffer.items,
+            buffer.previous, tuple(selection), candidates.own_columns, candidates.own_counts, pooled,
+            negatives, window, seed, float(dropout),
         )  # fmt: skip
-        return selection, pooled, contest
+        return selection, pooled, candidates
 
     def _trend(self, batch: Batch) -> Tensor:
-        memory, groups, rivals = self._memory, len(batch.moments), len(batch.subset.items)
-        trend = memory.rates.new_empty(
-            groups, rivals, TREND_TERMS, dtype=PRODUCTS[memory.device.type]
+        buffer, groups, negatives = self._buffer, len(batch.moments), len(batch.subset.items)
+        trend = buffer.rates.new_empty(
+            groups, negatives, TREND_TERMS, dtype=PRODUCTS[buffer.device.type]
         )
-        histories.look_up_trend[triton.cdiv(rivals, _TREND_TILE), groups](
-            trend, batch.moments, batch.subset.items, _lists(memory.by_item), memory.clocks,
-            memory.levels_after, memory.rates, rivals, memory.by_item.halvings, _TREND_TILE,
+        histories.look_up_trend[triton.cdiv(negatives, _TREND_TILE), groups](
+            trend, batch.moments, batch.subset.items, _lists(buffer.by_item), buffer.clocks,
+            buffer.levels_after, buffer.rates, negatives, buffer.by_item.halvings, _TREND_TILE,
         )  # fmt: skip
         return trend
 
 
-def _lists(runs: Runs) -> tuple[Tensor, Tensor, Tensor]:
-    return runs.values, runs.starts, runs.lengths
+def _lists(lists: RaggedArray) -> tuple[Tensor, Tensor, Tensor]:
+    return lists.values, lists.starts, lists.lengths
 
 
-def _state(table: Table) -> tuple[Tensor, Tensor, Tensor]:
+def _state(table: EmbeddingTable) -> tuple[Tensor, Tensor, Tensor]:
     return table.rows, table.squares, table.changed

@@ -37,7 +37,7 @@ class CapturedStep:
         groups = 1 << (len(plan) - 1).bit_length()
         padded = torch.zeros(groups, plan.shape[1], dtype=plan.dtype, pin_memory=True)
         padded[: len(plan)] = plan
-        padded[len(plan) :, 0] = plan[0, 0]  # An empty group, whose target is a rival already.
+        padded[len(plan) :, 0] = plan[0, 0]  # An empty group, whose target is a negative already.
         if (layout := self._layout()) != self._captured_layout:
             torch.cuda.synchronize(self._generator.device)
             self._captured, self._captured_layout = {}, layout
@@ -55,7 +55,7 @@ class CapturedStep:
             loss = self._step(plan)
         graph = torch.cuda.CUDAGraph()
         graph.register_generator_state(self._generator)
-        # Thread-local, since the outbox may be copying a model to the host meanwhile.
+        # Thread-local, since the publisher may be copying a model to the host meanwhile.
         with torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"):
             self._captured[len(plan)] = _Capture(graph, plan, self._step(plan))
         self.captures += 1

@@ -1,4 +1,4 @@
-"""Triton kernels that read the replay memory: each example's history, and each rival's trend."""
+"""Triton kernels that read the replay memory: each example's history, and each negative's trend."""
 # Triton compiles these functions under its own typing rules.
 # pyright: reportArgumentType=false, reportReturnType=false, reportGeneralTypeIssues=false
 
@@ -17,24 +17,24 @@ POOLS = tl.constexpr(16)  # The decays, padded to the fewest rows that tensor co
 WALKED, POOLED = tl.constexpr(128), tl.constexpr(16)  # Events at a time.
 
 
-@triton.jit(do_not_specialize=["rival_count", "halvings"])
+@triton.jit(do_not_specialize=["negative_count", "halvings"])
 def look_up_trend(
     trend: tl.tensor,
     moments: tl.tensor,
-    rivals: tl.tensor,
+    negatives: tl.tensor,
     by_item: tl.tuple,
     clocks: tl.tensor,
     levels_after: tl.tensor,
     rates: tl.tensor,
-    rival_count: tl.tensor,
+    negative_count: tl.tensor,
     halvings: tl.tensor,
     TILE: tl.constexpr,
 ) -> None:
-    """As `Memory.trend_at`, for a tile of the rivals at one moment."""
+    """As `Memory.trend_at`, for a tile of the negatives at one moment."""
     events, starts, lengths = by_item
     columns, terms = tl.program_id(0) * TILE + tl.arange(0, TILE), tl.arange(0, TERMS)[None, :]
-    valid, moment = columns < rival_count, tl.load(moments + tl.program_id(1))
-    items = tl.load(rivals + columns, valid, 0)
+    valid, moment = columns < negative_count, tl.load(moments + tl.program_id(1))
+    items = tl.load(negatives + columns, valid, 0)
     events += tl.load(starts + items)
     length, count = tl.load(lengths + items).to(tl.int32), tl.zeros((TILE,), tl.int32)
     for halving in range(halvings):
@@ -50,11 +50,11 @@ def look_up_trend(
     levels = tl.load(levels_after + latest[:, None] * TERMS + terms)
     decayed = levels - elapsed[:, None] * tl.load(rates + terms).to(tl.float32)
     counts = tl.where(count[:, None] > 0, tl.log(1 + tl.exp(tl.maximum(decayed, DEAD))), 0.0)
-    row = tl.program_id(1).to(tl.int64) * rival_count
+    row = tl.program_id(1).to(tl.int64) * negative_count
     tl.store(trend + (row + columns[:, None]) * TERMS + terms, counts, valid[:, None])
 
 
-@triton.jit(do_not_specialize=["rival_count", "window"])
+@triton.jit(do_not_specialize=["negative_count", "window"])
 def walk_history(
     users: tl.tensor,
     depths: tl.tensor,
@@ -66,12 +66,12 @@ def walk_history(
     own_columns: tl.tensor,
     own_counts: tl.tensor,
     pooled: tl.tensor,
-    rival_count: tl.tensor,
+    negative_count: tl.tensor,
     window: tl.tensor,
     seed: tl.tensor,
     dropout: tl.tensor,
 ) -> None:
-    """List one example's own rivals and the items that it pools, and give the latter slots."""
+    """List one example's own negatives and the items that it pools, and give the latter slots."""
     events, starts, _ = by_user
     slots, selected, selected_count = selection
     row = tl.program_id(0).to(tl.int64)
@@ -86,7 +86,7 @@ def walk_history(
         slot = tl.load(slots + item)
 
         is_repeat = tl.load(previous + positions) >= depth - reach
-        is_own = valid & (slot >= 0) & (slot < rival_count) & (slot != target) & ~is_repeat
+        is_own = valid & (slot >= 0) & (slot < negative_count) & (slot != target) & ~is_repeat
         places = found + tl.cumsum(is_own.to(tl.int32)) - 1
         tl.store(own_columns + row * OWN_ITEMS + places, slot, is_own)
         found += tl.sum(is_own.to(tl.int32))
@@ -97,7 +97,9 @@ def walk_history(
             tl.store(pooled + row * WINDOW + ages, tl.where(kept, item, -1), ages < window)
             # Of the programs that find an item without a slot, one sees -1 here, and gives it one.
             is_free = kept & (slot < 0)
-            won = is_free & (tl.atomic_max(slots + item, rival_count, is_free, sem="relaxed") < 0)
+            won = is_free & (
+                tl.atomic_max(slots + item, negative_count, is_free, sem="relaxed") < 0
+            )
             taken = tl.atomic_add(selected_count, tl.sum(won.to(tl.int32)), sem="relaxed")
             slot = taken + tl.cumsum(won.to(tl.int32)) - 1
             tl.atomic_max(slots + item, slot, won, sem="relaxed")
@@ -108,7 +110,7 @@ def walk_history(
 @triton.jit(do_not_specialize=["window"])
 def pool_history(
     pools: tl.tensor,
-    vectors: tl.tensor,
+    embeddings: tl.tensor,
     depths: tl.tensor,
     pooled: tl.tensor,
     slots: tl.tensor,
@@ -131,7 +133,7 @@ def pool_history(
         slot = tl.load(slots + item, item >= 0, 0).to(tl.int64)
         weighted = (decays < DECAYS) & (ages < reach)[None, :]
         weights = tl.load(pooling + decays * WINDOW + ages[None, :], weighted, 0.0)
-        rows = vectors + slot[:, None] * WIDTH + entries
+        rows = embeddings + slot[:, None] * WIDTH + entries
         wanted = (item >= 0)[:, None] & (entries < WIDTH)
         if BACKWARD:
             tl.atomic_add(rows, tl.dot(weights.T, sums), wanted, sem="relaxed")

@@ -9,20 +9,20 @@ from torch import Tensor
 
 from ..data.attributes import Attributes
 from ..data.batches import Batch
-from ..data.replay_buffer import Memory
-from ..model.losses import Contest, Scores
+from ..data.replay_buffer import ReplayBuffer
+from ..model.losses import Candidates, Scores
 from ..model.network import Network
 from ..model.objectives import objective
 from ..settings import TrainingSettings
 
 
 class Reading(NamedTuple):
-    """All that one batch takes from the memory and the tables."""
+    """All that one batch takes from the replay buffer and the tables."""
 
     pools: Tensor  # [examples, decays, dimensions]: the decayed sums of each history.
-    rivals: Tensor  # [rivals, dimensions]
-    trend: Tensor  # [groups, rivals, terms]
-    contest: Contest
+    negatives: Tensor  # [negatives, dimensions]
+    trend: Tensor  # [groups, negatives, terms]
+    candidates: Candidates
     # After the backward pass, moves the rows that were read. Takes the rate and the kept share.
     update: Callable[[float, Tensor], None]
 
@@ -30,13 +30,13 @@ class Reading(NamedTuple):
 class Kernels(ABC):
     def __init__(
         self,
-        memory: Memory,
+        buffer: ReplayBuffer,
         attributes: Attributes,
         network: Network,
         settings: TrainingSettings,
         generator: torch.Generator,
     ) -> None:
-        self._memory = memory
+        self._buffer = buffer
         self._attributes = attributes
         self._network = network
         self._settings = settings
@@ -45,6 +45,6 @@ class Kernels(ABC):
     @abstractmethod
     def read(self, batch: Batch, dropout: float = 0, history_dropout: float = 0) -> Reading: ...
 
-    def loss(self, scores: Scores, contest: Contest, weights: Tensor) -> Tensor:
+    def loss(self, scores: Scores, candidates: Candidates, weights: Tensor) -> Tensor:
         """The examples' weighted losses, summed."""
-        return objective(self._settings, self._generator)(scores.matrix(), contest) @ weights
+        return objective(self._settings, self._generator)(scores.matrix(), candidates) @ weights

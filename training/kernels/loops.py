@@ -10,41 +10,41 @@ _AHEAD = 6  # How many rows early a loop asks for memory.
 
 @compiled
 def gather_histories(
-    newest: Ints, counts: Ints, by_user: Int32s, event_items: Int32s, pasts: Int32s
+    newest: Ints, counts: Ints, by_user: Int32s, event_items: Int32s, history_items: Int32s
 ) -> None:
     """Each example's past items, newest first, in runs of `counts` laid end to end."""
     at = 0
     for example, count in enumerate(counts):
         for age in range(count):
-            pasts[at + age] = event_items[by_user[newest[example] - age]]
+            history_items[at + age] = event_items[by_user[newest[example] - age]]
         at += count
 
 
 @compiled
 def assign_slots(
-    pasts: Int32s, counts: Ints, window: int, chances: Floats, dropout: float, rivals: int,
+    history_items: Int32s, counts: Ints, window: int, chances: Floats, dropout: float, negatives: int,
     slots: Int32s, items: Ints, own_columns: Ints, own_counts: Ints,
 ) -> int:  # fmt: skip
-    """Lists each item of the step once in `items`, which starts with the rivals, and counts them.
+    """Lists each item of the step once in `items`, which starts with the negatives, and counts them.
 
     Each of `pasts` becomes its item's slot, or -1 if it is not pooled. `slots` holds -1 for every
     item, before and after.
     """
-    for slot in range(rivals):
+    for slot in range(negatives):
         slots[items[slot]] = slot
-    at, owned, size = 0, 0, rivals
+    at, owned, size = 0, 0, negatives
     for example, count in enumerate(counts):
         first_own = owned
         for age in range(count):
-            item = pasts[at]
-            if 0 <= slots[item] < rivals:
+            item = history_items[at]
+            if 0 <= slots[item] < negatives:
                 own_columns[owned] = slots[item]
                 owned += 1
             is_pooled = age < window and (age == 0 or chances[at] >= dropout)
             if is_pooled and slots[item] < 0:
                 slots[item], items[size] = size, item
                 size += 1
-            pasts[at] = slots[item] if is_pooled else -1
+            history_items[at] = slots[item] if is_pooled else -1
             at += 1
         own_counts[example] = owned - first_own
     for slot in range(size):
@@ -53,66 +53,66 @@ def assign_slots(
 
 
 @compiled
-def compose_vectors(
+def compose_embeddings(
     items: Ints, item_rows: Matrix, attribute_rows: Matrix, is_met: Mask, attributes: Int32s,
     starts: Ints, lengths: Ints, noise: Floats, offsets: Ints, softness: float,
-    vectors: Matrix, scales: Floats,
+    embeddings: Matrix, scales: Floats,
 ) -> None:  # fmt: skip
     """Own row plus attributes' rows, times a stretch of the dropout's noise, at length 1."""
-    width = vectors.shape[1]
+    width = embeddings.shape[1]
     for slot, item in enumerate(items):
         if slot + _AHEAD < len(items):
             prefetch(item_rows, items[slot + _AHEAD])
             prefetch(attributes, starts[slot + _AHEAD])
-        vector, kept = vectors[slot], noise[offsets[slot] : offsets[slot] + width]
-        vector[:] = 0
+        embedding, kept = embeddings[slot], noise[offsets[slot] : offsets[slot] + width]
+        embedding[:] = 0
         if is_met[slot]:
-            add_row(vector, item_rows[item], np.float32(1))
+            add_row(embedding, item_rows[item], np.float32(1))
         for attribute in attributes[starts[slot] : starts[slot] + lengths[slot]]:
-            add_row(vector, attribute_rows[attribute], np.float32(1 / np.sqrt(lengths[slot])))
+            add_row(embedding, attribute_rows[attribute], np.float32(1 / np.sqrt(lengths[slot])))
         for entry in range(width):
-            vector[entry] *= kept[entry]
-        scale = scales[slot] = np.float32(1 / np.sqrt(dot(vector, vector) + softness))
+            embedding[entry] *= kept[entry]
+        scale = scales[slot] = np.float32(1 / np.sqrt(dot(embedding, embedding) + softness))
         for entry in range(width):
-            vector[entry] *= scale
+            embedding[entry] *= scale
 
 
 @compiled
 def pool_histories(
-    pools: Cube, vectors: Matrix, slots: Int32s, counts: Ints, pooling: Matrix, backward: bool
+    pools: Cube, embeddings: Matrix, slots: Int32s, counts: Ints, pooling: Matrix, backward: bool
 ) -> None:
-    """Adds the vectors into the pools or, backward, the pools' gradients into the vectors'."""
+    """Adds the embeddings into the pools or, backward, the pools' gradients into the embeddings'."""
     at = 0
     for example, count in enumerate(counts):
         for age in range(min(count, pooling.shape[1])):
             if at + age + _AHEAD < len(slots):
-                prefetch(vectors, max(slots[at + age + _AHEAD], 0))
+                prefetch(embeddings, max(slots[at + age + _AHEAD], 0))
             slot = slots[at + age]
             for decay in range(len(pooling)):
                 if slot >= 0 and pooling[decay, age] > 0:
-                    pool, vector = pools[example, decay], vectors[slot]
-                    total, part = (vector, pool) if backward else (pool, vector)
+                    pool, embedding = pools[example, decay], embeddings[slot]
+                    total, part = (embedding, pool) if backward else (pool, embedding)
                     add_row(total, part, pooling[decay, age])
         at += count
 
 
 @compiled
 def undo_composition(
-    gradients: Matrix, vectors: Matrix, scales: Floats, is_met: Mask, attributes: Int32s,
+    gradients: Matrix, embeddings: Matrix, scales: Floats, is_met: Mask, attributes: Int32s,
     starts: Ints, lengths: Ints, noise: Floats, offsets: Ints,
     attribute_slots: Int32s, touched: Ints, attribute_gradients: Matrix,
 ) -> int:  # fmt: skip
-    """Turns the vectors' gradients into those of the items' own rows, and of the attributes.
+    """Turns the embeddings' gradients into those of the items' own rows, and of the attributes.
 
     Lists the attributes in `touched`, and counts them. `attribute_slots` holds -1 before and after.
     """
-    width, size = vectors.shape[1], 0
-    for slot in range(len(vectors)):
-        gradient, vector = gradients[slot], vectors[slot]
+    width, size = embeddings.shape[1], 0
+    for slot in range(len(embeddings)):
+        gradient, embedding = gradients[slot], embeddings[slot]
         kept, scale = noise[offsets[slot] : offsets[slot] + width], scales[slot]
-        along = dot(gradient, vector)
+        along = dot(gradient, embedding)
         for entry in range(width):
-            gradient[entry] = (gradient[entry] - along * vector[entry]) * scale * kept[entry]
+            gradient[entry] = (gradient[entry] - along * embedding[entry]) * scale * kept[entry]
         for attribute in attributes[starts[slot] : starts[slot] + lengths[slot]]:
             if attribute_slots[attribute] < 0:
                 attribute_slots[attribute], touched[size] = size, attribute

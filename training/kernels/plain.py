@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ...ranking.tower import POOLING, SPANS
 from ..data.batches import OWN_ITEMS, Batch
-from ..model.losses import Contest
+from ..model.losses import Candidates
 from ..model.optimiser import take_gradient
 from ..model.towers import SOFTNESS, unit
 from ..tensors import first_places, pick, places_in, with_room
@@ -20,23 +20,23 @@ class _Rows(NamedTuple):
     own: Tensor
     attributes: Tensor
     of_attributes: Tensor
-    vectors: Tensor
+    embeddings: Tensor
 
 
 class PlainKernels(Kernels):
     _slots = torch.zeros(0, dtype=torch.int64)  # Scratch: an item's place among those of a batch.
 
     def read(self, batch: Batch, dropout: float = 0, history_dropout: float = 0) -> Reading:
-        memory, network, count = self._memory, self._network, len(batch.users)
-        counted = batch.subset.stands_for > 0
-        rivals = batch.subset.items[counted]
-        rows, ages, earlier = memory.histories(batch.users, batch.depths, OWN_ITEMS)
-        past = pick(memory.items, earlier).long()
+        buffer, network, count = self._buffer, self._network, len(batch.users)
+        counted = batch.subset.sampling_weights > 0
+        negatives = batch.subset.items[counted]
+        rows, ages, earlier = buffer.histories(batch.users, batch.depths, OWN_ITEMS)
+        history_items = pick(buffer.items, earlier).long()
         kept = (ages == 0) | (self._chances(ages.shape) >= history_dropout)
         pooled = (kept & (ages < network.tower.window)).nonzero()[:, 0]
-        items = self._assign_slots(rivals, past, pooled)
-        slots = pick(self._slots, past)
-        own = ((slots >= 0) & (slots < len(rivals))).nonzero()[:, 0]
+        items = self._assign_slots(negatives, history_items, pooled)
+        slots = pick(self._slots, history_items)
+        own = ((slots >= 0) & (slots < len(negatives))).nonzero()[:, 0]
         own_counts = _counts(pick(rows, own), count)
         read = self._rows(items, dropout)
 
@@ -47,12 +47,12 @@ class PlainKernels(Kernels):
                 network.attributes.update(read.attributes, gradients, rate, kept)
 
         return Reading(
-            pools=_pools(read.vectors, count, *(pick(t, pooled) for t in (rows, ages, slots))),
-            rivals=read.vectors[: len(rivals)],
-            trend=memory.trend_at(batch.moments, rivals),
-            contest=Contest(
+            pools=_pools(read.embeddings, count, *(pick(t, pooled) for t in (rows, ages, slots))),
+            negatives=read.embeddings[: len(negatives)],
+            trend=buffer.trend_at(batch.moments, negatives),
+            candidates=Candidates(
                 targets=pick(self._slots, batch.subset.items[:count]),
-                stands_for=batch.subset.stands_for[counted],
+                sampling_weights=batch.subset.sampling_weights[counted],
                 own_columns=pick(slots, own),
                 own_starts=own_counts.cumsum(0) - own_counts,
                 own_counts=own_counts,
@@ -61,40 +61,42 @@ class PlainKernels(Kernels):
         )
 
     @torch.no_grad()
-    def vectors(self, items: Tensor) -> Tensor:
-        return self._rows(items, dropout=0).vectors
+    def embeddings(self, items: Tensor) -> Tensor:
+        return self._rows(items, dropout=0).embeddings
 
     def _rows(self, items: Tensor, dropout: float) -> _Rows:
-        """An item's own vector plus its attributes'; until it has an event, the latter alone."""
+        """An item's own embedding plus its attributes'; until it has an event, the latter alone."""
         owners, numbers = self._attributes.by_item.whole(items)
         attributes, places = numbers.long().unique(return_inverse=True)
         own = pick(self._network.items.rows, items).requires_grad_()
         of_attributes = pick(self._network.attributes.rows, attributes).requires_grad_()
-        vectors = own * (pick(self._memory.by_item.lengths, items) > 0)[:, None]
+        embeddings = own * (pick(self._buffer.by_item.lengths, items) > 0)[:, None]
         if len(attributes):
             sizes = pick(self._attributes.by_item.lengths, items)
-            vectors = vectors + _sums(of_attributes, places, sizes, pick(sizes, owners).rsqrt())
+            embeddings = embeddings + _sums(
+                of_attributes, places, sizes, pick(sizes, owners).rsqrt()
+            )
         if dropout:
-            vectors = vectors * self._chances(vectors.shape).ge_(dropout).div_(1 - dropout)
-        return _Rows(own, attributes, of_attributes, unit(vectors, SOFTNESS))
+            embeddings = embeddings * self._chances(embeddings.shape).ge_(dropout).div_(1 - dropout)
+        return _Rows(own, attributes, of_attributes, unit(embeddings, SOFTNESS))
 
-    def _assign_slots(self, rivals: Tensor, past: Tensor, pooled: Tensor) -> Tensor:
-        """The batch's items, each once and rivals first. Any other past item gets the slot -1."""
-        self._slots = with_room(self._slots.to(past.device), self._memory.item_count)
-        items = torch.cat([rivals, pick(past, pooled)])
+    def _assign_slots(self, negatives: Tensor, history_items: Tensor, pooled: Tensor) -> Tensor:
+        """The batch's items, each once and negatives first. Any other past item gets the slot -1."""
+        self._slots = with_room(self._slots.to(history_items.device), self._buffer.item_count)
+        items = torch.cat([negatives, pick(history_items, pooled)])
         items = items[first_places(items, self._slots) == places_in(items)]
-        self._slots.index_fill_(0, past, -1).index_copy_(0, items, places_in(items))
+        self._slots.index_fill_(0, history_items, -1).index_copy_(0, items, places_in(items))
         return items
 
     def _chances(self, shape: torch.Size) -> Tensor:
         return torch.rand(shape, generator=self._generator, device=self._generator.device)
 
 
-def _pools(vectors: Tensor, count: int, rows: Tensor, ages: Tensor, slots: Tensor) -> Tensor:
+def _pools(embeddings: Tensor, count: int, rows: Tensor, ages: Tensor, slots: Tensor) -> Tensor:
     within = [(ages < span).nonzero()[:, 0] for span in SPANS]
-    weights = torch.tensor(POOLING, device=vectors.device)
+    weights = torch.tensor(POOLING, device=embeddings.device)
     sums = _sums(
-        vectors,
+        embeddings,
         pick(slots, torch.cat(within)),
         torch.cat([_counts(pick(rows, events), count) for events in within]),
         torch.cat([pick(w, pick(ages, events)) for w, events in zip(weights, within, strict=True)]),

@@ -1,4 +1,4 @@
-"""Triton kernels that make a step's item vectors from the tables, and move the rows behind them.
+"""Triton kernels that make a step's item embeddings from the tables, and move the rows behind them.
 
 Only the device knows how many items a step has, so a fixed set of programs strides over them.
 """
@@ -58,8 +58,8 @@ def _descend(
 
 
 @triton.jit
-def compose_vectors(
-    vectors: tl.tensor,
+def compose_embeddings(
+    embeddings: tl.tensor,
     shrinks: tl.tensor,
     gradients: tl.tensor,
     selection: tl.tuple,
@@ -75,7 +75,7 @@ def compose_vectors(
     entries = tl.arange(0, WIDE)[None, :]
     for first in range(tl.program_id(0) * ROWS, tl.load(selection[2]), tl.num_programs(0) * ROWS):
         slots, items = _selected(selection, first)
-        vector = tl.load(
+        embedding = tl.load(
             item_rows + items[:, None] * WIDTH + entries,
             (items >= 0)[:, None] & (entries < WIDTH),
             0.0,
@@ -84,26 +84,26 @@ def compose_vectors(
         for place in range(tl.max(sizes)):
             numbers = tl.load(lists + place, place < sizes, 0).to(tl.int64)
             wanted = (place < sizes)[:, None] & (entries < WIDTH)
-            vector += weights * tl.load(
+            embedding += weights * tl.load(
                 attribute_rows + numbers[:, None] * WIDTH + entries, wanted, 0.0
             )
 
         quarter = items[:, None] * (WIDE // 4) + tl.arange(0, WIDE // 4)[None, :]
         a, b, c, d = tl.rand4x(tl.load(seed), quarter)
         chances = tl.interleave(tl.interleave(a, b), tl.interleave(c, d))
-        vector = tl.where(chances >= dropout, vector / (1 - dropout), 0.0)
-        shrink = tl.rsqrt(tl.sum(vector * vector, 1) + SOFTNESS)
+        embedding = tl.where(chances >= dropout, embedding / (1 - dropout), 0.0)
+        shrink = tl.rsqrt(tl.sum(embedding * embedding, 1) + SOFTNESS)
 
         used = slots < tl.load(selection[2])
         places, wanted = slots[:, None] * WIDTH + entries, used[:, None] & (entries < WIDTH)
-        tl.store(vectors + places, vector * shrink[:, None], wanted)
+        tl.store(embeddings + places, embedding * shrink[:, None], wanted)
         tl.store(gradients + places, 0.0, wanted)
         tl.store(shrinks + slots, shrink, used)
 
 
 @triton.jit
 def update_items(
-    vectors: tl.tensor,
+    embeddings: tl.tensor,
     shrinks: tl.tensor,
     gradients: tl.tensor,
     selection: tl.tuple,
@@ -117,16 +117,16 @@ def update_items(
     WIDTH: tl.constexpr,
     WIDE: tl.constexpr,
 ) -> None:
-    """The way back through `compose_vectors`: move own rows, and sum the attributes' gradients."""
+    """The way back through `compose_embeddings`: move own rows, and sum the attributes' gradients."""
     entries = tl.arange(0, WIDE)[None, :]
     for first in range(tl.program_id(0) * ROWS, tl.load(selection[2]), tl.num_programs(0) * ROWS):
         slots, items = _selected(selection, first)
         places, wanted = slots[:, None] * WIDTH + entries, (items >= 0)[:, None] & (entries < WIDTH)
-        vector = tl.load(vectors + places, wanted, 0.0)
+        embedding = tl.load(embeddings + places, wanted, 0.0)
         gradient = tl.load(gradients + places, wanted, 0.0)
-        gradient -= vector * tl.sum(vector * gradient, 1)[:, None]
+        gradient -= embedding * tl.sum(embedding * gradient, 1)[:, None]
         gradient *= (tl.load(shrinks + slots, items >= 0, 0.0) / (1 - dropout))[:, None]
-        gradient = tl.where(vector == 0, 0.0, gradient)  # The entries that were dropped.
+        gradient = tl.where(embedding == 0, 0.0, gradient)  # The entries that were dropped.
         _descend(table, items, items >= 0, gradient, rate, kept, WIDTH, WIDE)
 
         lists, sizes, weights = _attribute_lists(by_item, items)

@@ -1,7 +1,7 @@
-"""Serves a learned vector only as far as distinct users bear it out.
+"""Serves a learned embedding only as far as distinct users bear it out.
 
 A new row takes large steps and is then normalised, so one event can turn it fully toward a query.
-If that is the query of an empty history, every newcomer shares it. So a vector with few users is
+If that is the query of an empty history, every newcomer shares it. So an embedding with few users is
 shrunk toward a prior: what its attributes say, as far as users bear those out, or else the average.
 The first user counts for nothing: any share would put the item ahead of all others with one user.
 """
@@ -11,7 +11,7 @@ from torch import Tensor
 from ...ranking.counts import TRUSTED_USERS
 from ...ranking.loops import FAINT
 from ..data.attributes import Attributes
-from ..data.replay_buffer import Memory
+from ..data.replay_buffer import ReplayBuffer
 from ..tensors import pick, with_room
 from .network import Network
 from .towers import SOFTNESS, unit
@@ -22,23 +22,23 @@ _NOBODY = -1
 class Evidence:
     """Keeps the first few distinct users of each item and of each attribute."""
 
-    def __init__(self, memory: Memory, attributes: Attributes, network: Network) -> None:
-        self._memory = memory
+    def __init__(self, buffer: ReplayBuffer, attributes: Attributes, network: Network) -> None:
+        self._buffer = buffer
         self._attributes = attributes
         self._network = network
-        self._of_items = self._of_attributes = memory.users.new_zeros(0, TRUSTED_USERS)
+        self._of_items = self._of_attributes = buffer.users.new_zeros(0, TRUSTED_USERS)
 
     def note_events(self, start: int) -> None:
-        """Those of the memory from this position on."""
-        memory = self._memory
-        users, items = memory.users[start : memory.size], memory.items[start : memory.size].long()
-        self._of_items = with_room(self._of_items, memory.item_count, _NOBODY)
+        """Those of the replay buffer from this position on."""
+        buffer = self._buffer
+        users, items = buffer.users[start : buffer.size], buffer.items[start : buffer.size].long()
+        self._of_items = with_room(self._of_items, buffer.item_count, _NOBODY)
         _enrol(self._of_items, items, users)
         self.note_attributes(items.unique())
 
     def note_attributes(self, items: Tensor) -> None:
         """Credit these items' attributes with the items' users."""
-        self._of_items = with_room(self._of_items, self._memory.item_count, _NOBODY)
+        self._of_items = with_room(self._of_items, self._buffer.item_count, _NOBODY)
         self._of_attributes = with_room(self._of_attributes, len(self._attributes.numbers), _NOBODY)
         owners, numbers = self._attributes.by_item.whole(items)
         users = pick(self._of_items, pick(items, owners)).flatten()
@@ -47,14 +47,14 @@ class Evidence:
     def shrunk(self, items: Tensor, learned: Tensor, average: Tensor) -> Tensor:
         """An item is blank until it has a second user, or a prior from its attributes."""
         # The all-time count, unlike the lists of users, follows merges.
-        users = pick(self._memory.levels, items)[:, -1].exp().round().float()
+        users = pick(self._buffer.levels, items)[:, -1].exp().round().float()
         few = (users < TRUSTED_USERS).nonzero()[:, 0]
         trust = (users[few, None] - 1).clamp(min=0) / (TRUSTED_USERS - 1)
         priors = self._from_attributes(items[few])
         # What the attributes leave open is average.
         said = priors.norm(dim=1, keepdim=True)
         priors += (1 - said) * average
-        # Attributes hold a learned vector in place, so with them it is trusted sooner.
+        # Attributes hold a learned embedding in place, so with them it is trusted sooner.
         mixed = _between(priors, learned[few], trust.sqrt())
         mixed = priors.lerp(learned[few], trust).lerp(mixed, said)
         is_blank, blanks = said + trust == 0, FAINT * users[few, None]

@@ -1,7 +1,7 @@
 """The batch rank objective of Liu and Natarajan (AAAI 2018, arXiv 1711.04019).
 
-A target's rank is the number of rivals that score at least as high. An estimator makes that count
-smooth by summing a function of each rival's lead, Δ = its score - the target's. A concave loss of
+A target's rank is the number of negatives that score at least as high. An estimator makes that count
+smooth by summing a function of each negative's lead, Δ = its score - the target's. A concave loss of
 the estimate then spends the effort at the top of the list.
 """
 
@@ -21,27 +21,29 @@ class Scores(NamedTuple):
 
     queries: Tensor  # [examples, dimensions]
     trend_weights: Tensor  # [examples, terms]
-    vectors: Tensor  # [rivals, dimensions]
-    trend: Tensor  # [groups, rivals, terms]
+    embeddings: Tensor  # [negatives, dimensions]
+    trend: Tensor  # [groups, negatives, terms]
 
     def matrix(self) -> Tensor:
         groups, _, terms = self.trend.shape
         trend = torch.bmm(self.trend_weights.view(groups, -1, terms), self.trend.transpose(1, 2))
-        return torch.addmm(trend.flatten(0, 1), self.queries, self.vectors.T)
+        return torch.addmm(trend.flatten(0, 1), self.queries, self.embeddings.T)
 
 
 @dataclass(frozen=True)
-class Contest:
-    """Who competes in a matrix of scores, which has a row per example and a column per rival."""
+class Candidates:
+    """Who competes in a matrix of scores, which has a row per example and a column per negative."""
 
     targets: Tensor  # Each row's own column.
-    stands_for: Tensor  # How many items of the catalogue each column represents.
-    own_columns: Tensor  # The users' own items, which are no rivals of theirs: a run for each row.
+    sampling_weights: Tensor  # How many items of the catalogue each column represents.
+    own_columns: (
+        Tensor  # The users' own items, which are no negatives of theirs: a run for each row.
+    )
     own_starts: Tensor
     own_counts: Tensor
 
     @cached_property
-    def excused(self) -> tuple[Tensor, Tensor]:
+    def masked(self) -> tuple[Tensor, Tensor]:
         """The rows and columns of the pairs that do not compete."""
         rows, places = ragged(self.own_counts)
         own = pick(self.own_columns, pick(self.own_starts, rows) + places)
@@ -91,32 +93,36 @@ def exponential_loss(ranks: Tensor, log_base: Tensor | float) -> Tensor:
     return -torch.expm1(-ranks * log_base)
 
 
-def leads_over_targets(scores: Tensor, contest: Contest) -> Tensor:
-    """Δ for every rival, and minus infinity for what is no rival."""
-    leads = scores - scores.gather(1, contest.targets[:, None])
-    return leads.index_put_(contest.excused, leads.new_full((), -torch.inf))
+def leads_over_targets(scores: Tensor, candidates: Candidates) -> Tensor:
+    """Δ for every negative, and minus infinity for what is no negative."""
+    leads = scores - scores.gather(1, candidates.targets[:, None])
+    return leads.index_put_(candidates.masked, leads.new_full((), -torch.inf))
 
 
 class _RankEstimate(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, scores: Tensor, contest: Contest, estimator: Estimator) -> Tensor:
-        ranks, ctx.slopes = estimator(leads_over_targets(scores, contest), contest.stands_for)
-        ctx.contest = contest
+    def forward(ctx: Any, scores: Tensor, candidates: Candidates, estimator: Estimator) -> Tensor:
+        ranks, ctx.slopes = estimator(
+            leads_over_targets(scores, candidates), candidates.sampling_weights
+        )
+        ctx.candidates = candidates
         return ranks
 
     @staticmethod
     def backward(ctx: Any, *grad_outputs: Tensor) -> tuple[Tensor, None, None]:
-        gradients = ctx.slopes.mul_(grad_outputs[0][:, None]).mul_(ctx.contest.stands_for)
+        gradients = ctx.slopes.mul_(grad_outputs[0][:, None]).mul_(ctx.candidates.sampling_weights)
         del ctx.slopes  # Overwritten, so a second backward pass must fail.
-        gradients.scatter_(1, ctx.contest.targets[:, None], -gradients.sum(1, keepdim=True))
+        gradients.scatter_(1, ctx.candidates.targets[:, None], -gradients.sum(1, keepdim=True))
         return gradients, None, None
 
 
-def estimate_ranks(scores: Tensor, contest: Contest, estimator: Estimator) -> Tensor:
-    ranks: Any = _RankEstimate.apply(scores, contest, estimator)
+def estimate_ranks(scores: Tensor, candidates: Candidates, estimator: Estimator) -> Tensor:
+    ranks: Any = _RankEstimate.apply(scores, candidates, estimator)
     return ranks
 
 
-def counted_ranks(scores: Tensor, contest: Contest) -> Tensor:
-    """The plain count of rivals that score at least as high, scaled up to the catalogue."""
-    return (leads_over_targets(scores, contest) >= 0).to(scores.dtype) @ contest.stands_for
+def counted_ranks(scores: Tensor, candidates: Candidates) -> Tensor:
+    """The plain count of negatives that score at least as high, scaled up to the catalogue."""
+    return (leads_over_targets(scores, candidates) >= 0).to(
+        scores.dtype
+    ) @ candidates.sampling_weights

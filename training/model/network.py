@@ -5,7 +5,7 @@ from torch import Tensor
 
 from ..data.batches import Batch
 from ..settings import Tower
-from .optimiser import Table
+from .optimiser import EmbeddingTable
 from .towers import Blend, HistoryTower, UserTower
 
 
@@ -14,11 +14,11 @@ class Network:
         self, dimensions: int, tower: Tower, generator: torch.Generator, products: torch.dtype
     ) -> None:
         self.products = products
-        self.items = Table(dimensions, generator)
+        self.items = EmbeddingTable(dimensions, generator)
         # An attribute that no event has met yet says nothing, which noise would hide.
-        self.attributes = Table(dimensions, generator, initial_length=0)
+        self.attributes = EmbeddingTable(dimensions, generator, initial_length=0)
         self.tower = (UserTower if tower == "user" else HistoryTower)(dimensions, generator)
-        # Users' own vectors can memorise their events, and a free scale would reward that.
+        # Users' own embeddings can memorise their events, and a free scale would reward that.
         self.blend = Blend(generator, learns_scale=tower == "history")
         self._parts = {
             "items": self.items,
@@ -28,11 +28,11 @@ class Network:
         }
 
     def queries(self, batch: Batch, pools: Tensor) -> tuple[Tensor, Tensor]:
-        """Each example's weights for an item's vector, and for its trend."""
+        """Each example's weights for an item's embedding, and for its trend."""
         scale, trend_weights = self.blend(batch.context, batch.unseen)
         with torch.autocast("cpu", torch.bfloat16, enabled=self.products == torch.bfloat16):
-            taste = self.tower(batch, pools)
-        return taste * scale, trend_weights
+            user_embedding = self.tower(batch, pools)
+        return user_embedding * scale, trend_weights
 
     def update_towers(self, rate: float, kept: Tensor) -> None:
         self.tower.update(rate, kept)

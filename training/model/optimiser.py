@@ -20,8 +20,8 @@ def kept_after(examples: Tensor) -> Tensor:
     return torch.exp(-_DECAY_PER_EXAMPLE * examples)
 
 
-class Table:
-    """Vectors of which a step reads and writes only its own rows. One accumulator per row."""
+class EmbeddingTable:
+    """Embeddings of which a step reads and writes only its own rows. One accumulator per row."""
 
     def __init__(
         self, dimensions: int, generator: torch.Generator, initial_length: float = 0.1

@@ -1,4 +1,4 @@
-"""Starting vectors for matrix factorisation, which save it several passes."""
+"""Starting embeddings for matrix factorisation, which save it several passes."""
 
 import warnings
 
@@ -20,7 +20,7 @@ def spectral_start(
     dimensions: int,
     generator: torch.Generator,
 ) -> tuple[Tensor, Tensor]:
-    """Users' and items' rows of the leading singular vectors of the degree-normalised matrix."""
+    """Users' and items' rows of the leading singular embeddings of the degree-normalised matrix."""
     weights = (users.bincount()[users] * items.bincount()[items]).rsqrt()
     with warnings.catch_warnings(action="ignore"):  # That sparse tensors are in beta.
         entries = torch.sparse_coo_tensor(torch.stack([users, items]), weights, shape)

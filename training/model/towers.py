@@ -10,9 +10,9 @@ from ...ranking.tower import CONTEXT_TERMS, DECAYS, EPSILON
 from ...ranking.trend import TREND_TERMS
 from ..data.batches import Batch
 from ..tensors import first_places, pick, with_room
-from .optimiser import Dense, Table, take_gradient
+from .optimiser import Dense, EmbeddingTable, take_gradient
 
-SOFTNESS = 0.01  # A learned vector with nothing in it yet should not be blown up to full length.
+SOFTNESS = 0.01  # A learned embedding with nothing in it yet should not be blown up to full length.
 _HIDDEN = 256
 _BLEND_HIDDEN = 32
 _INITIAL_SCALE = 5.0
@@ -20,9 +20,9 @@ _INITIAL_TREND_WEIGHT = 0.1  # So that an untrained model ranks by trend.
 _TOWER_RATE, _BLEND_RATE = 0.1, 0.3  # Relative to the items' rate.
 
 
-def unit(vectors: Tensor, softness: float = EPSILON) -> Tensor:
+def unit(embeddings: Tensor, softness: float = EPSILON) -> Tensor:
     """Scaled to length 1, except that what is shorter than √softness stays short."""
-    return vectors * torch.rsqrt(vectors.square().sum(-1, keepdim=True) + softness)
+    return embeddings * torch.rsqrt(embeddings.square().sum(-1, keepdim=True) + softness)
 
 
 def _linear(inputs: int, outputs: int, generator: torch.Generator) -> nn.Linear:
@@ -33,7 +33,7 @@ def _linear(inputs: int, outputs: int, generator: torch.Generator) -> nn.Linear:
 
 
 class HistoryTower(nn.Module):
-    """From a history's pooled sums to the direction of its taste. It has no per-user weights."""
+    """From a history's pooled sums to the direction of its user embedding. It has no per-user weights."""
 
     window = WINDOW
 
@@ -54,13 +54,13 @@ class HistoryTower(nn.Module):
 
 
 class UserTower(nn.Module):
-    """Matrix factorisation: a vector for each user. It cannot serve a user that it has not met."""
+    """Matrix factorisation: an embedding for each user. It cannot serve a user that it has not met."""
 
     window = 0  # It pools no events.
 
     def __init__(self, dimensions: int, generator: torch.Generator) -> None:
         super().__init__()
-        self.learned = Table(dimensions, generator)
+        self.learned = EmbeddingTable(dimensions, generator)
         self._users = self._scratch = torch.zeros(0, dtype=torch.int64, device=generator.device)
         self._rows = torch.zeros(0)
 
@@ -81,7 +81,7 @@ class UserTower(nn.Module):
 
 
 class Blend(nn.Module):
-    """From a history's length and tempo to the weight of its taste and of each trend term."""
+    """From a history's length and tempo to the weight of its user embedding and of each trend term."""
 
     def __init__(self, generator: torch.Generator, learns_scale: bool) -> None:
         super().__init__()
@@ -96,7 +96,7 @@ class Blend(nn.Module):
     def forward(self, context: Tensor, teaches: Tensor) -> tuple[Tensor, Tensor]:
         """Only rows marked in `teaches` send gradients back.
 
-        Taste looks better than it is on events that the vectors have already been trained on.
+        Taste looks better than it is on events that the embeddings have already been trained on.
         """
         weights = self.weights(self.context(context).tanh())
         weights = torch.where(teaches[:, None], weights, weights.detach())

@@ -11,29 +11,29 @@ from ...core.events import Events
 from ...store.connection import PARTITIONS
 from ...store.store import Store
 from ...store.walks import is_up_to
-from ..deltas import Publisher
+from ..deltas import DeltaMaker
 from ..learner import EVENTS_PER_ROUND, Learner
 from . import metrics
 from .live import recent_cases, unlearned_cases
-from .publisher import Outbox, Parcel
+from .publisher import Publisher, PublishJob
 from .refits import Refits
 
 _REPLAYED_UP_TO_BACKLOG = 2 * EVENTS_PER_ROUND  # Further behind, new events get all the time.
 
 
-class Lineage:
-    def __init__(self, store: Store, learner: Learner, outbox: Outbox) -> None:
+class Generation:
+    def __init__(self, store: Store, learner: Learner, publisher: Publisher) -> None:
         self.learner = learner
         self.positions: Ints = np.zeros(PARTITIONS, np.int64)
         self.catalogue_version = 0
         self.refits = Refits()
-        self.unpublished_from: int | None = None  # A position in the memory.
+        self.unpublished_from: int | None = None  # A position in the replay buffer.
         self.published_at = self.saved_at = time.monotonic()
         self.is_saved = True
         self._store = store
-        self._outbox = outbox
+        self._publisher = publisher
         self._rng = np.random.default_rng(0)
-        self._publisher = self._new_publisher()
+        self._delta_maker = self._new_delta_maker()
 
     def restore(self, checkpoint: Tensors, positions: Ints | None = None) -> None:
         """With later positions, the events up to them are remembered without being learned."""
@@ -49,7 +49,7 @@ class Lineage:
         self._load(checkpoint)
         learned, backlog = self._read_histories(self.positions, heads)
         self.learner.remember(learned)
-        self.refits.note(backlog, self.learner.memory.clock)
+        self.refits.note(backlog, self.learner.buffer.clock)
         if not self.refits.is_due():
             backlog = backlog[np.argsort(backlog.times, kind="stable")]
             for start in range(0, len(backlog), EVENTS_PER_ROUND):
@@ -63,8 +63,10 @@ class Lineage:
         if with_preview:
             self.publish(whole=True, compared=False)
         self.learner.fit()
-        self.positions, self.refits = heads, Refits(fitted=self.learner.memory.size)
-        self._publisher = self._new_publisher()  # The vectors share no space with the untrained.
+        self.positions, self.refits = heads, Refits(fitted=self.learner.buffer.size)
+        self._delta_maker = (
+            self._new_delta_maker()
+        )  # The embeddings share no space with the untrained.
 
     def has_news(self, heads: Ints) -> bool:
         items_changed = self._store.items.version(self.catalogue_version) > self.catalogue_version
@@ -77,13 +79,13 @@ class Lineage:
         )
         events = self._positive(streamed)
         self.refits.mistaught += self._describe_items()
-        self.refits.note(events, self.learner.memory.clock)
+        self.refits.note(events, self.learner.buffer.clock)
         if self.refits.is_due():
             # Nothing more is published, so whoever waits for this import waits for the fit.
             self.unpublished_from, self.is_saved = None, True
             return 0
         if self.unpublished_from is None:
-            self.unpublished_from = self.learner.memory.size
+            self.unpublished_from = self.learner.buffer.size
         self._learn(events, backlog=int((heads - positions).sum()))
         self.learner.merge_users(merges)
         self.positions, self.is_saved = positions, False
@@ -92,17 +94,17 @@ class Lineage:
     def publish(
         self, whole: bool = False, with_checkpoint: bool = False, compared: bool = True
     ) -> None:
-        publisher, memory, start = self._publisher, self.learner.memory, self.unpublished_from
-        whole = whole or not publisher.has_snapshot or self._outbox.has_too_many_deltas()
-        draft = publisher.snapshot if whole else publisher.delta
-        parcel = Parcel(
+        delta_maker, buffer, start = self._delta_maker, self.learner.buffer, self.unpublished_from
+        whole = whole or not delta_maker.has_snapshot or self._publisher.has_too_many_deltas()
+        draft = delta_maker.snapshot if whole else delta_maker.delta
+        job = PublishJob(
             draft(self.positions, self.catalogue_version),
             is_snapshot=whole,
-            recent=recent_cases(memory, self._rng) if compared else (),
-            unlearned=() if start is None else unlearned_cases(memory, start, self._rng),
+            recent=recent_cases(buffer, self._rng) if compared else (),
+            unlearned=() if start is None else unlearned_cases(buffer, start, self._rng),
             checkpoint=self.checkpoint() if with_checkpoint else None,
         )
-        self._outbox.send(parcel)
+        self._publisher.send(job)
         self.unpublished_from, self.published_at = None, time.monotonic()
         if with_checkpoint:
             self.is_saved, self.saved_at = True, self.published_at
@@ -131,10 +133,10 @@ class Lineage:
         is_read = is_up_to(places, positions)
         return self._positive(streamed[is_read]), self._positive(streamed[~is_read])
 
-    def _new_publisher(self) -> Publisher:
-        self._outbox.wait()
+    def _new_delta_maker(self) -> DeltaMaker:
+        self._publisher.wait()
         head = self._store.models.head()
-        return Publisher(self.learner, max(head.version, head.skipped))
+        return DeltaMaker(self.learner, max(head.version, head.skipped))
 
     def _describe_items(self) -> int:
         changes = list(self._store.items.changes(self.catalogue_version))

@@ -7,7 +7,7 @@ import numpy as np
 from ...ranking.model import Model, UnsoundModelError
 from .live import Case
 
-_RIVALS = 512
+_NEGATIVES = 512
 _FEWEST_CASES = 32
 _CHANCE, _NOISE = 0.5, 0.15
 
@@ -21,7 +21,7 @@ class Trial:
         if served and len(cases) >= _FEWEST_CASES and served.with_events:
             # Items that only the new model knows would count against it alone.
             known = served.with_events.members()
-            self._rivals = np.random.default_rng(served.version).choice(known, _RIVALS)
+            self._negatives = np.random.default_rng(served.version).choice(known, _NEGATIVES)
             self._served_standing = self._standing(served)
 
     def check(self, model: Model) -> None:
@@ -35,8 +35,8 @@ class Trial:
             )
 
     def _standing(self, model: Model) -> float:
-        """The share of the rivals that an event's item beats, which is steady on few events."""
+        """The share of the negatives that an event's item beats, which is steady on few events."""
         queries = model.queries([case.history for case in self._cases])
         own = (queries * model.rows(np.array([case.target for case in self._cases]))).sum(axis=1)
-        leads = own[:, None] - queries @ model.rows(self._rivals).T
+        leads = own[:, None] - queries @ model.rows(self._negatives).T
         return float(np.sign(leads).mean() / 2 + _CHANCE)

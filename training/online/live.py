@@ -12,7 +12,7 @@ from ...core.events import UNDATED, History
 from ...ranking.metrics import gains
 from ...ranking.model import Model
 from ...ranking.trend import TREND_TERMS
-from ..data.replay_buffer import Memory
+from ..data.replay_buffer import ReplayBuffer
 
 K = 10
 ROLLING_EVENTS = 5000
@@ -33,30 +33,30 @@ class Case(NamedTuple):
     target: int
 
 
-def unlearned_cases(memory: Memory, start: int, rng: np.random.Generator) -> list[Case]:
+def unlearned_cases(buffer: ReplayBuffer, start: int, rng: np.random.Generator) -> list[Case]:
     """Some of the dated events from `start` on."""
-    dated = start + np.flatnonzero(memory.times[start : memory.size].cpu().numpy() != UNDATED)
-    affordable = _SCORES_PER_ROUND / max(memory.item_count, 1)
+    dated = start + np.flatnonzero(buffer.times[start : buffer.size].cpu().numpy() != UNDATED)
+    affordable = _SCORES_PER_ROUND / max(buffer.item_count, 1)
     count = min(int(affordable + rng.random()), _MOST_PER_ROUND)
-    return _cases(memory, rng.permutation(dated)[:count])
+    return _cases(buffer, rng.permutation(dated)[:count])
 
 
-def recent_cases(memory: Memory, rng: np.random.Generator) -> list[Case]:
-    recent = np.arange(max(memory.size - _RECENT_EVENTS, 0), memory.size)
-    return _cases(memory, rng.permutation(recent)[:_MOST_PER_ROUND])
+def recent_cases(buffer: ReplayBuffer, rng: np.random.Generator) -> list[Case]:
+    recent = np.arange(max(buffer.size - _RECENT_EVENTS, 0), buffer.size)
+    return _cases(buffer, rng.permutation(recent)[:_MOST_PER_ROUND])
 
 
-def _cases(memory: Memory, positions: Ints) -> list[Case]:
+def _cases(buffer: ReplayBuffer, positions: Ints) -> list[Case]:
     """These events, each with the history before it."""
-    chosen = torch.tensor(positions, device=memory.device)
-    rows, _, earlier = memory.histories(
-        memory.users[chosen], memory.depths[chosen], _LONGEST_HISTORY
+    chosen = torch.tensor(positions, device=buffer.device)
+    rows, _, earlier = buffer.histories(
+        buffer.users[chosen], buffer.depths[chosen], _LONGEST_HISTORY
     )
-    columns = rows, memory.items[earlier].long(), memory.times[earlier]
+    columns = rows, buffer.items[earlier].long(), buffer.times[earlier]
     rows, items, times = (column.cpu().numpy()[::-1] for column in columns)
     cases = [
         Case(History(items[rows == row], times[rows == row]), target)
-        for row, target in enumerate(memory.items[chosen].tolist())
+        for row, target in enumerate(buffer.items[chosen].tolist())
     ]
     return [case for case in cases if case.target not in case.history.items]  # No list has those.
 
@@ -76,8 +76,8 @@ def _gains(model: Model, history: History, target: int) -> np.ndarray:
     """The model's gain, then that of the trending list at each half-life."""
     if target >= model.size:
         return np.zeros(1 + TREND_TERMS)
-    rivals = model.items.without(history.items).members()
-    best, scores = model.best(model.query(history), rivals, K + 1)
+    negatives = model.items.without(history.items).members()
+    best, scores = model.best(model.query(history), negatives, K + 1)
     place = np.count_nonzero(scores >= scores[best == target]) if target in best else K + 1
     leads = model.counts >= model.counts[target]
     leads[history.items[history.items < model.size]] = False

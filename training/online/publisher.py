@@ -26,7 +26,7 @@ Result = TypeVar("Result")
 log = logging.getLogger(__name__)
 
 
-class Parcel(NamedTuple):
+class PublishJob(NamedTuple):
     draft: Draft
     is_snapshot: bool
     recent: Sequence[Case]  # On these it must do about as well as the model in service.
@@ -34,13 +34,13 @@ class Parcel(NamedTuple):
     checkpoint: Callable[[], Tensors] | None
 
 
-class Outbox:
-    """Holds one parcel at a time. A failure is raised by the next call from the trainer."""
+class Publisher:
+    """Holds one job at a time. A failure is raised by the next call from the trainer."""
 
     def __init__(self, store: Store, term: Term) -> None:
         self._store = store
         self._term = term
-        self._thread = ThreadPoolExecutor(1, "outbox")
+        self._thread = ThreadPoolExecutor(1, "publisher")
         self._sending: Future[None] | None = None
         self._served: Model | None = None
         self._live = LiveQuality()
@@ -61,34 +61,34 @@ class Outbox:
             _SNAPSHOT_AFTER_BYTES, _SNAPSHOT_AFTER_ITS_SIZES * self._snapshot_bytes
         )
 
-    def send(self, parcel: Parcel) -> None:
+    def send(self, job: PublishJob) -> None:
         self.wait()
-        self._sending = self._thread.submit(self._send, parcel)
+        self._sending = self._thread.submit(self._send, job)
 
-    def _send(self, parcel: Parcel) -> None:
-        models, delta = self._store.models, parcel.draft()
+    def _send(self, job: PublishJob) -> None:
+        models, delta = self._store.models, job.draft()
         served, self._served = self._served, None  # A delta changes its rows, even if refused.
-        if served is None and parcel.recent:
+        if served is None and job.recent:
             with contextlib.suppress(UnreadableFileError, UnsoundModelError):
                 served = patiently(models.caught_up, None)
-        if served and parcel.unlearned:
-            scored, ndcg, trending = self._live.score(served, parcel.unlearned)
+        if served and job.unlearned:
+            scored, ndcg, trending = self._live.score(served, job.unlearned)
             models.update_head(
                 self._term, live_scored=scored, live_ndcg=ndcg, trending_ndcg=trending
             )
 
-        trial = guard.Trial(served, parcel.recent)
-        model = Model(delta, None if parcel.is_snapshot else served)  # Raises unless finite.
+        trial = guard.Trial(served, job.recent)
+        model = Model(delta, None if job.is_snapshot else served)  # Raises unless finite.
         trial.check(model)
 
-        if parcel.is_snapshot:
+        if job.is_snapshot:
             self._snapshot_bytes = patiently(models.publish_snapshot, self._term, delta)
             self._delta_bytes = 0
         else:
             self._delta_bytes += patiently(models.publish_delta, self._term, delta)
         self._served = model
-        if parcel.checkpoint:
-            patiently(models.publish_checkpoint, self._term, delta.version, parcel.checkpoint())
+        if job.checkpoint:
+            patiently(models.publish_checkpoint, self._term, delta.version, job.checkpoint())
             self._store.streams.trim(delta.positions)
 
 

@@ -19,9 +19,9 @@ from ..checks import choose_backend
 from ..learner import IncompatibleCheckpointError, Learner, StepReport
 from ..settings import TrainingSettings
 from . import metrics
-from .generation import Lineage
+from .generation import Generation
 from .lease import Lease
-from .publisher import Outbox, patiently
+from .publisher import Publisher, patiently
 from .refits import Refits
 
 _POLL_SECONDS = 0.25  # At 0.1, an idle server would use 2% of a core.
@@ -55,7 +55,7 @@ class Trainer:
         self._purge_seconds = purge_seconds
         self._backend, problems = choose_backend(settings)
         self._report_backend("; ".join(f"{path} kernels: {p}" for path, p in problems.items() if p))
-        self._outbox = Outbox(store, lease.term)
+        self._publisher = Publisher(store, lease.term)
         self._begin_anew()
         self._held_at = 0
         self._has_resumed = self._is_behind = False
@@ -68,9 +68,9 @@ class Trainer:
                 pause = _ROUND_SECONDS if self.step() else _POLL_SECONDS
                 if not self._is_behind:
                     self._stop.wait(started + pause - time.monotonic())
-            if not self._lineage.is_saved:
-                self._lineage.publish(with_checkpoint=True)
-        self._outbox.wait()
+            if not self._generation.is_saved:
+                self._generation.publish(with_checkpoint=True)
+        self._publisher.wait()
 
     def step(self) -> bool:
         """Do the next piece of work. False if there was none, and all has been published."""
@@ -87,16 +87,18 @@ class Trainer:
         return True
 
     def _work(self) -> bool:
-        is_free = self._outbox.is_empty()  # Before the head is read, which is then up to date.
+        is_free = self._publisher.is_empty()  # Before the head is read, which is then up to date.
         head, heads = self._store.models.head(), self._store.streams.heads()
         may_purge = time.monotonic() > self._purged_at + self._purge_seconds
         self._is_behind = False
         if not self._has_resumed or head.held_at not in (0, self._held_at):
             self._resume(head)
         elif (
-            is_free and head.unreadable_snapshot == head.snapshot and self._lineage.positions.any()
+            is_free
+            and head.unreadable_snapshot == head.snapshot
+            and self._generation.positions.any()
         ):
-            self._lineage.publish(whole=True, compared=False)
+            self._generation.publish(whole=True, compared=False)
         elif self._held_at and not head.held_at:
             self._release(head, heads)
         elif may_purge and head.erasures > head.erasures_purged:
@@ -106,7 +108,7 @@ class Trainer:
             return not is_free
         elif self._needs_fit(head, heads):
             self._refit(head)
-        elif self._lineage.has_news(heads):
+        elif self._generation.has_news(heads):
             self._learn(head, heads)
         elif is_free and not self._publish_if_due():
             self._lease.report("idle")
@@ -115,44 +117,49 @@ class Trainer:
         return True
 
     def _needs_fit(self, head: Head, heads: Ints) -> bool:
-        is_imported = heads.sum() > 2 * self._lineage.positions.sum()
+        is_imported = heads.sum() > 2 * self._generation.positions.sum()
         return (
-            is_imported or head.refits_ordered > head.refits_done or self._lineage.refits.is_due()
+            is_imported
+            or head.refits_ordered > head.refits_done
+            or self._generation.refits.is_due()
         )
 
     def _learn(self, head: Head, heads: Ints) -> None:
         self._lease.report("learning")
         started = time.monotonic()
         try:
-            count = self._lineage.learn_from_streams(heads)
+            count = self._generation.learn_from_streams(heads)
         except StreamGapError:
             log.warning("The streams have moved on without the trainer, so it fits anew.")
             self._refit(head)
             return
         metrics.EVENTS_PER_SECOND.set(count / (time.monotonic() - started))
-        self._is_behind = bool((heads > self._lineage.positions).any())
-        if self._outbox.is_empty():
+        self._is_behind = bool((heads > self._generation.positions).any())
+        if self._publisher.is_empty():
             self._publish_if_due()
 
     def _publish_if_due(self) -> bool:
-        lineage, now = self._lineage, time.monotonic()
-        if not lineage.is_saved and now - lineage.saved_at > self._settings.checkpoint_seconds:
-            # A snapshot carries the small moves that no delta had room for.
-            lineage.publish(whole=True, with_checkpoint=True)
-        elif lineage.unpublished_from is not None and (
-            not self._is_behind or now - lineage.published_at > _ROUND_SECONDS
+        generation, now = self._generation, time.monotonic()
+        if (
+            not generation.is_saved
+            and now - generation.saved_at > self._settings.checkpoint_seconds
         ):
-            lineage.publish()
-        return not self._outbox.is_empty()
+            # A snapshot carries the small moves that no delta had room for.
+            generation.publish(whole=True, with_checkpoint=True)
+        elif generation.unpublished_from is not None and (
+            not self._is_behind or now - generation.published_at > _ROUND_SECONDS
+        ):
+            generation.publish()
+        return not self._publisher.is_empty()
 
     def _refit(self, head: Head) -> None:
         self._lease.report("fitting")
         self._wait_for_lull()
-        started, has_fallback = time.monotonic(), bool(self._lineage.positions.any())
+        started, has_fallback = time.monotonic(), bool(self._generation.positions.any())
         self._begin_anew()
-        self._lineage.fit(self._store.streams.heads(), with_preview=not head.checkpoint)
-        self._lineage.publish(whole=True, with_checkpoint=True, compared=has_fallback)
-        self._outbox.wait()
+        self._generation.fit(self._store.streams.heads(), with_preview=not head.checkpoint)
+        self._generation.publish(whole=True, with_checkpoint=True, compared=has_fallback)
+        self._publisher.wait()
         self._store.models.update_head(
             self._lease.term,
             refits_done=head.refits_ordered,
@@ -160,15 +167,15 @@ class Trainer:
             last_refusal="",
         )
         metrics.FITS.inc()
-        events, seconds = self._lineage.learner.memory.size, time.monotonic() - started
+        events, seconds = self._generation.learner.buffer.size, time.monotonic() - started
         log.info("Fitted %d events in %.1f s on %s.", events, seconds, self._backend)
 
     def _resume(self, head: Head) -> None:
         """Take up a checkpoint. Without one, the next step fits from the histories."""
         self._lease.report("starting")
         if version := self._restore(head.held_at or head.checkpoint, or_older=not head.held_at):
-            self._lineage.publish(whole=True, compared=False)
-            self._outbox.wait()
+            self._generation.publish(whole=True, compared=False)
+            self._publisher.wait()
             self._store.models.update_head(self._lease.term, checkpoint=version)
             log.info("Resumed from checkpoint %d on %s.", version, self._backend)
         elif head.held_at:
@@ -189,7 +196,7 @@ class Trainer:
             self._reload(head, heads)
 
     def _purge(self, head: Head, heads: Ints) -> None:
-        """Forget deleted events, by reading the memory anew and trimming the streams."""
+        """Forget deleted events, by reading the replay buffer anew and trimming the streams."""
         self._purged_at = time.monotonic()
         if self._held_at:
             self._resume(head)
@@ -202,27 +209,27 @@ class Trainer:
 
     def _reload(self, head: Head, heads: Ints) -> None:
         self._lease.report("learning")
-        self._outbox.wait()
-        checkpoint = self._lineage.checkpoint()()
+        self._publisher.wait()
+        checkpoint = self._generation.checkpoint()()
         self._begin_anew()
-        backlog = self._lineage.restore_and_catch_up(checkpoint, heads)
-        if self._lineage.refits.is_due():
+        backlog = self._generation.restore_and_catch_up(checkpoint, heads)
+        if self._generation.refits.is_due():
             self._refit(head)
             return
-        self._lineage.publish(whole=True, with_checkpoint=True, compared=backlog > 0)
-        self._outbox.wait()
+        self._generation.publish(whole=True, with_checkpoint=True, compared=backlog > 0)
+        self._publisher.wait()
         self._store.models.update_head(self._lease.term, erasures_purged=head.erasures)
 
     def _recover_from(self, error: UnsoundModelError) -> None:
         """Go back to a checkpoint, and pass over the events since, which might do it again."""
         metrics.REFUSED_MODELS.inc()
         self._refuse(f"{error}, so the old one goes on")
-        head, positions = self._store.models.head(), self._lineage.positions
+        head, positions = self._store.models.head(), self._generation.positions
         if not self._restore(head.checkpoint, or_older=True, positions=positions):
             raise error
-        self._lineage.refits = Refits(fitted=self._lineage.learner.memory.size)
-        self._lineage.publish(whole=True, with_checkpoint=True, compared=False)
-        self._outbox.wait()
+        self._generation.refits = Refits(fitted=self._generation.learner.buffer.size)
+        self._generation.publish(whole=True, with_checkpoint=True, compared=False)
+        self._publisher.wait()
         self._store.models.update_head(self._lease.term, refits_done=head.refits_ordered)
 
     def _refuse(self, why: str) -> None:
@@ -237,7 +244,7 @@ class Trainer:
             try:
                 checkpoint = patiently(self._store.models.files.read, "checkpoint", candidate)
                 self._begin_anew()
-                self._lineage.restore(checkpoint, positions)
+                self._generation.restore(checkpoint, positions)
                 return candidate
             except (UnreadableFileError, IncompatibleCheckpointError) as error:
                 log.warning("Passing over a checkpoint: %s.", error)
@@ -246,7 +253,7 @@ class Trainer:
 
     def _begin_anew(self) -> None:
         learner = Learner(self._settings, self._backend, self._count_step)
-        self._lineage = Lineage(self._store, learner, self._outbox)
+        self._generation = Generation(self._store, learner, self._publisher)
         gc.collect()  # A learner refers to itself, and the last one's memory is needed now.
 
     def _wait_for_lull(self) -> None:

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..core.event_types import DEFAULT_WEIGHTS, Treatments
+from ..core.event_types import DEFAULT_WEIGHTS, EventTypes
 from ..core.events import Events
-from ..core.user_history import Types
+from ..core.user_history import NumberedTypes
 from .connection import Connection, Script
 from .totals import totals
 
@@ -15,10 +15,10 @@ MAX_TYPES = 256  # With stored events, apart from the built-in names and those w
 _NUMBER_TYPES = Script("number_types.lua", flags="allow-oom")
 
 
-class EventTypes:
-    def __init__(self, connection: Connection, treatments: Treatments) -> None:
-        self.treatments = treatments
-        self.known = Types([], treatments)
+class TypeRegistry:
+    def __init__(self, connection: Connection, event_types: EventTypes) -> None:
+        self.event_types = event_types
+        self.known = NumberedTypes([], event_types)
         self._connection = connection
         self._key = connection.key("catalogue", "types")
         self._in_use: set[str] = set()  # When last counted.
@@ -27,7 +27,7 @@ class EventTypes:
     def numbers(self, names: Iterable[str], is_limited: bool = True) -> dict[str, int]:
         """Leaves out those that are new and for which there is no room."""
         admitted = list(dict.fromkeys(names))
-        is_expected = self.treatments.is_expected
+        is_expected = self.event_types.is_expected
         if is_limited and not all(n in self._in_use or is_expected(n) for n in admitted):
             stored = totals(self._connection).by_type
             names = self.covering(np.array([*stored], np.int64)).names
@@ -41,15 +41,17 @@ class EventTypes:
             known = self.current()
         return {name: known.numbers[name] for name in admitted}
 
-    def covering(self, kinds: np.ndarray) -> Types:
+    def covering(self, kinds: np.ndarray) -> NumberedTypes:
         """The types, up to the highest of these numbers at least."""
         known = self.known
         return known if kinds.max(initial=0) < len(known.names) else self.current()
 
-    def current(self) -> Types:
+    def current(self) -> NumberedTypes:
         known = self.known
         if newer := self._connection.call("LRANGE", self._key, len(known.names), -1):
-            known = Types([*known.names, *(name.decode() for name in newer)], self.treatments)
+            known = NumberedTypes(
+                [*known.names, *(name.decode() for name in newer)], self.event_types
+            )
             self.known = max(known, self.known, key=lambda types: len(types.names))
         return known
 
