@@ -17,7 +17,6 @@ from .data import schedule
 from .data.attributes import Attributes
 from .data.batches import GROUP, Batch, Batcher, Examples
 from .data.replay_buffer import ReplayBuffer, in_learning_order
-from .kernels.compiled import CompiledKernels
 from .kernels.graphs import CapturedStep, addresses
 from .kernels.interface import Kernels, Reading
 from .kernels.plain import PlainKernels
@@ -69,10 +68,10 @@ class Learner:
         self._stream = schedule.Stream(self._sizes.batch, settings.replay_ratio, self._rng)
         self._revised = torch.zeros(0, dtype=torch.bool, device=self.device)
 
-        parts = self.buffer, self._attributes, self.network, settings, self._generator
+        parts = self._attributes, self.network, settings, self._generator
         # The fused kernels only train. These also judge, and make the embeddings that are served.
-        self._unfused = (CompiledKernels if backend.compiled else PlainKernels)(*parts)
-        self._kernels: Kernels = self._unfused
+        self._plain = PlainKernels(*parts)
+        self._kernels: Kernels = self._plain
         self._run_step: Callable[[Tensor], Tensor] = self._train
         if backend.fused:
             from .kernels.fused import FusedKernels  # Triton comes only with CUDA.
@@ -143,7 +142,11 @@ class Learner:
 
     def embeddings(self, items: Tensor) -> Tensor:
         """As they are served, which for an item with few users is not as they were learned."""
-        learned, met = self._unfused.embeddings, self.buffer.met[: int(self.buffer.met_count)]
+
+        def learned(some: Tensor) -> Tensor:
+            return self._plain.embeddings(some, self.buffer.by_item.lengths[some] > 0)
+
+        met = self.buffer.met[: int(self.buffer.met_count)]
         sample = learned(met[:: 1 + len(met) // _AVERAGED_ROWS])
         average = sample.sum(dim=0) / max(len(sample), 1)
         blocks = items.split(_ROWS_AT_ONCE)
@@ -234,7 +237,7 @@ class Learner:
         for examples in schedule.stretches(starts, self.buffer.size, self._sizes.batch):
             plan = examples._replace(horizon=cut).plan().to(self.device)
             batch = self._batcher.batch(plan, same_subsets_each_time)
-            reading = self._unfused.read(batch)
+            reading = self._plain.read(batch)
             ranks = counted_ranks(self._scores(batch, reading).matrix(), reading.candidates)
             gains.append(1 / torch.log2(2 + ranks[batch.weights > 0]))
         return torch.cat(gains).mean().item()

@@ -14,6 +14,7 @@ from ...core.events import UNDATED, WINDOW
 from ..settings import Tower
 from ..tensors import first_places, pick, places_in, with_room
 from .replay_buffer import ReplayBuffer
+from .views import Histories, PastTrend
 
 GROUP = 64  # Examples that are near enough in time to share one view of the trend.
 OWN_ITEMS = 1000  # How many of a user's newest items are masked from being negatives.
@@ -44,8 +45,8 @@ class Subset(NamedTuple):
 
 
 class Batch(NamedTuple):
-    users: Tensor
-    depths: Tensor  # How many of the user's events make up the history.
+    histories: Histories
+    trend: PastTrend
     context: Tensor
     weights: Tensor  # 0 for padding.
     unseen: Tensor
@@ -122,9 +123,9 @@ class Batcher:
         size = min(self._subset_size or len(buffer.met), len(buffer.met))
         self._scratch = with_room(self._scratch, len(buffer.levels))
         return Batch(
-            users=users,
-            depths=depths,
-            context=context(depths, last, previous, buffer.clock_at(moments)),
+            histories=buffer.histories(users, depths),
+            trend=buffer.trend,
+            context=context(depths, last, previous, buffer.trend.clock_at(moments)),
             weights=pick(buffer.weights, positions) * real,
             unseen=unseen.bool(),
             moments=moments[::GROUP].contiguous(),

@@ -8,9 +8,10 @@ from torch import Tensor
 
 from ...core.arrays import ragged as ragged_on_host
 from ...core.events import UNDATED, Events
-from ...ranking.trend import DEAD, NO_EVENTS, RATES, TREND_TERMS
+from ...ranking.trend import NO_EVENTS, RATES, TREND_TERMS
 from ..tensors import pick, ragged, scan, with_room
 from .ragged import RaggedArray
+from .views import Histories, PastTrend
 
 _BLOCK_EVENTS = 65_536  # Bounds the scratch for the trend of one addition.
 _FULL_REPEATS = 3  # A view, a cart and a purchase are no spam. Later repeats teach ever less.
@@ -114,29 +115,17 @@ class ReplayBuffer:
         self.gaps[positions] = gaps
         return self._recount(changed)
 
-    def histories(self, users: Tensor, depths: Tensor, limit: int) -> tuple[Tensor, Tensor, Tensor]:
-        """The newest of each user's first `depth` events, as (row, age, position)."""
-        rows, ages = ragged(depths.long().clamp(max=limit))
-        newest = pick(self.by_user.starts, users) + depths - 1
-        return rows, ages, pick(self.by_user.values, pick(newest, rows) - ages)
+    def histories(self, users: Tensor, depths: Tensor) -> Histories:
+        return Histories(users, depths, self.by_user, self.items, self.previous)
+
+    @property
+    def trend(self) -> PastTrend:
+        return PastTrend(self.by_item, self.clocks, self.levels_after, self.rates)
 
     def time_before(self, users: Tensor, depths: Tensor) -> Tensor:
         """The time of the last of each user's first `depth` events."""
         positions = self.by_user.at(users, (depths - 1).clamp(min=0))
         return torch.where(depths > 0, pick(self.times, positions), UNDATED)
-
-    def clock_at(self, moments: Tensor) -> Tensor:
-        return torch.where(moments > 0, pick(self.clocks, (moments - 1).clamp(min=0)), UNDATED)
-
-    def trend_at(self, moments: Tensor, items: Tensor) -> Tensor:
-        """Log counts over the events before each moment: [moments, items, terms]."""
-        owners = items.repeat(len(moments))
-        counts = self.by_item.count_below(owners, moments.repeat_interleave(len(items)))
-        latest = self.by_item.at(owners, (counts - 1).clamp(min=0))
-        elapsed = self.clock_at(moments).repeat_interleave(len(items)) - pick(self.clocks, latest)
-        decayed = pick(self.levels_after, latest) - elapsed.float()[:, None] * self.rates.float()
-        trend = decayed.clamp_(min=DEAD).exp_().log1p_().masked_fill_(counts[:, None] == 0, 0)
-        return trend.view(len(moments), len(items), TREND_TERMS)
 
     def _owner(self, token: int) -> int:
         while token in self._merged_into:

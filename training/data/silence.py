@@ -28,7 +28,7 @@ def bridge(buffer: ReplayBuffer) -> tuple[Tensor, Tensor]:
     moment, items = votes[last : last + 1] + 1, buffer.met[: int(buffer.met_count)].clone()
     elapsed = buffer.rates * buffer.clock
     now = (buffer.levels[items] - elapsed).exp()
-    counts = now.lerp(buffer.trend_at(moment, items)[0].double().expm1(), share)
+    counts = now.lerp(buffer.trend.at(moment, items)[0].double().expm1(), share)
     # The two slowest counts tell how many users an item has, and whether it is new.
     counts[:, -2], counts[:, -1] = counts[:, -2].maximum(now[:, -2]), now[:, -1]
     return items, counts.log() + elapsed

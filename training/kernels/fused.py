@@ -41,7 +41,7 @@ class FusedKernels(Kernels):
 
     def read(self, batch: Batch, dropout: float = 0, history_dropout: float = 0) -> Reading:
         items, attributes = self._network.items, self._network.attributes
-        examples, negatives = len(batch.users), len(batch.subset.items)
+        examples, negatives = len(batch.weights), len(batch.subset.items)
         window, width = self._network.tower.window, items.rows.shape[1]
         widths = width, max(triton.next_power_of_2(width), 16)
         by_item = _lists(self._attributes.by_item)
@@ -56,7 +56,7 @@ class FusedKernels(Kernels):
             *step_rows, items.rows, attributes.rows, by_item, seeds[1], float(dropout), *widths
         )
         pools = embeddings.new_empty(examples, len(DECAYS), width)
-        history = batch.depths, pooled, selection.slots, self._pooling, window, *widths
+        history = batch.histories.depths, pooled, selection.slots, self._pooling, window, *widths
         histories.pool_history[examples,](pools, embeddings, *history, False, num_stages=1)
         negative_embeddings = embeddings[:negatives].detach().requires_grad_()
 
@@ -92,8 +92,8 @@ class FusedKernels(Kernels):
     def _walk(
         self, batch: Batch, seed: Tensor, dropout: float
     ) -> tuple[_Selection, Tensor, Candidates]:
-        buffer, subset, window = self._buffer, batch.subset, self._network.tower.window
-        examples, negatives, ints = len(batch.users), len(subset.items), buffer.items
+        own, subset, window = batch.histories, batch.subset, self._network.tower.window
+        examples, negatives, ints = len(batch.weights), len(subset.items), own.items
         catalogue = len(self._network.items.rows)
         no_slots = ints.new_full((catalogue,), -1)
         selection = _Selection(
@@ -106,25 +106,25 @@ class FusedKernels(Kernels):
             targets=subset.columns[:examples],
             sampling_weights=subset.sampling_weights,
             own_columns=ints.new_empty(examples * OWN_ITEMS),
-            own_starts=places_in(batch.users) * OWN_ITEMS,
+            own_starts=places_in(own.users) * OWN_ITEMS,
             own_counts=ints.new_empty(examples),
         )
         pooled = ints.new_empty(examples, WINDOW)
         histories.walk_history[examples,](
-            batch.users, batch.depths, candidates.targets, _lists(buffer.by_user), buffer.items,
-            buffer.previous, tuple(selection), candidates.own_columns, candidates.own_counts, pooled,
+            own.users, own.depths, candidates.targets, _lists(own.by_user), own.items,
+            own.previous, tuple(selection), candidates.own_columns, candidates.own_counts, pooled,
             negatives, window, seed, float(dropout),
         )  # fmt: skip
         return selection, pooled, candidates
 
     def _trend(self, batch: Batch) -> Tensor:
-        buffer, groups, negatives = self._buffer, len(batch.moments), len(batch.subset.items)
-        trend = buffer.rates.new_empty(
-            groups, negatives, TREND_TERMS, dtype=PRODUCTS[buffer.device.type]
+        past, groups, negatives = batch.trend, len(batch.moments), len(batch.subset.items)
+        trend = past.rates.new_empty(
+            groups, negatives, TREND_TERMS, dtype=PRODUCTS[past.rates.device.type]
         )
         histories.look_up_trend[triton.cdiv(negatives, _TREND_TILE), groups](
-            trend, batch.moments, batch.subset.items, _lists(buffer.by_item), buffer.clocks,
-            buffer.levels_after, buffer.rates, negatives, buffer.by_item.halvings, _TREND_TILE,
+            trend, batch.moments, batch.subset.items, _lists(past.by_item), past.clocks,
+            past.levels_after, past.rates, negatives, past.by_item.halvings, _TREND_TILE,
         )  # fmt: skip
         return trend
 

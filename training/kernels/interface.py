@@ -9,7 +9,6 @@ from torch import Tensor
 
 from ..data.attributes import Attributes
 from ..data.batches import Batch
-from ..data.replay_buffer import ReplayBuffer
 from ..model.losses import Candidates, Scores
 from ..model.network import Network
 from ..model.objectives import objective
@@ -17,7 +16,7 @@ from ..settings import TrainingSettings
 
 
 class Reading(NamedTuple):
-    """All that one batch takes from the replay buffer and the tables."""
+    """All that one batch takes from the tables, and from the events that it refers to."""
 
     pools: Tensor  # [examples, decays, dimensions]: the decayed sums of each history.
     negatives: Tensor  # [negatives, dimensions]
@@ -30,13 +29,11 @@ class Reading(NamedTuple):
 class Kernels(ABC):
     def __init__(
         self,
-        buffer: ReplayBuffer,
         attributes: Attributes,
         network: Network,
         settings: TrainingSettings,
         generator: torch.Generator,
     ) -> None:
-        self._buffer = buffer
         self._attributes = attributes
         self._network = network
         self._settings = settings
@@ -47,4 +44,9 @@ class Kernels(ABC):
 
     def loss(self, scores: Scores, candidates: Candidates, weights: Tensor) -> Tensor:
         """The examples' weighted losses, summed."""
-        return objective(self._settings, self._generator)(scores.matrix(), candidates) @ weights
+        return (
+            objective(self._settings, self._generator)(
+                scores.matrix(self._network.products), candidates
+            )
+            @ weights
+        )

@@ -1,4 +1,4 @@
-"""The kernels in plain PyTorch. They run on any device, and are the reference for the rest."""
+"""The kernels in plain PyTorch. They train on a CPU, and are the reference for the fused ones."""
 
 from typing import NamedTuple
 
@@ -27,11 +27,11 @@ class PlainKernels(Kernels):
     _slots = torch.zeros(0, dtype=torch.int64)  # Scratch: an item's place among those of a batch.
 
     def read(self, batch: Batch, dropout: float = 0, history_dropout: float = 0) -> Reading:
-        buffer, network, count = self._buffer, self._network, len(batch.users)
+        network, count = self._network, len(batch.weights)
         counted = batch.subset.sampling_weights > 0
         negatives = batch.subset.items[counted]
-        rows, ages, earlier = buffer.histories(batch.users, batch.depths, OWN_ITEMS)
-        history_items = pick(buffer.items, earlier).long()
+        rows, ages, earlier = batch.histories.newest(OWN_ITEMS)
+        history_items = pick(batch.histories.items, earlier).long()
         kept = (ages == 0) | (self._chances(ages.shape) >= history_dropout)
         pooled = (kept & (ages < network.tower.window)).nonzero()[:, 0]
         items = self._assign_slots(negatives, history_items, pooled)
@@ -49,7 +49,7 @@ class PlainKernels(Kernels):
         return Reading(
             pools=_pools(read.embeddings, count, *(pick(t, pooled) for t in (rows, ages, slots))),
             negatives=read.embeddings[: len(negatives)],
-            trend=buffer.trend_at(batch.moments, negatives),
+            trend=batch.trend.at(batch.moments, negatives),
             candidates=Candidates(
                 targets=pick(self._slots, batch.subset.items[:count]),
                 sampling_weights=batch.subset.sampling_weights[counted],
@@ -61,16 +61,17 @@ class PlainKernels(Kernels):
         )
 
     @torch.no_grad()
-    def embeddings(self, items: Tensor) -> Tensor:
-        return self._rows(items, dropout=0).embeddings
+    def embeddings(self, items: Tensor, has_events: Tensor) -> Tensor:
+        """Until an item has an event, its own row is only noise, and is left out."""
+        return self._rows(items, 0, has_events).embeddings
 
-    def _rows(self, items: Tensor, dropout: float) -> _Rows:
-        """An item's own embedding plus its attributes'; until it has an event, the latter alone."""
+    def _rows(self, items: Tensor, dropout: float, has_events: Tensor | None = None) -> _Rows:
+        """An item's embedding is its own row plus its attributes' rows, at length 1."""
         owners, numbers = self._attributes.by_item.whole(items)
         attributes, places = numbers.long().unique(return_inverse=True)
         own = pick(self._network.items.rows, items).requires_grad_()
         of_attributes = pick(self._network.attributes.rows, attributes).requires_grad_()
-        embeddings = own * (pick(self._buffer.by_item.lengths, items) > 0)[:, None]
+        embeddings = own if has_events is None else own * has_events[:, None]
         if len(attributes):
             sizes = pick(self._attributes.by_item.lengths, items)
             embeddings = embeddings + _sums(
@@ -82,7 +83,7 @@ class PlainKernels(Kernels):
 
     def _assign_slots(self, negatives: Tensor, history_items: Tensor, pooled: Tensor) -> Tensor:
         """The batch's items, each once and negatives first. Any other past item gets the slot -1."""
-        self._slots = with_room(self._slots.to(history_items.device), self._buffer.item_count)
+        self._slots = with_room(self._slots.to(history_items.device), len(self._network.items.rows))
         items = torch.cat([negatives, pick(history_items, pooled)])
         items = items[first_places(items, self._slots) == places_in(items)]
         self._slots.index_fill_(0, history_items, -1).index_copy_(0, items, places_in(items))

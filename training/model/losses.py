@@ -12,8 +12,13 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from ..tensors import pick, places_in, ragged
+
+_NEGATIVES_STEP = (
+    128  # Products in bf16 are compiled for each shape, so there should be few shapes.
+)
 
 
 class Scores(NamedTuple):
@@ -24,10 +29,15 @@ class Scores(NamedTuple):
     embeddings: Tensor  # [negatives, dimensions]
     trend: Tensor  # [groups, negatives, terms]
 
-    def matrix(self) -> Tensor:
-        groups, _, terms = self.trend.shape
-        trend = torch.bmm(self.trend_weights.view(groups, -1, terms), self.trend.transpose(1, 2))
-        return torch.addmm(trend.flatten(0, 1), self.queries, self.embeddings.T)
+    def matrix(self, products: torch.dtype | None = None) -> Tensor:
+        """`products` is the type in which the embeddings are multiplied, if not their own."""
+        groups, count, terms = self.trend.shape
+        padded = pad(self.embeddings.to(products), (0, 0, 0, -count % _NEGATIVES_STEP))
+        scores = (self.queries.to(products) @ padded.T)[:, :count].to(self.queries.dtype)
+        weights = self.trend_weights.view(groups, -1, terms)
+        return torch.baddbmm(scores.reshape(groups, -1, count), weights, self.trend.mT).flatten(
+            0, 1
+        )
 
 
 @dataclass(frozen=True)
@@ -36,9 +46,8 @@ class Candidates:
 
     targets: Tensor  # Each row's own column.
     sampling_weights: Tensor  # How many items of the catalogue each column represents.
-    own_columns: (
-        Tensor  # The users' own items, which are no negatives of theirs: a run for each row.
-    )
+    # The items in each user's history, which are masked for that user: a ragged array by row.
+    own_columns: Tensor
     own_starts: Tensor
     own_counts: Tensor
 

@@ -69,7 +69,7 @@ class UserTower(nn.Module):
         self._scratch = with_room(self._scratch, len(self.learned.rows))
 
     def forward(self, batch: Batch, _: Tensor) -> Tensor:
-        self._users = batch.users.long()
+        self._users = batch.histories.users.long()
         self._rows = pick(self.learned.rows, self._users).requires_grad_()
         return unit(self._rows, SOFTNESS)
 

@@ -49,8 +49,8 @@ def recent_cases(buffer: ReplayBuffer, rng: np.random.Generator) -> list[Case]:
 def _cases(buffer: ReplayBuffer, positions: Ints) -> list[Case]:
     """These events, each with the history before it."""
     chosen = torch.tensor(positions, device=buffer.device)
-    rows, _, earlier = buffer.histories(
-        buffer.users[chosen], buffer.depths[chosen], _LONGEST_HISTORY
+    rows, _, earlier = buffer.histories(buffer.users[chosen], buffer.depths[chosen]).newest(
+        _LONGEST_HISTORY
     )
     columns = rows, buffer.items[earlier].long(), buffer.times[earlier]
     rows, items, times = (column.cpu().numpy()[::-1] for column in columns)
