@@ -13,6 +13,8 @@ from ..model.towers import SOFTNESS, unit
 from ..tensors import first_places, pick, places_in, with_room
 from .interface import Kernels, Reading
 
+_MASK_OFFSETS = 8192
+
 
 class _Rows(NamedTuple):
     """The rows behind some items, copied out of the tables so that gradients stay this small."""
@@ -78,7 +80,7 @@ class PlainKernels(Kernels):
                 of_attributes, places, sizes, pick(sizes, owners).rsqrt()
             )
         if dropout:
-            embeddings = embeddings * self._chances(embeddings.shape).ge_(dropout).div_(1 - dropout)
+            embeddings = embeddings * self._dropout_mask(*embeddings.shape, dropout)
         return _Rows(own, attributes, of_attributes, unit(embeddings, SOFTNESS))
 
     def _assign_slots(self, negatives: Tensor, history_items: Tensor, pooled: Tensor) -> Tensor:
@@ -89,7 +91,12 @@ class PlainKernels(Kernels):
         self._slots.index_fill_(0, history_items, -1).index_copy_(0, items, places_in(items))
         return items
 
-    def _chances(self, shape: torch.Size) -> Tensor:
+    def _dropout_mask(self, rows: int, width: int, dropout: float) -> Tensor:
+        """Each row is a random slice of one short mask, which is far cheaper to draw."""
+        mask = self._chances((_MASK_OFFSETS + width,)).ge_(dropout).div_(1 - dropout)
+        return pick(mask.unfold(0, width, 1), (self._chances((rows,)) * _MASK_OFFSETS).long())
+
+    def _chances(self, shape: tuple[int, ...]) -> Tensor:
         return torch.rand(shape, generator=self._generator, device=self._generator.device)
 
 

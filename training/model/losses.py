@@ -35,9 +35,9 @@ class Scores(NamedTuple):
         padded = pad(self.embeddings.to(products), (0, 0, 0, -count % _NEGATIVES_STEP))
         scores = (self.queries.to(products) @ padded.T)[:, :count].to(self.queries.dtype)
         weights = self.trend_weights.view(groups, -1, terms)
-        return torch.baddbmm(scores.reshape(groups, -1, count), weights, self.trend.mT).flatten(
-            0, 1
-        )
+        return torch.baddbmm(
+            scores.reshape(groups, -1, count), weights, self.trend.mT.contiguous()
+        ).flatten(0, 1)
 
 
 @dataclass(frozen=True)
