@@ -112,16 +112,16 @@ class Role:
         model, complaints = None, 0
         while not self.stop.wait(_BUILDER_POLL_SECONDS):
             store.items.version(0)  # Raises if Redis has lost its data.
-            head = store.models.head()
-            if head.trainer not in ("", self._name):  # On a standby machine.
+            manifest = store.models.manifest()
+            if store.models.lease_holder() not in ("", self._name):  # On a standby machine.
                 continue
             with contextlib.suppress(
                 UnreadableFileError, FilesUnavailableError
             ):  # Others report it.
                 model = store.models.caught_up(model)
                 if model:
-                    builder.keep_up_with(model, is_wanted=head.unreadable_indexes > complaints)
-                    complaints = head.unreadable_indexes
+                    builder.keep_up_with(model, is_wanted=manifest.unreadable_indexes > complaints)
+                    complaints = manifest.unreadable_indexes
 
     @property
     def _name(self) -> str:

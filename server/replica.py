@@ -17,7 +17,7 @@ from ..ranking.retrieve import SCANNED_UP_TO, Search
 from ..store.connection import StoreError, StoreTimeoutError
 from ..store.files import FilesUnavailableError, UnreadableFileError
 from ..store.items import ItemChange, Stamp
-from ..store.models import Head
+from ..store.models import Manifest
 from ..store.store import Store
 from . import metrics
 
@@ -102,9 +102,9 @@ class Replica:
         try:
             self._store.connection.follow_failover()
             self.catch_up()
-            head = self._store.models.head()
+            manifest = self._store.models.manifest()
             self._is_store_silent = False
-            self._load(head)
+            self._load(manifest)
         except (StoreError, FilesUnavailableError, UnreadableFileError, UnsoundModelError) as error:
             self._is_store_silent = isinstance(error, StoreTimeoutError)
             metrics.REFRESH_FAILURES.inc()
@@ -115,30 +115,33 @@ class Replica:
         self._last_complaint = ""
         return True
 
-    def _load(self, head: Head) -> None:
+    def _load(self, manifest: Manifest) -> None:
         """The index comes first, so that a new generation never serves without its own."""
-        if self._waits_for_index(head):
+        if self._waits_for_index(manifest):
             return
         models, index = self._store.models, self.index
         try:
-            if head.index != (index.version if index else 0):
+            if manifest.index != (index.version if index else 0):
                 with self._asking_again(lambda: models.count("unreadable_indexes")):
-                    index = read_index(models.files.read("index", head.index))
+                    index = read_index(models.files.read("index", manifest.index))
         finally:
-            with self._asking_again(lambda: models.note(unreadable_snapshot=head.snapshot)):
-                while newer := models.advance(self.model, head):
+            with self._asking_again(lambda: models.note(unreadable_snapshot=manifest.snapshot)):
+                while newer := models.advance(self.model, manifest):
                     self.model = newer
                     if index is not self.index:
                         self.search = index
         if index and index is not self.index:
             self._serve(index)
 
-    def _waits_for_index(self, head: Head) -> bool:
+    def _waits_for_index(self, manifest: Manifest) -> bool:
         """Without one, each list would go through the whole catalogue. The builder may be down."""
         model, index = self.model, self.index
         is_indexed = model and index and index.generation == model.generation
         if not (
-            model and is_indexed and model.size > SCANNED_UP_TO and head.index < head.generation
+            model
+            and is_indexed
+            and model.size > SCANNED_UP_TO
+            and manifest.index < manifest.generation
         ):
             self._waits_since = None
             return False

@@ -62,8 +62,8 @@ class Upkeep:
 
     def _rewrite_files(self) -> None:
         """After a deletion, and again once the trainer has trimmed the streams."""
-        head = self.store.models.head()
-        if (mark := head.erasures + head.erasures_purged) > head.erasures_rewritten:
+        commands = self.store.models.commands()
+        if (mark := commands.erasures + commands.erasures_purged) > commands.erasures_rewritten:
             if durability.rewrite_files(self.store.connection):
                 self.store.models.note(erasures_rewritten=mark)
             else:

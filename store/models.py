@@ -1,10 +1,9 @@
-"""Publishing and following models: the files, and the head in Redis that names the current ones."""
+"""What the trainer shares through Redis: the manifest, the operator's commands and its status."""
 
 import json
 import time
-from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from ..core.arrays import Tensors
 from ..ranking.model import Delta, Model
@@ -14,7 +13,7 @@ from .nodes import pairs
 
 LEASE_SECONDS = 15
 _SPANS_SECONDS = (3600, 6 * 3600, 86_400)
-_HEAD = Script("head.lua", flags="allow-oom")
+_CONTROL = Script("control.lua", flags="allow-oom")
 
 
 class LeaseHeldError(Exception):
@@ -22,7 +21,7 @@ class LeaseHeldError(Exception):
 
 
 class Term(NamedTuple):
-    """One trainer's time in office. Once there is a later one, it can change nothing."""
+    """One holding of the lease: a fencing token. Once there is a later one, it can change nothing."""
 
     number: int
     holder: str
@@ -34,27 +33,31 @@ class Checkpoint(NamedTuple):
     events: int
 
 
-@dataclass(frozen=True)
-class Head:
-    """Files are named by model version. 0 means that there is none."""
+class Manifest(NamedTuple):
+    """The current model files. Each is named by a model's version, and 0 means none."""
 
     version: int = 0  # Every version after the snapshot's is a delta.
     snapshot: int = 0
     generation: int = 0  # The snapshot's. An index of that version or a later one goes with it.
     checkpoint: int = 0
-    index: int = 0
-    skipped: int = 0  # A version that a deposed trainer might yet write.
-    unreadable_snapshot: int = 0  # A worker could not follow it, so the trainer writes another.
+    index: int = 0  # pyright: ignore[reportIncompatibleMethodOverride]
+    skipped: int = 0  # A version that a trainer which lost its lease might yet write.
+    unreadable_snapshot: int = 0  # A worker could not read it, so the trainer writes another.
     unreadable_indexes: int = 0  # How often a worker could not read the index.
 
-    held_at: int = 0  # The checkpoint that the operator has rolled back to.
+
+class Commands(NamedTuple):
+    """What the operator has asked for, and how much of it has been done."""
+
+    held_at: int = 0  # The checkpoint that they have rolled back to.
     refits_ordered: int = 0
     refits_done: int = 0
     erasures: int = 0  # Rises with each deletion of events.
-    erasures_purged: int = 0  # From the streams and the trainer's memory.
+    erasures_purged: int = 0  # From the streams and the replay buffer.
     erasures_rewritten: int = 0  # The sum of those two when Redis last rewrote its files.
 
-    trainer: str = ""  # The holder of the lease.
+
+class TrainingStatus(NamedTuple):
     training_state: str = "stopped"
     training_error: str = ""
     last_refusal: str = ""
@@ -66,7 +69,7 @@ class Head:
     trending_ndcg: float = 0.0
 
 
-_DEFAULTS = vars(Head())
+Part = TypeVar("Part", Manifest, Commands, TrainingStatus)
 
 
 class Models:
@@ -76,18 +79,19 @@ class Models:
         self._connection = connection
         self._keys = [connection.key("model", name) for name in ("head", "lease", "checkpoints")]
 
-    def head(self) -> Head:
-        commands = ("HMGET", self._keys[0], *_DEFAULTS), ("GET", self._keys[1])
-        stored, holder = self._connection.execute(commands)
-        values = {
-            name: type(default)(value.decode())
-            for (name, default), value in zip(_DEFAULTS.items(), stored, strict=True)
-            if value is not None
-        }
-        head = Head(**values)
-        if holder:
-            return replace(head, trainer=holder.decode())
-        return head if head.training_state == "failed" else replace(head, training_state="stopped")
+    def manifest(self) -> Manifest:
+        return self._read(Manifest)
+
+    def commands(self) -> Commands:
+        return self._read(Commands)
+
+    def status(self) -> TrainingStatus:
+        is_running, status = self.lease_holder(), self._read(TrainingStatus)
+        is_current = is_running or status.training_state == "failed"
+        return status if is_current else status._replace(training_state="stopped")
+
+    def lease_holder(self) -> str:
+        return (self._connection.call("GET", self._keys[1]) or b"").decode()
 
     def checkpoints(self) -> list[Checkpoint]:
         """Oldest first."""
@@ -96,24 +100,24 @@ class Models:
             Checkpoint(int(version), *json.loads(facts)) for version, facts in stored.items()
         )
 
-    def advance(self, model: Model | None, head: Head) -> Model | None:
-        """The model one file nearer to the head, or None if it is there already."""
+    def advance(self, model: Model | None, manifest: Manifest) -> Model | None:
+        """The model one file nearer to the manifest, or None if it is there already."""
         version = model.version if model else 0
-        if version < head.snapshot:
-            snapshot = Delta.from_tensors(self.files.read("snapshot", head.snapshot))
+        if version < manifest.snapshot:
+            snapshot = Delta.from_tensors(self.files.read("snapshot", manifest.snapshot))
             return Model(snapshot, shares=self.files.shared_folder is not None)
-        if version < head.version:
+        if version < manifest.version:
             return Model(Delta.from_tensors(self.files.read("delta", version + 1)), model)
         return None
 
     def caught_up(self, model: Model | None) -> Model | None:
-        head = self.head()
-        while newer := self.advance(model, head):
+        manifest = self.manifest()
+        while newer := self.advance(model, manifest):
             model = newer
         return model
 
     def note(self, **fields: float | str) -> None:
-        """Set fields of the head that are not the trainer's own."""
+        """Set fields that need no lease."""
         self._step("set", *_flat(fields))
 
     def count(self, field: str) -> None:
@@ -124,51 +128,59 @@ class Models:
             raise LeaseHeldError("another trainer holds the lease")
         return Term(number, holder)
 
-    def update_head(self, term: Term, **fields: float | str) -> None:
-        """Renew the trainer's lease, and set these fields of the head."""
-        self._in_office("as_trainer", term, *_flat(fields))
+    def update(self, term: Term, **fields: float | str) -> None:
+        """Renew the trainer's lease, and set these fields."""
+        self._as_trainer("as_trainer", term, *_flat(fields))
 
     def release(self, term: Term) -> None:
         self._step("as_trainer", *term, 1)  # Lapses in 1 ms.
 
     def publish_delta(self, term: Term, delta: Delta) -> int:
         size = self.files.write("delta", delta.version, delta.to_tensors())
-        self.update_head(term, version=delta.version)
+        self.update(term, version=delta.version)
         return size
 
     def publish_snapshot(self, term: Term, snapshot: Delta) -> int:
-        previous = self.head().snapshot  # Its files stay, for followers that are reading them.
+        previous = self.manifest().snapshot  # Its files stay, for followers that are reading them.
         size = self.files.write("snapshot", version := snapshot.version, snapshot.to_tensors())
-        self.update_head(term, version=version, snapshot=version, generation=snapshot.generation)
+        self.update(term, version=version, snapshot=version, generation=snapshot.generation)
         self.files.remove_before("snapshot", previous)
         self.files.remove_before("delta", previous)
         return size
 
     def publish_checkpoint(self, term: Term, version: int, checkpoint: Tensors) -> None:
-        now, earlier, head = time.time(), self.checkpoints(), self.head()
+        now, earlier, manifest = time.time(), self.checkpoints(), self.manifest()
         # Those after the current one were damaged or rolled back, and are nothing to return to.
         kept = {
-            head.held_at,
-            *_worth_keeping([e for e in earlier if e.version <= head.checkpoint], now),
+            self.commands().held_at,
+            *_worth_keeping([e for e in earlier if e.version <= manifest.checkpoint], now),
         }
         self.files.write("checkpoint", version, checkpoint)
         facts = json.dumps([now, int(checkpoint["positions"].sum())])
         dropped = [entry.version for entry in earlier if entry.version not in kept]
-        self._in_office("add_checkpoint", term, version, facts, *dropped)
+        self._as_trainer("add_checkpoint", term, version, facts, *dropped)
         self.files.remove_before("checkpoint", version, but=kept)
 
     def publish_index(self, version: int, index: Tensors) -> None:
-        previous = self.head().index
+        previous = self.manifest().index
         self.files.write("index", version, index)
         self._step("set_if_higher", "index", version)
         self.files.remove_before("index", min(previous, version))
 
-    def _in_office(self, step: str, term: Term, *arguments: float | str) -> None:
+    def _read(self, part: type[Part]) -> Part:
+        """All three are fields of one hash, so that one script can check the lease and set any."""
+        stored = self._connection.call("HMGET", self._keys[0], *part._fields)
+        fields = zip(part(), stored, strict=True)
+        return part._make(
+            type(default)(own.decode()) if own else default for default, own in fields
+        )
+
+    def _as_trainer(self, step: str, term: Term, *arguments: float | str) -> None:
         if not self._step(step, *term, LEASE_SECONDS * 1000, *arguments):
             raise LeaseHeldError("another trainer has taken over")
 
     def _step(self, *arguments: float | str) -> Any:
-        return self._connection.call(*_HEAD(self._keys, arguments))
+        return self._connection.call(*_CONTROL(self._keys, arguments))
 
 
 def _worth_keeping(checkpoints: list[Checkpoint], now: float) -> list[int]:

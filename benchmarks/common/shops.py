@@ -74,7 +74,7 @@ def settle(server: Server) -> None:
     def is_settled() -> bool:
         status = server.client.status()
         # A worker keeps its old model and index while a new generation is being indexed.
-        is_indexed = status.index_version == status.model_version == models.head().version
+        is_indexed = status.index_version == status.model_version == models.manifest().version
         return status.training_state == "idle" and not status.pending_events and is_indexed
 
     poll(is_settled, "all is learned and indexed")

@@ -3,7 +3,6 @@
 import argparse
 import itertools
 import time
-from dataclasses import replace
 
 import numpy as np
 
@@ -40,8 +39,7 @@ def report_steps() -> None:
 
     add("100,000 items", "100k", CPU)
     add("1,000,000 items", "1m", CPU)
-    add("100,000 items, in fp32", "100k", replace(CPU, products=REFERENCE.products))
-    add("100,000 items, in plain PyTorch", "100k", REFERENCE)
+    add("100,000 items, in fp32", "100k", REFERENCE)
     seconds = np.empty((len(learners), ROUNDS))
     for turn, (row, (learner, batches)) in itertools.product(
         range(ROUNDS), enumerate(learners.values())

@@ -1,4 +1,4 @@
-"""The operator's calls. Those on the model leave an order in the head, which the trainer obeys."""
+"""The operator's calls. Each leaves a command in Redis, which the trainer carries out."""
 
 from ...protos.v1 import recommender_pb2 as pb
 from ...store.files import UnreadableFileError
@@ -11,18 +11,18 @@ class OperatorCalls:
         self._models = store.models
 
     def list_models(self, _: pb.ListModelsRequest) -> pb.ListModelsResponse:
-        head = self._models.head()
-        reply = pb.ListModelsResponse(current=head.checkpoint, held=head.held_at)
+        current, held = self._models.manifest().checkpoint, self._models.commands().held_at
+        reply = pb.ListModelsResponse(current=current, held=held)
         for version, written_at, events in reversed(self._models.checkpoints()):
             reply.models.add(version=version, events=events).time.FromSeconds(int(written_at))
         return reply
 
     def roll_back_model(self, request: pb.RollBackModelRequest) -> pb.RollBackModelResponse:
         """The default is the held model if there is one, so that a retry goes no further back."""
-        head = self._models.head()
+        current = self._models.manifest().checkpoint
         kept = [c.version for c in self._models.checkpoints()]
-        previous = max((v for v in kept if v < head.checkpoint), default=0)
-        version = request.version or head.held_at or previous
+        previous = max((v for v in kept if v < current), default=0)
+        version = request.version or self._models.commands().held_at or previous
         if version not in kept:
             raise NotFoundError(f"There is no such model to go back to; those kept are {kept}.")
         try:

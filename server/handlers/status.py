@@ -21,13 +21,13 @@ _MARK = re.compile(r"[0-9]{1,18}" + r"\.[0-9]{1,18}" * PARTITIONS)
 def status(store: Store, replica: Replica, mark: str = "") -> pb.GetStatusResponse:
     replica.check_store()
     model, index = replica.model, replica.index
-    totals, head = store.totals(), store.models.head()
+    totals, training = store.totals(), store.models.status()
     replica.catch_up()
     written = np.array([replica.catalogue_version, *totals.positions])
     learned = np.array([model.catalogue_version, *model.positions]) if model else 0
     pending = np.maximum(np.minimum(written, _parsed(mark) if mark else written) - learned, 0)
     type_names = store.types.current().names
-    problems = head.training_gpu_problem, head.index_gpu_problem, replica.gpu_problem
+    problems = training.training_gpu_problem, training.index_gpu_problem, replica.gpu_problem
     gpu_problems = dict(zip(GPU_PATHS, problems, strict=True))
     return pb.GetStatusResponse(
         events=totals.by_type.total(),
@@ -35,10 +35,10 @@ def status(store: Store, replica: Replica, mark: str = "") -> pb.GetStatusRespon
         items=replica.catalogue.undeleted_count(),
         pending_events=int(pending[1:].sum()),
         pending_items=int(pending[0]),
-        training_state=head.training_state,
-        training_error=head.training_error,
-        last_refusal=head.last_refusal,
-        training_device=head.training_device,
+        training_state=training.training_state,
+        training_error=training.training_error,
+        last_refusal=training.last_refusal,
+        training_device=training.training_device,
         gpu_problems={path: problem for path, problem in gpu_problems.items() if problem},
         model_version=model.version if model else 0,
         index_version=index.version if index else 0,
@@ -46,9 +46,9 @@ def status(store: Store, replica: Replica, mark: str = "") -> pb.GetStatusRespon
             type_names[n]: _event_type(store, type_names[n], c) for n, c in totals.by_type.items()
         },
         durability=durability.describe(store.connection),
-        live_ndcg=head.live_ndcg,
-        trending_ndcg=head.trending_ndcg,
-        live_scored=head.live_scored,
+        live_ndcg=training.live_ndcg,
+        trending_ndcg=training.trending_ndcg,
+        live_scored=training.live_scored,
         has_feed=replica.has_feed,
         mark=".".join(map(str, written)),
     )

@@ -46,14 +46,16 @@ def test_a_damaged_file_is_refused_until_it_is_mended(store, tmp_path, damage, i
 
 def test_a_deposed_trainer_can_change_nothing_even_once_its_successor_is_gone(store):
     models = store.models
-    assert models.head().training_state == "stopped"
+    assert models.status().training_state == "stopped"
     models.publish_snapshot(first := models.acquire("first"), random_snapshot(5))
     with pytest.raises(LeaseHeldError):
         models.acquire("second")
     models.release(first)
-    eventually(lambda: not models.head().trainer, "the lease has lapsed")
+    eventually(lambda: not models.lease_holder(), "the lease has lapsed")
     second = models.acquire("second")
-    models.publish_snapshot(second, latest := random_snapshot(6, version=models.head().skipped + 1))
+    models.publish_snapshot(
+        second, latest := random_snapshot(6, version=models.manifest().skipped + 1)
+    )
     models.release(second)
     time.sleep(0.01)
     for publish in (models.publish_snapshot, models.publish_delta):
@@ -85,5 +87,5 @@ def test_the_last_good_checkpoint_outlasts_a_flood_and_a_rollback_drops_the_bad(
     for version in range(2, 7):
         kept = publish(version, 10**6 + version)
     assert kept == [1, 2, 5, 6]
-    store.models.update_head(term, checkpoint=5)
+    store.models.update(term, checkpoint=5)
     assert publish(7, 10**6 + 7) == [1, 2, 5, 7]

@@ -165,7 +165,7 @@ def one_long_history(length, item_count, **settings):
 
 def test_a_history_past_every_limit_reads_as_with_the_plain_kernels():
     learner, batch, items = one_long_history(OWN_ITEMS + 300, 600)
-    fused, plain = learner._kernels.read(batch), learner._unfused.read(batch)
+    fused, plain = learner._kernels.read(batch), learner._plain.read(batch)
     counted = batch.subset.sampling_weights > 0
     own = fused.candidates.own_columns[: fused.candidates.own_counts[0]]
     assert sorted(batch.subset.items[own].tolist()) == sorted(

@@ -86,7 +86,7 @@ def test_numpy_serves_the_scores_that_pytorch_trains(length, dated):
 
     plan = Examples(*map(np.array, ([moment], [1], [moment], [True])), moment).plan()
     batch = learner._batcher.batch(plan, torch.Generator())
-    scores = learner._scores(batch, learner._unfused.read(batch))
+    scores = learner._scores(batch, learner._plain.read(batch))
     as_served = scores.trend_weights.detach().numpy()
     as_served = as_served - as_served.mean(axis=1, keepdims=True).clip(max=0)
     expected = scores._replace(trend_weights=torch.tensor(as_served)).matrix()[0].detach()

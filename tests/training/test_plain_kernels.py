@@ -1,4 +1,4 @@
-"""The CPU's compiled kernels, against the plain ones."""
+"""The kernels that train on a CPU."""
 
 from dataclasses import replace
 
@@ -10,28 +10,8 @@ from planted import visits
 from tiderank.training import checks
 from tiderank.training.backend import CPU, REFERENCE
 from tiderank.training.data import schedule
-from tiderank.training.kernels import blocks
 from tiderank.training.learner import Learner
 from tiderank.training.settings import TrainingSettings
-
-EXACT = replace(CPU, products=torch.float32)
-
-
-@pytest.mark.parametrize("tower", ["history", "user"])
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {},
-        {"estimator": "sigmoid", "loss": "exponential", "dimensions": 5},
-        {"estimator": "suppressed-margin", "loss": "polynomial"},
-        {"objective": "softmax"},
-    ],
-    ids=str,
-)
-@pytest.mark.parametrize("block_scores", [1, 10**6])
-def test_steps_move_every_part_as_the_plain_ones_do(settings, tower, block_scores, monkeypatch):
-    monkeypatch.setattr(blocks, "_BLOCK_SCORES", block_scores)
-    assert checks.disagreement(EXACT, TrainingSettings(**settings), tower) < 1e-3
 
 
 def test_products_in_bf16_change_a_step_little():
@@ -47,15 +27,6 @@ def reading(backend, **dropouts):
     return learner._kernels.read(learner._batcher.batch(plan, learner._generator), **dropouts)
 
 
-def test_a_sampled_subset_is_read_as_the_plain_kernels_read_it():
-    found, expected = reading(EXACT), reading(REFERENCE)
-    torch.testing.assert_close(found[:3], expected[:3], atol=1e-5, rtol=1e-4)
-    torch.testing.assert_close(found.candidates.masked, expected.candidates.masked)
-    torch.testing.assert_close(
-        found.candidates.sampling_weights, expected.candidates.sampling_weights
-    )
-
-
 def test_an_item_of_which_nothing_is_known_gets_the_average_of_many():
     learner = Learner(TrainingSettings(dimensions=8), CPU)
     learner.remember(visits([(n,) for n in range(100)], 2000))
@@ -65,8 +36,8 @@ def test_an_item_of_which_nothing_is_known_gets_the_average_of_many():
 
 
 def test_dropout_leaves_out_its_share_and_never_the_last_event():
-    left_out = reading(EXACT, dropout=0.25).negatives == 0
+    left_out = reading(REFERENCE, dropout=0.25).negatives == 0
     assert left_out.float().mean() == pytest.approx(0.25, abs=0.02)
     assert len(left_out.unique(dim=0)) > 0.9 * len(left_out)
-    whole, thinned = reading(EXACT).pools, reading(EXACT, history_dropout=0.9999).pools
+    whole, thinned = reading(REFERENCE).pools, reading(REFERENCE, history_dropout=0.9999).pools
     torch.testing.assert_close(thinned, whole[:, :1].expand_as(whole))

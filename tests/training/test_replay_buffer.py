@@ -24,7 +24,7 @@ def test_the_past_of_every_event_matches_a_plain_recount(chunks):
     for chunk in chunks:
         buffer.add(as_events(chunk))
 
-    trend = buffer.trend_at(*(torch.arange(n, device=DEVICE) for n in (len(log) + 1, 4))).cpu()
+    trend = buffer.trend.at(*(torch.arange(n, device=DEVICE) for n in (len(log) + 1, 4))).cpu()
     for moment in range(len(log) + 1):
         clock = max((time for _, _, time in log[:moment]), default=0)
         counts = np.zeros((4, len(HALF_LIVES_SECONDS)))
@@ -35,7 +35,9 @@ def test_the_past_of_every_event_matches_a_plain_recount(chunks):
     levels = buffer.levels[:4].cpu().numpy()
     np.testing.assert_allclose(log_counts(levels, buffer.clock), trend[-1], atol=1e-5)
 
-    owners, _, earlier = buffer.histories(buffer.users[: len(log)], buffer.depths[: len(log)], 3)
+    owners, _, earlier = buffer.histories(
+        buffer.users[: len(log)], buffer.depths[: len(log)]
+    ).newest(3)
     for position, (user, item, _) in enumerate(log):
         own = [i for u, i, _ in log[:position] if u == user]
         assert buffer.previous[position] == max(
@@ -58,8 +60,8 @@ def test_after_merges_it_is_as_if_the_events_had_always_been_the_users(before, p
         size, items = buffer.size, torch.arange(buffer.item_count, device=DEVICE)
         return [
             *(column[:size] for column in (buffer.depths, buffer.previous, buffer.weights)),
-            *buffer.histories(buffer.users[:size], buffer.depths[:size], 100),
-            buffer.trend_at(torch.arange(size + 1, device=DEVICE), items),
+            *buffer.histories(buffer.users[:size], buffer.depths[:size]).newest(100),
+            buffer.trend.at(torch.arange(size + 1, device=DEVICE), items),
             log_counts(buffer.levels[items].cpu().numpy(), buffer.clock),
         ]
 

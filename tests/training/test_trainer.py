@@ -85,10 +85,11 @@ def test_what_is_served_during_the_first_fit_claims_no_event_as_learned(store, m
 
 
 def test_it_rests_when_nothing_arrives(rig):
-    head = rig.store.models.head()
+    models = rig.store.models
+    before = models.manifest(), models.commands(), models.status()
     assert not rig.trainer.step()
-    assert rig.store.models.head() == head
-    assert head.training_state == "idle"
+    assert (models.manifest(), models.commands(), models.status()) == before
+    assert models.status().training_state == "idle"
 
 
 def test_after_a_crash_it_resumes_and_learns_each_event_once(rig):
@@ -174,7 +175,7 @@ def test_only_positive_events_teach(rig):
 def test_live_quality_is_measured_before_learning(rig):
     rig.send(10)
     rig.catch_up()
-    before = rig.store.models.head()
+    before = rig.store.models.status()
     assert before.live_scored == 30 and before.live_ndcg > 0 and before.trending_ndcg > 0
     # Learned first, an item that fifty newcomers want would top the list of each.
     (hit,) = rig.store.items.upsert([{"item_id": "hit"}])
@@ -182,7 +183,7 @@ def test_live_quality_is_measured_before_learning(rig):
         NewEvent(f"fan-{n}", hit, 0, int(START + 999) * 10**6) for n in range(50)
     )
     rig.catch_up()
-    after = rig.store.models.head()
+    after = rig.store.models.status()
     assert after.live_scored == 80
     assert after.live_ndcg == pytest.approx(before.live_ndcg * 30 / 80)
 
@@ -193,7 +194,7 @@ def test_a_damaged_checkpoint_gives_way_to_an_older_one(rig, tmp_path):
     rig.catch_up()
     max(tmp_path.rglob("checkpoint-*")).unlink()
     rig.restart()
-    assert rig.store.models.head().checkpoint == rig.store.models.checkpoints()[0].version
+    assert rig.store.models.manifest().checkpoint == rig.store.models.checkpoints()[0].version
     assert rig.counted() == 330
 
 
@@ -222,20 +223,23 @@ def test_a_bad_model_is_never_published_and_the_trainer_recovers(store, monkeypa
         model = store.models.caught_up(None)
         assert share_on(0, np.argsort(-model.table @ model.query(history(0, 1)))[:10]) == 1
     assert REGISTRY.get_sample_value("tiderank_trainer_refused_models_total") == refused + 1
-    assert "the old one goes on" in store.models.head().last_refusal
+    assert "the old one goes on" in store.models.status().last_refusal
     rig.send(10)
     assert (rig.counted(), rig.fits) == (1260, 1)
 
 
 def test_a_rollback_to_a_model_of_other_dimensions_is_refused_and_training_goes_on(rig):
-    old = rig.store.models.head().checkpoint
+    old = rig.store.models.manifest().checkpoint
     rig.restart(dimensions=4)
     rig.catch_up()
     rig.store.models.note(held_at=old)
     rig.send(10)
     assert rig.counted() == 330
-    head = rig.store.models.head()
-    assert (head.held_at, f"model {old} is damaged or has other" in head.last_refusal) == (0, True)
+    status = rig.store.models.status()
+    assert (
+        rig.store.models.commands().held_at,
+        f"model {old} is damaged or has other" in status.last_refusal,
+    ) == (0, True)
 
 
 def test_a_gpu_that_runs_out_of_memory_hands_over_to_the_cpu(rig, monkeypatch):
@@ -247,16 +251,19 @@ def test_a_gpu_that_runs_out_of_memory_hands_over_to_the_cpu(rig, monkeypatch):
     monkeypatch.setattr(Learner, "step", out_of_memory)
     rig.send(10)
     assert (rig.counted(), rig.fits) == (330, 1)
-    head = rig.store.models.head()
-    assert (head.training_device, head.training_gpu_problem) == ("cpu", "the GPU ran out of memory")
+    status = rig.store.models.status()
+    assert (status.training_device, status.training_gpu_problem) == (
+        "cpu",
+        "the GPU ran out of memory",
+    )
 
 
-def test_a_failure_shows_in_the_head_after_the_lease_is_gone(store):
+def test_a_failure_shows_in_the_status_after_the_lease_is_gone(store):
     with pytest.raises(MemoryError), Lease(store.models, "me") as lease:
         lease.acquire(threading.Event())
         raise MemoryError("no room")
-    head = store.models.head()
-    assert (head.training_state, head.training_error) == ("failed", "MemoryError('no room')")
+    status = store.models.status()
+    assert (status.training_state, status.training_error) == ("failed", "MemoryError('no room')")
 
 
 @pytest.mark.parametrize("crashes", [0, 1])
@@ -283,7 +290,7 @@ def test_events_merged_after_a_checkpoint_stay_out_of_a_rollback_to_it(rig):
     for n in range(60):
         rig.store.merges.merge(f"bot-{n}", str(n))
     assert rig.counted() == 360
-    rig.store.models.note(held_at=rig.store.models.head().checkpoint)
+    rig.store.models.note(held_at=rig.store.models.manifest().checkpoint)
     while rig.trainer.step():
         time.sleep(0.001)
     assert rig.trainer._generation.learner.buffer.size == 300
@@ -292,7 +299,7 @@ def test_events_merged_after_a_checkpoint_stay_out_of_a_rollback_to_it(rig):
 @pytest.mark.parametrize("cause", ["a purge", "the end of a hold"])
 def test_a_backlog_that_is_read_from_the_histories_is_trained_on(rig, cause):
     if cause == "the end of a hold":
-        rig.store.models.note(held_at=rig.store.models.head().checkpoint)
+        rig.store.models.note(held_at=rig.store.models.manifest().checkpoint)
         rig.trainer.step()
     examples = REGISTRY.get_sample_value("tiderank_trainer_examples_total")
     rig.send(16)
@@ -311,7 +318,7 @@ def test_an_outage_of_the_model_files_does_not_end_a_hold(rig, monkeypatch, call
             return real(*arguments)
         raise FilesUnavailableError("no route")
 
-    files, good = rig.store.models.files, rig.store.models.head().checkpoint
+    files, good = rig.store.models.files, rig.store.models.manifest().checkpoint
     real, attempts = getattr(files, call), []
     rig.store.models.note(held_at=good)
     monkeypatch.setattr(publisher, "_OUTAGE_SECONDS", 0.1)
@@ -322,5 +329,9 @@ def test_an_outage_of_the_model_files_does_not_end_a_hold(rig, monkeypatch, call
         monkeypatch.undo()
     rig.restart()
     rig.trainer.step()
-    head = rig.store.models.head()
-    assert (head.held_at, head.training_state, head.last_refusal) == (good, "held", "")
+    status = rig.store.models.status()
+    assert (rig.store.models.commands().held_at, status.training_state, status.last_refusal) == (
+        good,
+        "held",
+        "",
+    )

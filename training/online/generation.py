@@ -135,8 +135,8 @@ class Generation:
 
     def _new_delta_maker(self) -> DeltaMaker:
         self._publisher.wait()
-        head = self._store.models.head()
-        return DeltaMaker(self.learner, max(head.version, head.skipped))
+        manifest = self._store.models.manifest()
+        return DeltaMaker(self.learner, max(manifest.version, manifest.skipped))
 
     def _describe_items(self) -> int:
         changes = list(self._store.items.changes(self.catalogue_version))

@@ -55,13 +55,13 @@ class Lease:
 
     def report(self, state: str, error: str = "") -> None:
         if state != self._state:
-            self._models.update_head(self.term, training_state=state, training_error=error)
+            self._models.update(self.term, training_state=state, training_error=error)
             self._state = state
 
     def _renew(self) -> None:
         while not self._released.wait(_RENEW_SECONDS):
             try:
-                self._models.update_head(self.term)
+                self._models.update(self.term)
             except StoreError as error:
                 log.warning("The lease was not renewed: %s", error)
             except LeaseHeldError:

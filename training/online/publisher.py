@@ -73,9 +73,7 @@ class Publisher:
                 served = patiently(models.caught_up, None)
         if served and job.unlearned:
             scored, ndcg, trending = self._live.score(served, job.unlearned)
-            models.update_head(
-                self._term, live_scored=scored, live_ndcg=ndcg, trending_ndcg=trending
-            )
+            models.update(self._term, live_scored=scored, live_ndcg=ndcg, trending_ndcg=trending)
 
         trial = guard.Trial(served, job.recent)
         model = Model(delta, None if job.is_snapshot else served)  # Raises unless finite.

@@ -1,4 +1,4 @@
-"""The background trainer: what to do next, given the streams, the operator and what has failed."""
+"""The background trainer: it gathers the facts, and carries out the action that they call for."""
 
 import contextlib
 import gc
@@ -11,7 +11,7 @@ import torch
 from ...core.arrays import Ints
 from ...ranking.model import UnsoundModelError
 from ...store.files import UnreadableFileError
-from ...store.models import Head
+from ...store.models import Commands
 from ...store.store import Store
 from ...store.streams import StreamGapError
 from ..backend import CPU
@@ -19,6 +19,7 @@ from ..checks import choose_backend
 from ..learner import IncompatibleCheckpointError, Learner, StepReport
 from ..settings import TrainingSettings
 from . import metrics
+from .actions import Action, Facts, State, next_action
 from .generation import Generation
 from .lease import Lease
 from .publisher import Publisher, patiently
@@ -57,8 +58,8 @@ class Trainer:
         self._report_backend("; ".join(f"{path} kernels: {p}" for path, p in problems.items() if p))
         self._publisher = Publisher(store, lease.term)
         self._begin_anew()
-        self._held_at = 0
-        self._has_resumed = self._is_behind = False
+        self._state, self._holding = State.STARTING, 0
+        self._is_behind = False
         self._purged_at = self._loss_read_at = -torch.inf
 
     def run(self) -> None:
@@ -74,168 +75,155 @@ class Trainer:
 
     def step(self) -> bool:
         """Do the next piece of work. False if there was none, and all has been published."""
+        self._is_behind = False
         try:
-            return self._work()
+            facts = self._facts()
+            action = next_action(self._state, facts)
+            self._carry_out(action, facts.commands)
+            return action is not Action.REST
         except UnsoundModelError as error:
             self._recover_from(error)
         except torch.OutOfMemoryError:
             if self._backend == CPU:
                 raise
             log.error("The GPU is out of memory, so training goes on on the CPU.")
-            self._backend, self._has_resumed = CPU, False
+            self._backend, self._state = CPU, State.STARTING
             self._report_backend("the GPU ran out of memory")
         return True
 
-    def _work(self) -> bool:
-        is_free = self._publisher.is_empty()  # Before the head is read, which is then up to date.
-        head, heads = self._store.models.head(), self._store.streams.heads()
-        may_purge = time.monotonic() > self._purged_at + self._purge_seconds
-        self._is_behind = False
-        if not self._has_resumed or head.held_at not in (0, self._held_at):
-            self._resume(head)
-        elif (
-            is_free
-            and head.unreadable_snapshot == head.snapshot
-            and self._generation.positions.any()
-        ):
-            self._generation.publish(whole=True, compared=False)
-        elif self._held_at and not head.held_at:
-            self._release(head, heads)
-        elif may_purge and head.erasures > head.erasures_purged:
-            self._purge(head, heads)
-        elif self._held_at:
-            self._lease.report("held")
-            return not is_free
-        elif self._needs_fit(head, heads):
-            self._refit(head)
-        elif self._generation.has_news(heads):
-            self._learn(head, heads)
-        elif is_free and not self._publish_if_due():
-            self._lease.report("idle")
-            metrics.EVENTS_PER_SECOND.set(0)
-            return False
-        return True
-
-    def _needs_fit(self, head: Head, heads: Ints) -> bool:
-        is_imported = heads.sum() > 2 * self._generation.positions.sum()
-        return (
-            is_imported
-            or head.refits_ordered > head.refits_done
-            or self._generation.refits.is_due()
+    def _facts(self) -> Facts:
+        generation, models = self._generation, self._store.models
+        is_publishing = not self._publisher.is_empty()  # First, so that the manifest is current.
+        manifest, heads = models.manifest(), self._store.streams.heads()
+        is_unreadable = manifest.unreadable_snapshot == manifest.snapshot
+        is_imported = heads.sum() > 2 * generation.positions.sum()
+        return Facts(
+            commands=models.commands(),
+            holding=self._holding,
+            may_purge=time.monotonic() > self._purged_at + self._purge_seconds,
+            is_publishing=is_publishing,
+            is_snapshot_unreadable=is_unreadable and bool(generation.positions.any()),
+            is_fit_due=is_imported or generation.refits.is_due(),
+            has_news=generation.has_news(heads),
+            is_checkpoint_due=self._is_checkpoint_due(),
+            has_unpublished=generation.unpublished_from is not None,
         )
 
-    def _learn(self, head: Head, heads: Ints) -> None:
+    def _carry_out(self, action: Action, commands: Commands) -> None:
+        match action:
+            case Action.RESTORE:
+                self._resume(commands.held_at)
+            case Action.REPUBLISH:
+                self._generation.publish(whole=True, compared=False)
+            case Action.FIT:
+                self._fit(commands)
+            case Action.RELOAD:
+                self._reload(commands)
+            case Action.PURGE_HELD:
+                self._purged_at, heads = time.monotonic(), self._store.streams.heads()
+                self._resume(commands.held_at)
+                self._store.streams.trim(heads)
+                self._report(erasures_purged=commands.erasures)
+            case Action.LEARN:
+                self._learn(commands)
+            case Action.CHECKPOINT | Action.PUBLISH:
+                self._publish()
+            case Action.WAIT:
+                pass
+            case Action.REST:
+                self._lease.report("held" if self._state is State.HELD else "idle")
+                metrics.EVENTS_PER_SECOND.set(0)
+
+    def _learn(self, commands: Commands) -> None:
         self._lease.report("learning")
-        started = time.monotonic()
+        generation, started, heads = self._generation, time.monotonic(), self._store.streams.heads()
         try:
-            count = self._generation.learn_from_streams(heads)
+            count = generation.learn_from_streams(heads)
         except StreamGapError:
             log.warning("The streams have moved on without the trainer, so it fits anew.")
-            self._refit(head)
+            self._fit(commands)
             return
         metrics.EVENTS_PER_SECOND.set(count / (time.monotonic() - started))
-        self._is_behind = bool((heads > self._generation.positions).any())
-        if self._publisher.is_empty():
-            self._publish_if_due()
+        self._is_behind = bool((heads > generation.positions).any())
+        is_early = self._is_behind and time.monotonic() < generation.published_at + _ROUND_SECONDS
+        if self._publisher.is_empty() and not is_early:  # Under steady traffic it never rests.
+            self._publish()
 
-    def _publish_if_due(self) -> bool:
-        generation, now = self._generation, time.monotonic()
-        if (
-            not generation.is_saved
-            and now - generation.saved_at > self._settings.checkpoint_seconds
-        ):
-            # A snapshot carries the small moves that no delta had room for.
-            generation.publish(whole=True, with_checkpoint=True)
-        elif generation.unpublished_from is not None and (
-            not self._is_behind or now - generation.published_at > _ROUND_SECONDS
-        ):
-            generation.publish()
-        return not self._publisher.is_empty()
+    def _is_checkpoint_due(self) -> bool:
+        age = time.monotonic() - self._generation.saved_at
+        return not self._generation.is_saved and age > self._settings.checkpoint_seconds
 
-    def _refit(self, head: Head) -> None:
+    def _publish(self) -> None:
+        if self._is_checkpoint_due():  # Its snapshot has the small changes that deltas left out.
+            self._generation.publish(whole=True, with_checkpoint=True)
+        elif self._generation.unpublished_from is not None:
+            self._generation.publish()
+
+    def _fit(self, commands: Commands) -> None:
         self._lease.report("fitting")
         self._wait_for_lull()
         started, has_fallback = time.monotonic(), bool(self._generation.positions.any())
         self._begin_anew()
-        self._generation.fit(self._store.streams.heads(), with_preview=not head.checkpoint)
+        self._state, self._holding = State.TRAINING, 0
+        is_first = not self._store.models.manifest().checkpoint
+        self._generation.fit(self._store.streams.heads(), with_preview=is_first)
         self._generation.publish(whole=True, with_checkpoint=True, compared=has_fallback)
-        self._publisher.wait()
-        self._store.models.update_head(
-            self._lease.term,
-            refits_done=head.refits_ordered,
-            erasures_purged=head.erasures,
-            last_refusal="",
+        self._report(
+            refits_done=commands.refits_ordered, erasures_purged=commands.erasures, last_refusal=""
         )
         metrics.FITS.inc()
         events, seconds = self._generation.learner.buffer.size, time.monotonic() - started
         log.info("Fitted %d events in %.1f s on %s.", events, seconds, self._backend)
 
-    def _resume(self, head: Head) -> None:
-        """Take up a checkpoint. Without one, the next step fits from the histories."""
+    def _resume(self, held_at: int) -> None:
+        """Without a checkpoint, the next step fits from the histories."""
         self._lease.report("starting")
-        if version := self._restore(head.held_at or head.checkpoint, or_older=not head.held_at):
+        wanted = held_at or self._store.models.manifest().checkpoint
+        if version := self._restore(wanted, or_older=not held_at):
             self._generation.publish(whole=True, compared=False)
-            self._publisher.wait()
-            self._store.models.update_head(self._lease.term, checkpoint=version)
+            self._report(checkpoint=version)
             log.info("Resumed from checkpoint %d on %s.", version, self._backend)
-        elif head.held_at:
-            self._refuse(
-                f"model {head.held_at} is damaged or has other dimensions, so it is not held"
-            )
-            self._store.models.note(held_at=self._held_at if self._held_at != head.held_at else 0)
-            self._has_resumed = False
+        elif held_at:
+            self._refuse(f"model {held_at} is damaged or has other dimensions, so it is not held")
+            self._store.models.note(held_at=self._holding if self._holding != held_at else 0)
+            self._state = State.STARTING
             return
-        self._has_resumed, self._held_at = True, head.held_at
+        self._state, self._holding = State.HELD if held_at else State.TRAINING, held_at
 
-    def _release(self, head: Head, heads: Ints) -> None:
-        """The streams may hold what the operator has deleted since, so the histories are read."""
-        self._held_at = 0
-        if head.refits_ordered > head.refits_done:
-            self._refit(head)
-        else:
-            self._reload(head, heads)
-
-    def _purge(self, head: Head, heads: Ints) -> None:
-        """Forget deleted events, by reading the replay buffer anew and trimming the streams."""
-        self._purged_at = time.monotonic()
-        if self._held_at:
-            self._resume(head)
-            self._store.streams.trim(heads)
-            self._store.models.update_head(self._lease.term, erasures_purged=head.erasures)
-        elif self._needs_fit(head, heads):
-            self._refit(head)
-        else:
-            self._reload(head, heads)
-
-    def _reload(self, head: Head, heads: Ints) -> None:
+    def _reload(self, commands: Commands) -> None:
         self._lease.report("learning")
         self._publisher.wait()
+        self._state, self._holding, self._purged_at = State.TRAINING, 0, time.monotonic()
         checkpoint = self._generation.checkpoint()()
         self._begin_anew()
-        backlog = self._generation.restore_and_catch_up(checkpoint, heads)
+        backlog = self._generation.restore_and_catch_up(checkpoint, self._store.streams.heads())
         if self._generation.refits.is_due():
-            self._refit(head)
+            self._fit(commands)
             return
         self._generation.publish(whole=True, with_checkpoint=True, compared=backlog > 0)
-        self._publisher.wait()
-        self._store.models.update_head(self._lease.term, erasures_purged=head.erasures)
+        self._report(erasures_purged=commands.erasures)
 
     def _recover_from(self, error: UnsoundModelError) -> None:
-        """Go back to a checkpoint, and pass over the events since, which might do it again."""
+        """Go back to a checkpoint, and skip the events since, which might break it again."""
         metrics.REFUSED_MODELS.inc()
         self._refuse(f"{error}, so the old one goes on")
-        head, positions = self._store.models.head(), self._generation.positions
-        if not self._restore(head.checkpoint, or_older=True, positions=positions):
+        models, positions = self._store.models, self._generation.positions
+        ordered = models.commands().refits_ordered
+        if not self._restore(models.manifest().checkpoint, or_older=True, positions=positions):
             raise error
         self._generation.refits = Refits(fitted=self._generation.learner.buffer.size)
         self._generation.publish(whole=True, with_checkpoint=True, compared=False)
+        self._report(refits_done=ordered)
+
+    def _report(self, **fields: float | str) -> None:
+        """Only once all that is being published has been written."""
         self._publisher.wait()
-        self._store.models.update_head(self._lease.term, refits_done=head.refits_ordered)
+        self._store.models.update(self._lease.term, **fields)
 
     def _refuse(self, why: str) -> None:
         log.error("Not published: %s.", why)
         now = time.strftime("%F %T UTC", time.gmtime())
-        self._store.models.update_head(self._lease.term, last_refusal=f"{now}: {why}")
+        self._store.models.update(self._lease.term, last_refusal=f"{now}: {why}")
 
     def _restore(self, version: int, or_older: bool, positions: Ints | None = None) -> int:
         """Returns the version of the checkpoint that could be read, or 0."""
@@ -270,7 +258,7 @@ class Trainer:
         raise _StoppedError
 
     def _report_backend(self, problem: str) -> None:
-        self._store.models.update_head(
+        self._store.models.update(
             self._lease.term, training_device=str(self._backend), training_gpu_problem=problem
         )
 

@@ -1,4 +1,5 @@
--- Changes to the head. They are tiny, and a full Redis must not stop the trainer that trims it.
+-- Changes to the manifest, the commands and the status, which share the hash `head`.
+-- They are tiny, and a full Redis must not stop the trainer that trims it.
 --
 -- KEYS: the head, the lease, the list of checkpoints.
 -- ARGV: the step, then its own arguments.
