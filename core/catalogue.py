@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -65,6 +65,12 @@ class Catalogue:
         self._tags, self._numbers = Tags(), Numbers()
         self._windows, self._ranges = Windows(), Ranges()
 
+    @classmethod
+    def listing(cls, items: ItemSet) -> Self:
+        """Of items that have only their numbers."""
+        (catalogue := cls())._listed = items
+        return catalogue
+
     @property
     def size(self) -> int:
         return len(self.ids)
@@ -113,10 +119,7 @@ class Catalogue:
     def undeleted_count(self) -> int:
         return len(self.numbers) - len(self._deleted)
 
-    def eligible(self, rules: Filter, excluded: Mapping[str, Ints], now: float) -> ItemSet:
-        return self.eligible_for_each([rules], [excluded], now)[0]
-
-    def eligible_for_each(
+    def eligible(
         self, rules: Sequence[Filter], excluded: Sequence[Mapping[str, Ints]], now: float
     ) -> ItemSets:
         """The one place that decides what may be listed, whatever proposes the candidates."""

@@ -1,6 +1,6 @@
 """Sets of items as bitmaps, in the layout that FAISS filters by. A million items take 125 kB."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Self
 
 import numpy as np
@@ -201,6 +201,13 @@ class ItemSets(list[ItemSet]):
         if len(places) == len(self):
             return self
         return type(self)(self.words[places], [len(self[place]) for place in places])
+
+    def without(self, dropped: Mapping[int, ItemSet]) -> Self:
+        """Each set less what `dropped` has under its place."""
+        left = type(self)(self.words.copy(), map(len, self)) if dropped else self
+        for place, own in dropped.items():
+            left[place].drop(own)
+        return left
 
     def among(self, proposed: Sequence[Ints], shared: Ints) -> Iterator[tuple[int, Ints]]:
         """For each set, how many of its own proposals it has, and those with the shared ones."""

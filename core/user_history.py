@@ -46,23 +46,23 @@ class UnknownTypeError(Exception):
 
 
 class UserHistory:
-    """From events of every type, oldest first. `history` has those that the tower reads.
+    """From events of every type, oldest first. `positives` has those that the tower reads.
 
     Of a long history, `records` need only hold the newest events of each type, those within the
     spans of the seen rules, and the newest on any item with both a dislike and what would end it.
     `all_items` then stands in for the rest.
     """
 
-    __slots__ = ("_all_items", "_met", "_records", "_types", "disliked", "history")
+    __slots__ = ("_all_items", "_met", "_records", "_types", "disliked", "positives")
 
     def __init__(
         self, records: Records, types: NumberedTypes, all_items: ItemsByType | None = None
     ) -> None:
         self._records, self._types, self._all_items = records, types, all_items
-        self._met, self.history, has_dislikes = _read(records, types)
+        self._met, self.positives, has_dislikes = _read(records, types)
         self.disliked = self._disliked() if has_dislikes or all_items else NO_ITEMS
         if len(self.disliked):  # The view that led to one is no sign of taste either.
-            _, self.history, _ = _read(records[~np.isin(records["item"], self.disliked)], types)
+            _, self.positives, _ = _read(records[~np.isin(records["item"], self.disliked)], types)
 
     def then_viewed(self, items: Ints, now: float) -> Self:
         views = np.zeros(len(items), RECORD)

@@ -8,6 +8,8 @@ from ..core.arrays import Floats
 from ..core.catalogue import Item
 from ..core.events import Events
 from ..ranking.model import Model
+from ..ranking.pipeline import recommend_offline
+from ..training import factorisation
 from ..training.checks import choose_backend
 from ..training.deltas import DeltaMaker
 from ..training.learner import EVENTS_PER_ROUND, Learner, StepReport
@@ -44,11 +46,17 @@ class Tiderank:
         self.publish()
 
     def publish(self) -> None:
-        self.model = Model(self._delta_maker.snapshot(_NO_STREAMS, 0)())
+        if self._tower == "user":
+            self._item_rows = factorisation.item_rows(self.learner)
+        else:
+            self.model = Model(self._delta_maker.snapshot(_NO_STREAMS, 0)())
 
     def scores(self, cases: Sequence[Case]) -> Floats:
-        user_embeddings = None
+        """Those of the lists that a server would make, with one more item to show a tie."""
+        users, histories, excluded, _, (k, *_) = zip(*cases, strict=True)
         if self._tower == "user":
-            user_embeddings = np.stack([self.learner.user_embedding(case.user) for case in cases])
-        queries = self.model.queries([case.history for case in cases], user_embeddings)
-        return self.model.scores(queries, np.arange(self.model.size))
+            return factorisation.user_queries(self.learner, users, histories) @ self._item_rows.T
+        scores = np.full((len(cases), self.model.size), -np.inf, np.float32)
+        for row, listed in enumerate(recommend_offline(self.model, histories, excluded, k + 1)):
+            scores[row, listed.items] = listed.scores
+        return scores

@@ -52,7 +52,8 @@ def score(
         at_once = max(1, _SCORES_AT_ONCE // item_count)
         for start in range(0, len(round_.positions), at_once):
             chosen = slice(start, start + at_once)
-            cases = list(map(timelines.case, round_.positions[chosen], round_.targets[chosen]))
+            asked = map(timelines.case, round_.positions[chosen], round_.targets[chosen])
+            cases = [case._replace(k=k) for case in asked]
             rows, targets = _flat([case.targets for case in cases])
             found, lists = places(_without_excluded(method.scores(cases), cases), rows, targets, k)
             users = np.array([case.user for case in cases])

@@ -22,6 +22,7 @@ class Case(NamedTuple):
     history: History
     excluded: Ints  # Items left out of the list.
     targets: Ints
+    k: int = 10
 
 
 class Round(NamedTuple):

@@ -127,10 +127,10 @@ class FastScanIndex(Index):
     centres: Floats
     sizes: Ints
     code_error: float  # The codes' usual error, for a user embedding of length 1.
-    efforts: list[SearchEffort]  # For queries that weigh the trend, and for those that do not.
+    efforts: list[SearchEffort]  # For users, and for similar items.
 
-    def search(self, queries: Floats, k: int, eligible: ItemSets) -> list[Ints]:
-        effort = self.efforts[queries.item(-1) == 0]
+    def search(self, queries: Floats, k: int, eligible: ItemSets, of_items: bool) -> list[Ints]:
+        effort = self.efforts[of_items]
         first = self.first_round(queries, k, eligible, effort)
         return [
             first.found[row, :count]

@@ -105,7 +105,7 @@ class GpuSearch:
         self._index = index
         self._gpu = gpu
 
-    def search(self, queries: Floats, k: int, eligible: ItemSets) -> list[Ints]:
+    def search(self, queries: Floats, k: int, eligible: ItemSets, of_items: bool) -> list[Ints]:
         count, results = 2 * k + FLAT_SPARE, []
         enough = [_OVER_FETCH * count * self.size // max(len(own), 1) for own in eligible]
         unfiltered = self._gpu.best(self, queries, enough)
@@ -113,5 +113,5 @@ class GpuSearch:
             if best is not None and len(found := own.among(best)) >= count:
                 results.append(found[:count])
             else:
-                results += self._index.search(query[None], k, ItemSets.alone(own))
+                results += self._index.search(query[None], k, ItemSets.alone(own), of_items)
         return results

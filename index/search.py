@@ -33,7 +33,7 @@ class Index:
         (index := faiss.IndexFlatIP(model.width)).add(model.table)
         return cls(model.version, model.generation, time.time(), model.size, index)
 
-    def search(self, queries: Floats, k: int, eligible: ItemSets) -> list[Ints]:
+    def search(self, queries: Floats, k: int, eligible: ItemSets, of_items: bool) -> list[Ints]:
         """A short result is padded with -1, which is in no set."""
         return [
             self._index.search(query[None], 2 * k + FLAT_SPARE, params=parameters.of(own))[1][0]

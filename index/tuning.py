@@ -10,8 +10,8 @@ from ..core.arrays import Floats, Ints
 from ..core.events import History
 from ..core.sets import ItemSets
 from ..ranking.model import Model
-from ..ranking.queries import likeness
-from ..ranking.retrieve import Search, best_for_each
+from ..ranking.queries import similarity
+from ..ranking.retrieve import Search, top_k
 from ..ranking.trend import TREND_TERMS
 from .fast_scan import FastScanIndex, SearchEffort
 
@@ -31,22 +31,25 @@ class RecallCheck(NamedTuple):
     queries: Floats
     eligible: ItemSets
     thresholds: list[float]
+    of_items: bool
 
     @classmethod
-    def of(cls, model: Model, queries: Floats, excluded: list[Ints]) -> Self:
+    def of(cls, model: Model, queries: Floats, excluded: list[Ints], of_items: bool) -> Self:
         eligible = ItemSets.copies(model.items, len(excluded))
         for own, items in zip(eligible, excluded, strict=True):
             own.discard(items)
-        lists = best_for_each(model, None, queries, eligible, _K)
-        return cls(model, queries, eligible, [scores.min(initial=np.inf) for _, scores in lists])
+        lists = top_k(model, None, queries, eligible, _K, of_items)
+        return cls(
+            model, queries, eligible, [scores.min(initial=np.inf) for _, scores in lists], of_items
+        )
 
     @classmethod
     def of_users(cls, model: Model, histories: Sequence[History]) -> Self:
-        return cls.of(model, model.queries(histories), [h.items for h in histories])
+        return cls.of(model, model.queries(histories), [h.items for h in histories], False)
 
     def recall(self, index: Search) -> float:
         """By score, since items may tie."""
-        lists = best_for_each(self.model, index, self.queries, self.eligible, _K)
+        lists = top_k(self.model, index, self.queries, self.eligible, _K, self.of_items)
         hits = [
             scores >= threshold - 1e-4
             for (_, scores), threshold in zip(lists, self.thresholds, strict=True)
@@ -63,7 +66,7 @@ def tune(index: FastScanIndex, model: Model, histories: Sequence[History]) -> No
     last = [history.items[-1:] for history in histories[:_SIMILAR_ITEMS]]
     checks = (
         RecallCheck.of_users(model, histories),
-        RecallCheck.of(model, np.array([likeness(model, i) for i in last]), last),
+        RecallCheck.of(model, np.array([similarity(model, i)[0] for i in last]), last, True),
     )
     index.efforts = [_effort(index, check) for check in checks]
 

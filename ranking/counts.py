@@ -55,6 +55,11 @@ class Counts:
         """Counts that no item exceeds but a leader."""
         return np.sort(self._table[self.leaders], axis=0)[-_LEADERS_PER_TERM:].min(axis=0)
 
+    @property
+    def prior(self) -> Floats:
+        """The log counts of an item without events."""
+        return (_JUST_BELOW * self._quiet).astype(np.float32)
+
     def has_events(self) -> Mask:
         return self._levels[: len(self._table), -1] > NO_EVENTS
 
@@ -66,7 +71,7 @@ class Counts:
         # One user's fresh event is no trend, though on a news site it looks like the start of one.
         doubt = np.clip((TRUSTED_USERS - ever.round()) / (TRUSTED_USERS - 1), 0, 1)
         counts[:, :-1] -= doubt[:, None] * np.maximum(counts - self._quiet, 0)[:, :-1]
-        counts[is_unmet] = _JUST_BELOW * self._quiet
+        counts[is_unmet] = self.prior
         self._table[items], self.is_new[items] = counts, is_unmet | is_fresh & (self._clock > 0)
 
     def _leaders(self, items: Ints) -> Ints:

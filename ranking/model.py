@@ -100,25 +100,26 @@ class Model:
         )
         # Whether each item has no events, or those of a few users in about the last week.
         self.is_new = self._counts.is_new[: self.size]
-        self.average_row = np.zeros(self.width, np.float32)
+        self._prior_row = np.append(
+            np.zeros(delta.embeddings.shape[1], np.float32), self._counts.prior
+        )
         sampled = np.arange(0, self.size, 1 + self.size // 1024)
         sample = self.rows(sampled[~self.are_blank(sampled)])
         self.average_row = sample.sum(axis=0) / max(len(sample), 1)
+        self._prior_row[:-TREND_TERMS] = self.average_row[:-TREND_TERMS]
         self._movers = self._moved_most(touched, self.rows(touched) - before, base)
         # Items whose scores change faster than an index is rebuilt.
         self.fast_changing = np.union1d(self._counts.leaders, self._movers[0])
 
-    def queries(
-        self, histories: Sequence[History], user_embeddings: Floats | None = None
-    ) -> Floats:
-        return self._tower.queries(histories, self._table, self.clock, user_embeddings)
+    def queries(self, histories: Sequence[History]) -> Floats:
+        return self._tower.queries(histories, self._table, self.clock)
 
     def query(self, history: History) -> Floats:
         return self.queries([history])[0]
 
     def rows(self, items: Ints) -> Floats:
-        """A copy. Blank items get an average embedding, and those not yet met average counts too."""
-        return self._table.rows(items, self.average_row)
+        """A copy. An item that is newer than the model is a blank one without events."""
+        return self._table.rows(items, self._prior_row)
 
     def are_blank(self, items: Ints) -> Mask:
         return self._table.penalties(items) > 0
@@ -146,13 +147,13 @@ class Model:
         blocks = np.array_split(items, 1 + len(items) // _ROWS_AT_ONCE)
         return np.concatenate([queries @ self.rows(block).T for block in blocks], axis=-1)
 
-    def best(self, query: Floats, items: Ints, k: int, boosts: Floats = _NO_BOOSTS) -> Ranking:
+    def best(self, query: Floats, items: Ints, k: int, boosts: Floats | None = None) -> Ranking:
         """The best k of these items, which may repeat."""
         if len(items) > max(_CANDIDATES_AT_ONCE, 4 * k):
             halves = np.array_split(items, 2)
             items = np.concatenate([self.best(query, half, k, boosts).items for half in halves])
-        ends = np.array([len(items)])
-        return self._table.best(query[None], items, ends, k, self.average_row, boosts)[0]
+        ends, boosts = np.array([len(items)]), _NO_BOOSTS if boosts is None else boosts
+        return self._table.best(query[None], items, ends, k, self._prior_row, boosts)[0]
 
     def best_for_each(self, queries: Floats, items: Iterable[Ints], k: int) -> list[Ranking]:
         """The same for many. Those with few items share one loop."""
@@ -162,7 +163,7 @@ class Model:
                 apart[place], own = self.best(queries[place], own, k), NO_ITEMS
             few.append(own)
         joined, ends = end_to_end(few)
-        rankings = self._table.best(queries, joined, ends[1:], k, self.average_row, _NO_BOOSTS)
+        rankings = self._table.best(queries, joined, ends[1:], k, self._prior_row, _NO_BOOSTS)
         return [apart.get(place, ranking) for place, ranking in enumerate(rankings)]
 
     def sure_leaders(self, query: Floats, eligible: ItemSet) -> Ints:

@@ -1,6 +1,8 @@
-"""From a query to the best of the eligible items. Every list and the index checks go through it."""
+"""The retrieval stage: from a query to the best-scoring of the eligible items."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -10,8 +12,15 @@ from ..core.sets import ItemSet, ItemSets
 from .item_table import Ranking
 from .model import Model
 
-# With this few eligible items, or this small a share, going through them beats a search.
+# With this few eligible items, or this small a share, scoring them all beats a search.
 SCANNED_UP_TO, _SCANNED_SHARE = 4096, 1 / 32
+
+
+class QueryKind(Enum):
+    USER = auto()
+    NEWCOMER = auto()  # The model knows none of the items that the query was to come from.
+    ITEMS = auto()  # Similarity to some items.
+    TREND = auto()
 
 
 class Search(Protocol):
@@ -20,8 +29,11 @@ class Search(Protocol):
     size: int
     generation: int
 
-    def search(self, queries: Floats, k: int, eligible: ItemSets) -> list[Ints]:
-        """For each query, items among which its best k should be. Or too few, to decline."""
+    def search(self, queries: Floats, k: int, eligible: ItemSets, of_items: bool) -> list[Ints]:
+        """For each query, items that should include its best k; or under k, to decline.
+
+        `of_items` says that the queries are of the kind ITEMS, which need more search effort.
+        """
         ...
 
 
@@ -31,12 +43,8 @@ class Scorer(NamedTuple):
     model: Model | None
     search: Search | None
     query: Floats
+    kind: QueryKind = QueryKind.USER
     boosts: Floats | None = None  # By item.
-    follows_taste: bool = False  # Whether the query comes from some items, and not from none.
-
-    @property
-    def version(self) -> int:
-        return self.model.version if self.model else 0
 
     def scores(self, items: Ints, blanks_as_average: bool = False) -> Floats:
         if self.model is None:
@@ -48,46 +56,63 @@ class Scorer(NamedTuple):
         return scores if self.boosts is None else scores + self.boosts[items]
 
     def best(self, eligible: ItemSet, k: int) -> Ranking:
-        """The best min(k, eligible) items, each once."""
-        model, index, query, boosts, _ = self
-        if model is None:
-            items = eligible.members()
-            best = items[largest(self.scores(items), k)]
-            return Ranking(best, self.scores(best))
-        if boosts is None:
-            return best_for_each(model, index, query[None], ItemSets.alone(eligible), k)[0]
-        # The index knows nothing of boosts, so it is only asked about the other items.
-        boosted = eligible & ItemSet.where(boosts != 0)
-        others = best_for_each(model, index, query[None], ItemSets.alone(eligible - boosted), k)[0]
-        return model.best(query, np.concatenate([others.items, boosted.members()]), k, boosts)
+        return retrieve([self], ItemSets.alone(eligible), [k])[0]
 
 
-def best_for_each(
-    model: Model, index: Search | None, queries: Floats, eligible: ItemSets, k: int
+def retrieve(scorers: Sequence[Scorer], eligible: ItemSets, counts: Sequence[int]) -> list[Ranking]:
+    """For each scorer of one model, its best min(count, eligible) items in order."""
+    model, index, *_ = scorers[0]
+    if model is None:
+        return [*map(_by_boosts_alone, scorers, eligible, counts)]
+    # The index knows nothing of boosts, so boosted items are scored beside what it finds.
+    boosted, searches, found = {}, defaultdict(list), {}
+    for n, (scorer, count) in enumerate(zip(scorers, counts, strict=True)):
+        searches[count, scorer.kind is QueryKind.ITEMS].append(n)
+        if scorer.boosts is not None:
+            boosted[n] = eligible[n] & ItemSet.where(scorer.boosts != 0)
+    others = eligible.without(boosted)
+    for (count, of_items), places in searches.items():
+        queries = np.array([scorers[n].query for n in places])
+        rankings = top_k(model, index, queries, others.only(places), count, of_items)
+        found |= zip(places, rankings, strict=True)
+    for n, own in boosted.items():
+        items = np.concatenate([found[n].items, own.members()])
+        found[n] = model.best(scorers[n].query, items, counts[n], scorers[n].boosts)
+    return [found[n] for n in range(len(scorers))]
+
+
+def _by_boosts_alone(scorer: Scorer, eligible: ItemSet, count: int) -> Ranking:
+    best = largest(scores := scorer.scores(items := eligible.members()), count)
+    return Ranking(items[best], scores[best])
+
+
+def top_k(
+    model: Model, index: Search | None, queries: Floats, eligible: ItemSets, k: int, of_items: bool
 ) -> list[Ranking]:
-    """What a scorer without boosts finds, for many queries with one search."""
-    rankings = model.best_for_each(queries, _candidates(model, index, queries, eligible, k), k)
+    """For many queries with one search."""
+    candidates = _candidates(model, index, queries, eligible, k, of_items)
+    rankings = model.best_for_each(queries, candidates, k)
     for place, ranking in enumerate(rankings if index else ()):
         # The index takes blank items for average ones, so they may have crowded out known items.
         if model.ends_blank(ranking):
             known = ItemSets.alone(eligible[place] & model.known)
-            (found,) = _candidates(model, index, queries[place, None], known, k)
+            (found,) = _candidates(model, index, queries[place, None], known, k, of_items)
             rankings[place] = model.best(queries[place], np.append(ranking.items, found), k)
     return rankings
 
 
 def _candidates(
-    model: Model, index: Search | None, queries: Floats, eligible: ItemSets, k: int
+    model: Model, index: Search | None, queries: Floats, eligible: ItemSets, k: int, of_items: bool
 ) -> Iterator[Ints]:
     """Eligible items only, and at least k of them if there are that many."""
     most_scanned = max(SCANNED_UP_TO, _SCANNED_SHARE * model.size)
     wide = [place for place, own in enumerate(eligible) if len(own) > most_scanned]
     proposed, missed = [NO_ITEMS] * len(eligible), NO_ITEMS
     if wide and index and index.size and index.generation == model.generation:
-        results = index.search(queries[wide], k, eligible.only(wide))
+        results = index.search(queries[wide], k, eligible.only(wide), of_items)
         for place, found in zip(wide, results, strict=True):
             proposed[place] = found
-        # What the index has wrong, or lacks.
+        # Items that have changed most since the index was built, or are newer than it.
         missed = np.concatenate([model.fast_changing, np.arange(index.size, eligible[0].end)])
     for place, (count, found) in enumerate(eligible.among(proposed, missed)):
         if count >= k:

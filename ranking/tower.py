@@ -1,4 +1,4 @@
-"""The query tower as it is served: a history in, a query out. `training.towers` is its twin."""
+"""The query tower as a worker runs it, in Numba. A test keeps it equal to the one in PyTorch."""
 
 from collections.abc import Sequence
 
@@ -81,12 +81,7 @@ def _blend(
     inputs: Matrix, hidden: Matrix, hidden_bias: Floats, output: Matrix, output_bias: Floats,
     queries: Matrix,
 ) -> None:  # fmt: skip
-    """Scales the user embedding that each query starts with, and adds the trend weights.
-
-    Their sum is never negative, so that having events never counts against an item. Passes over a
-    small log teach the opposite, since an item that has had more of its events has fewer to come.
-    Served, that would put the least known items first.
-    """
+    """Scales the user embedding that each query starts with, and adds the trend weights."""
     terms = len(output_bias) - 1
     for row in range(len(queries)):
         user_embedding, trend, log_scale = (
@@ -113,25 +108,12 @@ class Tower:
         # Padded, so that no load of a vector register straddles two cache lines.
         self._inputs = -(-(len(DECAYS) * dimensions + CONTEXT_TERMS) // _PADDING) * _PADDING
         self._blend = weights["context.weight"], *_rest(weights, "context", "weights")
-        self._user_embedding: tuple[Floats, ...] = ()
-        if (
-            "mix" in weights
-        ):  # A model with an embedding per user has no layers for a user embedding.
-            units, inputs = weights["hidden.weight"].shape
-            (hidden := aligned_zeros(units, self._inputs))[:, :inputs] = weights["hidden.weight"]
-            self._user_embedding = weights["mix"], hidden, *_rest(weights, "hidden", "output")
+        units, inputs = weights["hidden.weight"].shape
+        (hidden := aligned_zeros(units, self._inputs))[:, :inputs] = weights["hidden.weight"]
+        self._layers = weights["mix"], hidden, *_rest(weights, "hidden", "output")
 
-    def queries(
-        self,
-        histories: Sequence[History],
-        table: ItemTable,
-        clock: float,
-        user_embeddings: Floats | None = None,
-    ) -> Floats:
-        """For each history, the weights of an item's embedding and then those of its log counts.
-
-        The user embeddings come from the embeddings of the newest events, unless they are given.
-        """
+    def queries(self, histories: Sequence[History], table: ItemTable, clock: float) -> Floats:
+        """For each history, its user embedding and then the weights of the trend's terms."""
         width = self._dimensions
         inputs = aligned_zeros(len(histories), self._inputs)
         queries = np.zeros((len(inputs), width + len(self._blend[-1]) - 1), np.float32)
@@ -139,12 +121,8 @@ class Tower:
         times = np.concatenate([np.zeros(0), *(history.times[-WINDOW:] for history in histories)])
         table.pool(items, ends[1:], POOLING, inputs)
         _read(times, ends[1:], clock, width, inputs)
-        if user_embeddings is None:
-            mix, hidden, *rest = self._user_embedding
-            totals = np.empty((len(inputs), len(hidden)), np.float32)
-            _user_embeddings(inputs, mix, hidden, *rest, totals, queries)
-        else:
-            queries[:, :width] = user_embeddings
+        totals = np.empty((len(inputs), len(self._layers[1])), np.float32)
+        _user_embeddings(inputs, *self._layers, totals, queries)
         _blend(inputs, *self._blend, queries)
         return queries
 

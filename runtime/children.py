@@ -104,7 +104,7 @@ class Role:
         builder = Builder(
             self.settings.index_seconds,
             lambda count: [
-                user_history.history for user_history in store.user_histories.sample(count)
+                user_history.positives for user_history in store.user_histories.sample(count)
             ],
             store.models.publish_index,
             gpu.nearest if gpu else nearest_on_cpu,

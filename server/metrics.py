@@ -39,10 +39,11 @@ def count_events(**outcomes: int) -> None:
         _EVENTS.labels(outcome).inc(count)
 
 
-def count_lists(kind: ListKind, count: int) -> list[str]:
+def count_lists(kinds: list[ListKind]) -> list[str]:
     """Returns the lists' ids. They name the kind, so that no replica has to remember them."""
-    labelled(_LISTS, kind).inc(count)
-    return [f"{kind}-{random.getrandbits(64):016x}" for _ in range(count)]
+    for kind in set(kinds):
+        labelled(_LISTS, kind).inc(kinds.count(kind))
+    return [f"{kind}-{random.getrandbits(64):016x}" for kind in kinds]
 
 
 def count_outcome(recommendation_id: str, event_type: str) -> None:

@@ -13,6 +13,7 @@ from ..index.checks import gpu_for_searching
 from ..index.fast_scan import read_index
 from ..index.search import Index
 from ..ranking.model import Model, UnsoundModelError
+from ..ranking.pipeline import Sources
 from ..ranking.retrieve import SCANNED_UP_TO, Search
 from ..store.connection import StoreError, StoreTimeoutError
 from ..store.files import FilesUnavailableError, UnreadableFileError
@@ -83,6 +84,9 @@ class Replica:
         user_histories, stamp = self._store.user_histories.read(user_ids, seen)
         self._catch_up_to(self._store.items.stamp(had, stamp))
         return user_histories
+
+    def sources(self) -> Sources:
+        return Sources(self.catalogue, self.model, self.search)
 
     def item_numbers(self, item_ids: Sequence[str]) -> list[int]:
         """The items' numbers. Those that are new join the catalogue."""

@@ -104,7 +104,7 @@ class UserHistories:
         """Reads further back while dislikes and removals leave the tower's window unfilled."""
         runs, all_items, horizon = self._with_user(head, alias, rules, depth)
         user_history = self._user_history(in_order(runs), all_items)
-        times = user_history.history.times
+        times = user_history.positives.times
         if not horizon or depth >= _DEEPEST or (len(times) == WINDOW and times[0] >= horizon):
             return user_history
         return self._joined(head, alias, rules, 5 * depth)

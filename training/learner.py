@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..core.arrays import Floats, Tensors
+from ..core.arrays import Tensors
 from ..core.catalogue import Item
 from ..core.events import Events
 from .backend import Backend
@@ -25,7 +25,7 @@ from .model.losses import Scores, counted_ranks
 from .model.network import Network
 from .model.optimiser import kept_after
 from .model.spectral import START_SQUARES, spectral_start
-from .model.towers import SOFTNESS, UserTower, unit
+from .model.towers import UserTower
 from .settings import Tower, TrainingSettings
 from .stopping import EarlyStopping, held_out_count
 from .tensors import fetch_later, with_room
@@ -155,13 +155,6 @@ class Learner:
     def tower_weights(self) -> dict[str, Tensor]:
         weights = self.network.tower.state_dict() | self.network.blend.state_dict()
         return {name: tensor.clone() for name, tensor in weights.items()}
-
-    def user_embedding(self, user: int) -> Floats:
-        """The user's row in a user tower, or zeros if they have none."""
-        tower, number = self.network.tower, self.buffer.user_numbers.get(user)
-        if not isinstance(tower, UserTower) or number is None:
-            return np.zeros(self._settings.dimensions, np.float32)
-        return unit(tower.learned.rows[number], SOFTNESS).cpu().numpy()
 
     def take_changes(self) -> tuple[Tensor, Tensor]:
         """Masks of the items that were trained since the last call, and described or recounted."""

@@ -31,7 +31,8 @@ def trained_scores() -> tuple[torch.Tensor, torch.Tensor]:
     (round_,) = split.rounds
     chosen = np.random.default_rng(0).choice(len(round_.positions), EVENTS, replace=False)
     cases = [timelines.case(round_.positions[n], round_.targets[n]) for n in chosen]
-    scores = method.scores(cases)
+    queries = method.model.queries([case.history for case in cases])
+    scores = method.model.scores(queries, np.arange(method.model.size))
     scores -= scores.mean(1, keepdims=True)  # No loss fixes the level, and pointwise needs one.
     own = np.concatenate([row[case.targets] for row, case in zip(scores, cases, strict=True)])
     for row, case in zip(scores, cases, strict=True):

@@ -61,10 +61,10 @@ def recalls(server: Server, by_case: dict[str, Requests]) -> dict[str, float]:
             user_histories, _ = store.user_histories.read(
                 [own.user_id for own in some], [[Seen()]] * len(some)
             )
-            all_scores = model.queries([past.history for past in user_histories]) @ table.T
+            all_scores = model.queries([past.positives for past in user_histories]) @ table.T
             for request, past, scores in zip(some, user_histories, all_scores, strict=True):
                 rules, seen = Filter(request.filter.all_tags), past.seen([Seen()], 0)
-                allowed = catalogue.eligible(rules, {"seen": seen}, 0).members()
+                allowed = catalogue.eligible([rules], [{"seen": seen}], 0)[0].members()
                 tenth = np.partition(scores[allowed], -10)[-10]
                 served = catalogue.known(item.item_id for item in stub.Recommend(request).items)
                 shares.append(np.count_nonzero(scores[served] >= tenth - 1e-5) / 10)

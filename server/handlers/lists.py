@@ -1,25 +1,19 @@
-"""The calls that rank. Each chooses a query; all share eligibility, scoring and order."""
+"""The calls that rank: from protobuf and Redis to the pipeline's requests, and back."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial, wraps
-from itertools import chain
-from typing import Any, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import NO_ITEMS, Floats, Ints
-from ...core.catalogue import Boost, Filter
-from ...core.sets import ItemSet
-from ...core.user_history import Seen, UserHistory
+from ...core.catalogue import Filter
+from ...core.user_history import UserHistory
 from ...protos.v1 import recommender_pb2 as pb
-from ...ranking import explain, queries
-from ...ranking.arrange import Arrangement, arrange, arrange_each
-from ...ranking.item_table import Ranking
-from ...ranking.model import Model
-from ...ranking.retrieve import Scorer
+from ...ranking.arrange import Arrangement
+from ...ranking.explain import explain
+from ...ranking.pipeline import Request, recommend
+from ...ranking.queries import SimilarTo, Trend
 from ...store.connection import StoreError
-from ...store.store import Store
 from .. import metrics
 from ..micro_batcher import MicroBatcher
 from ..replica import Replica
@@ -32,271 +26,184 @@ MAX_BATCH_ITEMS = 100_000
 _LISTS_AT_ONCE, _BITS_AT_ONCE = 100, 2**25  # Each list has a bit for every item.
 _LONGEST_BATCHED, _MOST_CONDITIONS_BATCHED = 100, 16
 _SLOW_LIST_COST = 10  # In plain lists.
-_NO_QUERY = np.zeros(0, np.float32)
 _DEFAULT_HALF_LIFE_SECONDS = 16 * 3600
 
-Visit = pb.RecommendRequest | pb.RankItemsRequest | pb.ExplainRequest
-Asked = tuple[pb.RecommendRequest, Page]
-Request = TypeVar("Request", bound=rules.ListRequest)
-Handler = Callable[["ListCalls", Request], pb.RecommendResponse]
+NewReply = Callable[[], pb.RecommendResponse]
 
 
-def _degradable(handler: Handler[Request]) -> Handler[Request]:
-    @wraps(handler)
-    def handle(calls: "ListCalls", request: Request) -> pb.RecommendResponse:
-        try:
-            return handler(calls, request)
-        except StoreError:
-            if not request.allow_degraded:
-                raise
-            return calls.degraded(request)
+class Call(NamedTuple):
+    """A request that has passed its checks."""
 
-    return handle
+    kind: metrics.ListKind
+    user_id: str
+    page: Page
+    recent_item_ids: Sequence[str] = ()
+    basket: Sequence[str] = ()
+    half_life_seconds: float = _DEFAULT_HALF_LIFE_SECONDS
 
 
 class ListCalls:
-    def __init__(self, store: Store, replica: Replica) -> None:
-        self._store = store
+    def __init__(self, replica: Replica) -> None:
         self._replica = replica
         self._catalogue = replica.catalogue
         self._rng = np.random.default_rng()
-        self._micro_batcher = MicroBatcher(self._recommend)
+        self._micro_batcher = MicroBatcher(self._answer_all)
 
-    @_degradable
     def recommend(self, request: pb.RecommendRequest) -> pb.RecommendResponse:
-        page = rules.visitors_page(request)
-        if _may_take_long(page):
-            return self._recommend([(request, page)])[0]
-        return self._micro_batcher.answer((request, page))
+        return self._answer(_recommend_call(request), request.allow_degraded)
 
     def batch_recommend(self, batch: pb.BatchRecommendRequest) -> pb.BatchRecommendResponse:
-        asked = validation.all_of("requests", batch.requests, _checked)
-        if sum(page.arrangement.k for _, page in asked) > MAX_BATCH_ITEMS:
+        calls = validation.all_of("requests", batch.requests, _in_turn)
+        if sum(call.page.arrangement.k for call in calls) > MAX_BATCH_ITEMS:
             raise InvalidError(f"requests ask for over {MAX_BATCH_ITEMS:,} items in all")
         reply = pb.BatchRecommendResponse()
         step = min(_LISTS_AT_ONCE, 1 + _BITS_AT_ONCE // (1 + self._catalogue.size))
         try:
-            for group in _groups(asked, step):
+            for group in _groups(calls, step):
                 next_turn()
-                self._recommend(group, reply.lists.add)
+                self._answer_all(group, reply.lists.add)
         except StoreError:
             if not all(request.allow_degraded for request in batch.requests):
                 raise
             reply.Clear()
-            for request in batch.requests:
+            for call in calls:
                 next_turn()
-                reply.lists.append(self.degraded(request))
+                reply.lists.append(self._degraded(call))
         return reply
 
-    @_degradable
     def similar_items(self, request: pb.SimilarItemsRequest) -> pb.RecommendResponse:
         validation.check_ids("item_ids", request.item_ids, MAX_BATCH)
         if request.item_id or not request.item_ids:
             validation.check_id("item_id", request.item_id)
-        page = rules.page(request)
-        (user_history,) = self._replica.user_histories([request.user_id], [page.rules.seen])
-        basket = np.unique(self._catalogue.known([request.item_id, *request.item_ids]))
-        eligible, model = self._eligible(page, user_history, basket=basket), self._replica.model
-        query = queries.likeness(model, basket, self._replica.search) if model else _NO_QUERY
-        scorer = self._scorer(model, query, page.rules.boosts, basket)
-        return self._page("similar", request, page, scorer, eligible)
+        basket = [*filter(None, [request.item_id]), *request.item_ids]
+        call = Call("similar", request.user_id, rules.page(request), basket=basket)
+        return self._answer(call, request.allow_degraded)
 
-    @_degradable
     def trending(self, request: pb.TrendingRequest) -> pb.RecommendResponse:
         half_life = validation.seconds_or(request, "half_life", _DEFAULT_HALF_LIFE_SECONDS)
-        page = rules.page(request)
-        (user_history,) = self._replica.user_histories([request.user_id], [page.rules.seen])
-        return self._trending(request, page, self._eligible(page, user_history), half_life)
-
-    def degraded(self, request: rules.ListRequest) -> pb.RecommendResponse:
-        """From this replica's memory alone. What the request itself names is still left out."""
-        named = (getattr(request, field, []) for field in ("recent_item_ids", "item_ids"))
-        excluded = {
-            "named": self._catalogue.known(chain([getattr(request, "item_id", "")], *named))
-        }
-        page = rules.page(request)
-        excluded["earlier"] = page.earlier
-        eligible = self._catalogue.eligible(page.rules.filter, excluded, time.time())
-        reply = self._trending(request, page, eligible, _DEFAULT_HALF_LIFE_SECONDS)
-        reply.degraded = True
-        metrics.DEGRADED.inc()
-        return reply
+        call = Call("trending", request.user_id, rules.page(request), half_life_seconds=half_life)
+        return self._answer(call, request.allow_degraded)
 
     def rank_items(self, request: pb.RankItemsRequest) -> pb.RecommendResponse:
         rules.check_visitor(request)
         validation.check_ids("item_ids", request.item_ids, MAX_BATCH)
-        wanted = Arrangement(len(request.item_ids), rules.diversity(request))
-        boosts, user_history = rules.boosts(request), self._visits([request], [()])[0]
-        unknown = [i for i in dict.fromkeys(request.item_ids) if self._catalogue.lacks(i)]
-        known = [*{*request.item_ids} - {*unknown}]
-        given = Filter(only_item_ids=known or [""])  # An empty list would set no condition.
-        eligible = self._catalogue.eligible(given, {}, time.time())
-        scorer, disliked = (
-            self._tastes([user_history], [boosts])[0],
-            ItemSet.of(user_history.disliked),
-        )
-        ranking = arrange(scorer, self._catalogue, eligible, wanted, self._rng, last=disliked)
-        (reply,) = replies.listing("rank", self._catalogue, [scorer], [ranking])
-        if request.include_attributes:
-            replies.add_attributes(reply, self._catalogue, ranking)
+        wanted = Arrangement(max(len(request.item_ids), 1), rules.diversity(request))
+        boosts = rules.boosts(request)
+        self._replica.check_store()
+        self._replica.catch_up()
+        unknown = dict.fromkeys(filter(self._catalogue.lacks, request.item_ids))
+        known = [item_id for item_id in request.item_ids if item_id not in unknown]
+        given = Rules(Filter(only_item_ids=known or [""]), [], boosts)  # Empty would mean all.
+        page = Page(given, wanted, include_attributes=request.include_attributes)
+        reply = self._answer(Call("rank", request.user_id, page, request.recent_item_ids))
+        lowest = min([0, *(item.score for item in reply.items)])
         for item_id in unknown:
-            reply.items.add(item_id=item_id, score=ranking.scores.min(initial=0), reason="new")
+            reply.items.add(item_id=item_id, score=lowest, reason="new")
         return reply
 
     def explain(self, request: pb.ExplainRequest) -> pb.ExplainResponse:
         rules.check_visitor(request)
         validation.check_id("item_id", request.item_id)
-        checked = rules.rules(request)
-        user_history, now = self._visits([request], [checked.seen])[0], time.time()
-        self._replica.catch_up()  # The past may name items that came while it was read.
-        item, excluded = (
-            self._catalogue.numbers.get(request.item_id),
-            _excluded(checked, user_history, now),
-        )
-        eligible = self._catalogue.eligible(checked.filter, excluded, now)
-        (scorer,) = self._tastes([user_history], [checked.boosts])
-        facts: dict[str, Any] = {"eligible": len(eligible), "model_version": scorer.version}
-        if item is None:
-            return pb.ExplainResponse(removed_by="unknown", **facts)
+        page = Page(rules.rules(request), Arrangement(1))
+        call = Call("recommend", request.user_id, page, request.recent_item_ids)
+        (asked,) = self._requests([call])
+        self._replica.catch_up()  # The history may name items that came while it was read.
+        sources, item = self._replica.sources(), self._catalogue.numbers.get(request.item_id)
+        fields = explain(asked, item, sources, time.time())._asdict()
+        fields["influences"] = [
+            {
+                "item_id": self._catalogue.ids[n],
+                "title": self._catalogue.titles[n],
+                "weight": weight,
+            }
+            for n, weight in fields["influences"]
+        ]
+        return pb.ExplainResponse(model_version=sources.model and sources.model.version, **fields)
 
-        removed_by = self._catalogue.removed_by(item, checked.filter, excluded, now)
-        rank = 0 if removed_by else explain.rank(scorer, eligible, item)
-        parts = explain.explanation(scorer, item)._asdict()
-        reply = pb.ExplainResponse(removed_by=removed_by, rank=rank, **facts | parts)
-        if scorer.model:
-            for number, weight in explain.influences(scorer.model, user_history.history, item):
-                source = self._catalogue.item(number)
-                reply.influences.add(item_id=source.item_id, title=source.title, weight=weight)
-        return reply
+    def _answer(self, call: Call, allow_degraded: bool = False) -> pb.RecommendResponse:
+        try:
+            if _may_take_long(call):
+                return self._answer_all([call])[0]
+            return self._micro_batcher.answer(call)
+        except StoreError:
+            if not allow_degraded:
+                raise
+            return self._degraded(call)
 
-    def _recommend(
-        self, asked: Sequence[Asked], new: replies.NewReply = pb.RecommendResponse
+    def _answer_all(
+        self, calls: Sequence[Call], new: NewReply = pb.RecommendResponse
     ) -> list[pb.RecommendResponse]:
-        """Stage by stage, which takes half as long as list by list."""
-        requests, pages = zip(*asked, strict=True)
-        user_histories, now = (
-            self._visits(requests, [page.rules.seen for page in pages]),
-            time.time(),
-        )
-        excluded = [
-            _excluded_from(page, user_history, now)
-            for page, user_history in zip(pages, user_histories, strict=True)
-        ]
-        eligible = self._catalogue.eligible_for_each([p.rules.filter for p in pages], excluded, now)
-        scorers = self._tastes(user_histories, [page.rules.boosts for page in pages])
-        wanted = [page.arrangement for page in pages]
-        rankings = arrange_each(scorers, self._catalogue, eligible, wanted, self._rng)
-        lists = replies.listing("recommend", self._catalogue, scorers, rankings, new)
-        for parts in zip(lists, requests, pages, eligible, rankings, strict=True):
-            self._finish(*parts)
-        return lists
+        return self._replies(calls, self._requests(calls), new)
 
-    def _trending(
-        self, request: rules.ListRequest, page: Page, eligible: ItemSet, half_life: float
-    ) -> pb.RecommendResponse:
-        model = self._replica.model
-        query = queries.trend(model, half_life) if model else _NO_QUERY
-        scorer = self._scorer(model, query, page.rules.boosts, NO_ITEMS)
-        # Items without events borrow counts, which suits a taste but would be no trend.
-        untouched = eligible - scorer.model.with_events if scorer.model else eligible
-        if scorer.boosts is not None:
-            untouched -= ItemSet.where(scorer.boosts > 0)
-        return self._page("trending", request, page, scorer, eligible, last=untouched)
-
-    def _visits(self, visits: Sequence[Visit], seen: Sequence[Sequence[Seen]]) -> list[UserHistory]:
-        user_histories = self._replica.user_histories([visit.user_id for visit in visits], seen)
-        known = self._catalogue.known
-        return [
-            user_history.then_viewed(known(ids), time.time())
-            if (ids := visit.recent_item_ids)
-            else user_history
-            for visit, user_history in zip(visits, user_histories, strict=True)
-        ]
-
-    def _eligible(self, page: Page, user_history: UserHistory, **also_excluded: Ints) -> ItemSet:
-        now = time.time()
-        excluded = _excluded_from(page, user_history, now) | also_excluded
-        return self._catalogue.eligible(page.rules.filter, excluded, now)
-
-    def _tastes(
-        self, user_histories: Sequence[UserHistory], boosts: Sequence[Sequence[Boost]]
-    ) -> list[Scorer]:
-        model, histories = (
-            self._replica.model,
-            [user_history.history for user_history in user_histories],
-        )
-        queries = model.queries(histories) if model else [_NO_QUERY] * len(user_histories)
-        seeds = [history.items for history in histories]
-        return list(map(partial(self._scorer, model), queries, boosts, seeds))
-
-    def _scorer(
-        self, model: Model | None, query: Floats, boosts: Sequence[Boost], seeds: Ints
-    ) -> Scorer:
-        """Comes after the eligible set, so that the boosts cover every item of that."""
-        known = model.size if model else 0
-        follows_taste = len(seeds) > 0 and (seeds.item(0) < known or bool(seeds.min() < known))
-        return Scorer(
-            model, self._replica.search, query, self._catalogue.boosts(boosts), follows_taste
-        )
-
-    def _page(
-        self,
-        kind: metrics.ListKind,
-        request: rules.ListRequest,
-        page: Page,
-        scorer: Scorer,
-        eligible: ItemSet,
-        last: ItemSet | None = None,
-    ) -> pb.RecommendResponse:
-        ranking = arrange(scorer, self._catalogue, eligible, page.arrangement, self._rng, last)
-        (reply,) = replies.listing(kind, self._catalogue, [scorer], [ranking])
-        self._finish(reply, request, page, eligible, ranking)
+    def _degraded(self, call: Call) -> pb.RecommendResponse:
+        """A trending list that needs no Redis. What the call itself names is still left out."""
+        (own_filter, _, boosts), wanted, earlier, _ = call.page
+        named = self._catalogue.known([*call.recent_item_ids, *call.basket])
+        excluded = {"named": named, "earlier": earlier}
+        request = Request(Trend(_DEFAULT_HALF_LIFE_SECONDS), wanted, own_filter, excluded, boosts)
+        (reply,) = self._replies([call._replace(kind="trending")], [request], pb.RecommendResponse)
+        reply.degraded = True
+        metrics.DEGRADED.inc()
         return reply
 
-    def _finish(
-        self,
-        reply: pb.RecommendResponse,
-        request: rules.ListRequest,
-        page: Page,
-        eligible: ItemSet,
-        ranking: Ranking,
-    ) -> None:
-        if request.include_attributes:
-            replies.add_attributes(reply, self._catalogue, ranking)
-        replies.add_token(reply, page, eligible, ranking)
+    def _requests(self, calls: Sequence[Call]) -> list[Request]:
+        user_ids, seen = [call.user_id for call in calls], [call.page.rules.seen for call in calls]
+        histories, now = self._replica.user_histories(user_ids, seen), time.time()
+        return [self._request(*pair, now) for pair in zip(calls, histories, strict=True)]
+
+    def _request(self, call: Call, user: UserHistory, now: float) -> Request:
+        (own_filter, seen, boosts), wanted, earlier, _ = call.page
+        if call.recent_item_ids:
+            user = user.then_viewed(self._catalogue.known(call.recent_item_ids), now)
+        if call.kind == "rank":
+            return Request(user.positives, wanted, own_filter, {}, boosts, demoted=user.disliked)
+        excluded = {"disliked": user.disliked, "seen": user.seen(seen, now), "earlier": earlier}
+        query = Trend(call.half_life_seconds) if call.kind == "trending" else user.positives
+        if call.kind == "similar":
+            query = SimilarTo(np.unique(self._catalogue.known(call.basket)))
+            excluded["basket"] = query.items
+        return Request(query, wanted, own_filter, excluded, boosts)
+
+    def _replies(
+        self, calls: Sequence[Call], requests: Sequence[Request], new: NewReply
+    ) -> list[pb.RecommendResponse]:
+        sources, made = self._replica.sources(), [new() for _ in calls]
+        results = recommend(requests, sources, time.time(), self._rng)
+        list_ids = metrics.count_lists([call.kind for call in calls])
+        version = sources.model.version if sources.model else 0
+        for reply, call, result, list_id in zip(made, calls, results, list_ids, strict=True):
+            reply.recommendation_id, reply.model_version = list_id, version
+            replies.write(reply, result, call.page, self._catalogue)
+        return made
 
 
-def _checked(request: pb.RecommendRequest) -> Asked:
+def _recommend_call(request: pb.RecommendRequest) -> Call:
+    return Call("recommend", request.user_id, rules.visitors_page(request), request.recent_item_ids)
+
+
+def _in_turn(request: pb.RecommendRequest) -> Call:
     next_turn()
-    return request, rules.visitors_page(request)
+    return _recommend_call(request)
 
 
-def _groups(asked: Sequence[Asked], budget: int) -> Iterator[Sequence[Asked]]:
+def _groups(calls: Sequence[Call], budget: int) -> Iterator[Sequence[Call]]:
     """Each is about as much work as `budget` plain lists, so that none holds up others for long."""
     start = cost = 0
-    for end, (_, page) in enumerate(asked, 1):
-        cost += _SLOW_LIST_COST + _conditions(page) if _may_take_long(page) else 1
-        if cost >= budget or end == len(asked):
-            yield asked[start:end]
+    for end, call in enumerate(calls, 1):
+        cost += _SLOW_LIST_COST + _conditions(call.page.rules) if _may_take_long(call) else 1
+        if cost >= budget or end == len(calls):
+            yield calls[start:end]
             start, cost = end, 0
 
 
-def _conditions(page: Page) -> int:
-    """How many may each go through much of the catalogue."""
-    own, boosts = page.rules.filter, page.rules.boosts
+def _conditions(checked: Rules) -> int:
+    """How many rules there are that may each scan much of the catalogue."""
+    own, _, boosts = checked
     return len(own.all_tags) + len(own.any_tags) + len(own.no_tags) + len(own.ranges) + len(boosts)
 
 
-def _may_take_long(page: Page) -> bool:
-    """Such a list is made by itself, so that it holds up no others."""
-    wanted = page.arrangement
-    is_large = wanted.k > _LONGEST_BATCHED or _conditions(page) > _MOST_CONDITIONS_BATCHED
-    return bool(is_large or wanted.diversity or page.rules.boosts)
-
-
-def _excluded(checked: Rules, user_history: UserHistory, now: float) -> dict[str, Ints]:
-    return {"disliked": user_history.disliked, "seen": user_history.seen(checked.seen, now)}
-
-
-def _excluded_from(page: Page, user_history: UserHistory, now: float) -> dict[str, Ints]:
-    return _excluded(page.rules, user_history, now) | {"earlier": page.earlier}
+def _may_take_long(call: Call) -> bool:
+    """Such a call is a group by itself, so that it holds up no others."""
+    checked, wanted, *_ = call.page
+    is_large = wanted.k > _LONGEST_BATCHED or _conditions(checked) > _MOST_CONDITIONS_BATCHED
+    return bool(is_large or wanted.diversity or checked.boosts or len(call.basket) > 1)

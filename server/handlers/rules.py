@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Ints
+from ...core.arrays import NO_ITEMS, Ints
 from ...core.catalogue import Boost, Filter
 from ...core.facets import Range
 from ...core.user_history import Seen
@@ -45,7 +45,8 @@ class Rules(NamedTuple):
 class Page(NamedTuple):
     rules: Rules
     arrangement: Arrangement
-    earlier: Ints  # The items of the pages before.
+    earlier: Ints = NO_ITEMS  # The items of the pages before.
+    include_attributes: bool = False
 
 
 def page(request: ListRequest) -> Page:
@@ -54,7 +55,8 @@ def page(request: ListRequest) -> Page:
     wanted = Arrangement(
         count_or(request, "k", DEFAULT_K), diversity(request), request.explore_share
     )
-    return Page(rules(request), wanted, tokens.read("list", request.page_token))
+    earlier = tokens.read("list", request.page_token)
+    return Page(rules(request), wanted, earlier, request.include_attributes)
 
 
 def visitors_page(request: pb.RecommendRequest) -> Page:

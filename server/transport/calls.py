@@ -107,7 +107,7 @@ def explained(error: Exception) -> CallError:
 
 def calls(store: Store, replica: Replica) -> list[Call]:
     events, items = EventCalls(store, replica), ItemCalls(store, replica)
-    lists, operator = ListCalls(store, replica), OperatorCalls(store)
+    lists, operator = ListCalls(replica), OperatorCalls(store)
     read, write, admin = Scope
     return [
         Call("RecordEvents", "/v1/events", write, events.record_events),

@@ -13,7 +13,7 @@ NAMES = [f"shop-{n}" for n in range(300)]
 
 
 def listed(catalogue, *ranges):
-    return set(catalogue.eligible(Filter(ranges=ranges), {}, 0).members().tolist())
+    return set(catalogue.eligible([Filter(ranges=ranges)], [{}], 0)[0].members().tolist())
 
 
 def test_ranges_on_hundreds_of_names_follow_changes_and_unpack_no_item(monkeypatch):

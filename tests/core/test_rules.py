@@ -42,7 +42,7 @@ def test_ranges_and_windows_follow_each_change(monkeypatch, steps):
             and all(r.name in i.numbers and r.min <= i.numbers[r.name] <= r.max for r in bounds)
         }
         rules = Filter(ranges=bounds)
-        assert set(catalogue.eligible(rules, {}, NOW).members()) == expected
+        assert set(catalogue.eligible([rules], [{}], NOW)[0].members()) == expected
         assert {n for n in latest if not catalogue.removed_by(n, rules, {}, NOW)} == expected
 
 
@@ -58,7 +58,7 @@ def test_windows_open_and_close_as_time_passes_in_either_direction():
         (30, "01"),
         (9, "02"),
     ]:
-        assert "".join(map(str, catalogue.eligible(Filter(), {}, now).members())) == expected
+        assert "".join(map(str, catalogue.eligible([Filter()], [{}], now)[0].members())) == expected
 
 
 def user_history(*events):
@@ -100,13 +100,13 @@ def test_a_request_says_which_events_make_an_item_seen_and_for_how_long(rules, e
 def test_a_dislike_takes_its_item_out_of_the_taste_until_the_user_relents(kinds, stands):
     done = user_history((9, "view", 1), *((0, kind, 2) for kind in kinds))
     assert done.disliked.tolist() == [0] * stands
-    assert set(done.history.items) == ({9} if stands else {0, 9})
+    assert set(done.positives.items) == ({9} if stands else {0, 9})
 
 
 def test_the_taste_has_the_newest_positive_events_however_many_others_follow():
     views = [(n, "view", n) for n in range(3 * WINDOW)]
     done = user_history(*views, *((n, "impression", 999) for n in range(1000, 2000)))
-    assert done.history.items.tolist() == done.history.times.tolist() == [*range(400, 600)]
+    assert done.positives.items.tolist() == done.positives.times.tolist() == [*range(400, 600)]
     assert done.seen([Seen()], NOW).tolist() == [*range(3 * WINDOW)]
 
 
@@ -153,4 +153,4 @@ def test_a_chosen_weight_covers_a_types_other_names_unless_they_have_their_own()
 )
 def test_a_removal_takes_back_the_interest_before_it(kinds, left):
     done = user_history((9, "view", 1), *((0, kind, 2) for kind in kinds))
-    assert done.history.items.tolist() == [9, *[0] * left]
+    assert done.positives.items.tolist() == [9, *[0] * left]

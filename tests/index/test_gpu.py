@@ -31,7 +31,9 @@ def test_calls_at_once_share_searches_and_each_gets_its_own_answer(pretend_gpu):
     served = gpu.serve(Index.flat(MODEL), MODEL.table)
     with ThreadPoolExecutor(16) as callers:
         found = callers.map(
-            lambda n: served.search(queries[n][None], 1 + n, EVERYTHING)[0][: 1 + n].tolist(),
+            lambda n: served.search(queries[n][None], 1 + n, EVERYTHING, False)[0][
+                : 1 + n
+            ].tolist(),
             range(64),
         )
         assert list(found) == [best(query, 1 + n) for n, query in enumerate(queries)]
@@ -42,13 +44,13 @@ def test_a_replaced_index_still_answers_from_its_own_rows(gpu):
     served, query = gpu.serve(Index.flat(MODEL), MODEL.table), MODEL.query(history(1))
     other = Model(random_snapshot(5000, seed=1))
     gpu.serve(Index.flat(other), other.table)
-    assert served.search(query[None], 10, EVERYTHING)[0][:10].tolist() == best(query)
+    assert served.search(query[None], 10, EVERYTHING, False)[0][:10].tolist() == best(query)
 
 
 def test_a_search_that_fails_is_made_on_the_cpu(pretend_gpu, monkeypatch, caplog):
     served, query = Gpu(0).serve(Index.flat(MODEL), MODEL.table), MODEL.query(history(1))
     monkeypatch.setenv("PRETEND_FAULT", "broken")
-    assert served.search(query[None], 10, EVERYTHING)[0][:10].tolist() == best(query)
+    assert served.search(query[None], 10, EVERYTHING, False)[0][:10].tolist() == best(query)
     assert "Searching on the CPU" in caplog.text
 
 

@@ -9,7 +9,7 @@ from tiderank.index.coding import coded, nearest_on_cpu
 from tiderank.index.fast_scan import read_index
 from tiderank.index.search import Index
 from tiderank.index.tuning import tune
-from tiderank.ranking.queries import likeness, trend
+from tiderank.ranking.queries import similarity, trend
 from tiderank.ranking.retrieve import Scorer
 
 SIZE = 16_000
@@ -38,7 +38,7 @@ def assert_finds_the_best(index, clusters):
         allowed = np.flatnonzero(eligible[:SIZE])
         exact = np.sort(TABLE[allowed] @ QUERY)[::-1]
         for k in (1, 50, 1050):
-            (found,) = index.search(QUERY[None], k, ItemSets.alone(ItemSet.where(eligible)))
+            (found,) = index.search(QUERY[None], k, ItemSets.alone(ItemSet.where(eligible)), False)
             found = found[np.isin(found, allowed)]
             assert len(set(found)) == len(found), name
             if len(found) or len(allowed) > SIZE / 3:  # Or it may leave the few to the model.
@@ -72,7 +72,7 @@ def tuned():
 def test_a_search_tuned_on_short_plain_lists_widens_for_all_others(tuned, name, k):
     eligible = ItemSet.where(FILTERS[name])
     queries = [QUERY, MODEL.query(history()), MODEL.query(history(*range(40))), trend(MODEL, 3600)]
-    for query in (*queries, likeness(MODEL, np.array([7]))):
+    for query in (*queries, similarity(MODEL, np.array([7]))[0]):
         exact = np.sort(MODEL.scores(query, eligible.members()))[::-1][:k]
         served = Scorer(MODEL, tuned, query).best(eligible, k).scores
         assert len(served) == len(exact)
@@ -84,5 +84,5 @@ def test_a_clear_taste_searches_few_clusters(tuned, monkeypatch):
     monkeypatch.setattr(
         tuned, "_scan", lambda q, own, *rest: opened.extend(own[0]) or scan(q, own, *rest)
     )
-    tuned.search(QUERY[None], 10, ItemSets.alone(MODEL.items))
+    tuned.search(QUERY[None], 10, ItemSets.alone(MODEL.items), False)
     assert 0 < len(set(opened)) < 20

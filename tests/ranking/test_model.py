@@ -12,7 +12,7 @@ from tiderank.core import sets
 from tiderank.core.sets import ItemSet, ItemSets
 from tiderank.ranking import model as modelling
 from tiderank.ranking.model import Model
-from tiderank.ranking.queries import likeness, trend
+from tiderank.ranking.queries import similarity, trend
 from tiderank.ranking.retrieve import Scorer
 from tiderank.ranking.trend import RATES, TREND_TERMS
 
@@ -108,7 +108,7 @@ def test_a_large_table_counts_new_events_at_once_and_ages_in_steps():
 class EmptyIndex:
     generation, size = 7, 9000
 
-    def search(self, queries, k, eligible):
+    def search(self, queries, k, eligible, of_items):
         return [np.zeros(0, int)] * len(queries)
 
 
@@ -134,4 +134,4 @@ def test_a_basket_gets_the_neighbours_of_each_item_though_one_has_closer_neighbo
 
     plain_mean = np.pad(embeddings[:2].sum(axis=0), (0, TREND_TERMS)).astype(np.float32)
     assert of_second_shelf(plain_mean) < 5
-    assert 12 <= of_second_shelf(likeness(model, np.array([0, 1]))) <= 28
+    assert 12 <= of_second_shelf(similarity(model, np.array([0, 1]))[0]) <= 28

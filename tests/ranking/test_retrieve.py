@@ -36,7 +36,7 @@ def test_eligibility_follows_the_latest_version_of_each_item(changes, rules):
             and (not rules.only_item_ids or item.item_id in rules.only_item_ids)
             and item.item_id not in rules.exclude_item_ids
         }
-        assert set(catalogue.eligible(rules, {"seen": seen}, START).members()) == expected
+        assert set(catalogue.eligible([rules], [{"seen": seen}], START)[0].members()) == expected
 
 
 @given(st.lists(st.integers(-3, 3), max_size=20), st.integers(0, 25))
@@ -50,7 +50,7 @@ class CarelessIndex:
 
     generation, size = 7, 6000
 
-    def search(self, queries, k, eligible):
+    def search(self, queries, k, eligible, of_items):
         return [np.arange(2 * k + 100)] * len(queries)
 
 

@@ -65,7 +65,7 @@ def test_it_matches_a_plain_ledger_through_backfills_resends_and_deletions(store
             (outline,), _ = store.user_histories.read(["user"], [rules])
             assert {*outline.seen(rules, now + 60)} == {*whole.seen(rules, now + 60)}
             assert {*outline.disliked} == {*whole.disliked}
-            assert outline.history.items.tolist() == whole.history.items.tolist()
+            assert outline.positives.items.tolist() == whole.positives.items.tolist()
     walked = [owned.records for page in pages(store) for owned in page]
     assert np.concatenate([np.zeros(0, RECORD), *walked]).tolist() == records.tolist()
     assert store.totals().by_type.total() == len(ledger) > 1000

@@ -46,9 +46,7 @@ def test_the_check_finds_a_kernel_that_is_wrong(broken, monkeypatch):
     def learner(settings, backend, tower):
         made = Learner(settings, REFERENCE, tower=tower)
         if backend.fused:
-            made._kernels = Wrong(
-                made.buffer, made._attributes, made.network, settings, made._generator
-            )
+            made._kernels = Wrong(made._attributes, made.network, settings, made._generator)
         return made
 
     monkeypatch.setattr(checks, "Learner", learner)

@@ -12,7 +12,7 @@ from tiderank.core.events import UNDATED, Events, History
 from tiderank.core.sets import ItemSet
 from tiderank.ranking.loops import FAINT
 from tiderank.ranking.model import Model
-from tiderank.ranking.queries import likeness, trend
+from tiderank.ranking.queries import similarity, trend
 from tiderank.ranking.retrieve import Scorer
 from tiderank.training.deltas import DeltaMaker
 from tiderank.training.learner import Learner
@@ -160,7 +160,7 @@ def test_the_one_item_that_went_with_another_beats_untouched_ones(viewers, time,
     learner.remember(Events(np.arange(len(items)) // 2, items, np.full(len(items), time)))
     learner.fit()
     model, just_pen = served(learner), History(np.array([pen]), np.array([time]))
-    for query in (model.query(just_pen), likeness(model, just_pen.items)):
+    for query in (model.query(just_pen), similarity(model, just_pen.items)[0]):
         assert model.best(query, others, 4).items[0] == ink
 
 
@@ -175,7 +175,7 @@ class IndexOfBlanks:
 
     generation, size = 7, 9000
 
-    def search(self, queries, k, eligible):
+    def search(self, queries, k, eligible, of_items):
         return [own.members()[:k] for own in eligible]
 
 

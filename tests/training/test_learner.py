@@ -75,7 +75,7 @@ def test_each_taste_gets_its_own_list(settings, dated):
 
 @pytest.mark.parametrize("length", [0, 1, 2, 7, 260])
 @pytest.mark.parametrize("dated", [True, False])
-def test_numpy_serves_the_scores_that_pytorch_trains(length, dated):
+def test_a_worker_serves_the_scores_that_pytorch_trains(length, dated):
     learner = fitted(visits(TASTES, 200), shelves(0, 3), backend=REFERENCE)
     rng = np.random.default_rng(length)
     times = START + 1e4 + np.cumsum(rng.exponential(500, length)) if dated else [UNDATED] * length
@@ -87,9 +87,7 @@ def test_numpy_serves_the_scores_that_pytorch_trains(length, dated):
     plan = Examples(*map(np.array, ([moment], [1], [moment], [True])), moment).plan()
     batch = learner._batcher.batch(plan, torch.Generator())
     scores = learner._scores(batch, learner._plain.read(batch))
-    as_served = scores.trend_weights.detach().numpy()
-    as_served = as_served - as_served.mean(axis=1, keepdims=True).clip(max=0)
-    expected = scores._replace(trend_weights=torch.tensor(as_served)).matrix()[0].detach()
+    expected = scores.matrix()[0].detach()
     negatives = batch.subset.items[batch.subset.sampling_weights > 0].numpy()
     assert len(negatives) == 4 * SHELF
     np.testing.assert_allclose(model.scores(model.query(past), negatives), expected, atol=1e-4)

@@ -1,4 +1,4 @@
-"""The query towers in PyTorch. `ranking.tower` is the NumPy twin, and a test keeps them equal."""
+"""The query towers in PyTorch. Workers load no torch, so `ranking.tower` has the same in Numba."""
 
 import math
 
@@ -100,8 +100,11 @@ class Blend(nn.Module):
         """
         weights = self.weights(self.context(context).tanh())
         weights = torch.where(teaches[:, None], weights, weights.detach())
-        scale = weights[:, :1].exp()
-        return scale if self._learns_scale else scale.detach(), weights[:, 1:]
+        scale, trend = weights[:, :1].exp(), weights[:, 1:]
+        # Their sum is kept from going negative. Passes over a small log teach that an item with
+        # more events has fewer to come, which would put the least known items first.
+        trend = trend - trend.mean(1, keepdim=True).clamp(max=0)
+        return scale if self._learns_scale else scale.detach(), trend
 
     def update(self, rate: float, kept: Tensor) -> None:
         self.learned.update(rate * _BLEND_RATE, kept)

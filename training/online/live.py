@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from ...core.arrays import Ints
 from ...core.events import UNDATED, History
 from ...ranking.metrics import gains
 from ...ranking.model import Model
+from ...ranking.pipeline import Result, recommend_offline
 from ...ranking.trend import TREND_TERMS
 from ..data.replay_buffer import ReplayBuffer
 
@@ -67,17 +69,18 @@ class LiveQuality:
 
     def score(self, model: Model, cases: Sequence[Case]) -> Quality:
         """Add these cases, which the model must not have learned, to the rolling figures."""
-        self._gains.extend(_gains(model, *case) for case in cases)
+        histories = [case.history for case in cases]
+        lists = recommend_offline(model, histories, [own.items for own in histories], K + 1)
+        self._gains.extend(map(partial(_gains, model), cases, lists))
         ours, *trending = np.mean(self._gains, axis=0).tolist()
         return Quality(len(self._gains), ours, max(trending))
 
 
-def _gains(model: Model, history: History, target: int) -> np.ndarray:
+def _gains(model: Model, case: Case, listed: Result) -> np.ndarray:
     """The model's gain, then that of the trending list at each half-life."""
+    (history, target), (best, scores, *_) = case, listed
     if target >= model.size:
         return np.zeros(1 + TREND_TERMS)
-    negatives = model.items.without(history.items).members()
-    best, scores = model.best(model.query(history), negatives, K + 1)
     place = np.count_nonzero(scores >= scores[best == target]) if target in best else K + 1
     leads = model.counts >= model.counts[target]
     leads[history.items[history.items < model.size]] = False

@@ -6,12 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from planted import START, history, random_snapshot
 
-from tiderank.core.catalogue import Boost, Catalogue, Item
-from tiderank.core.sets import ItemSet
-from tiderank.ranking.arrange import Arrangement, Diversity, arrange
-from tiderank.ranking.explain import reasons
+from tiderank.core.catalogue import Boost, Catalogue, Filter, Item
+from tiderank.ranking.arrange import Arrangement, Diversity
 from tiderank.ranking.item_table import Ranking
 from tiderank.ranking.model import Model
+from tiderank.ranking.pipeline import Request, Sources, recommend
+from tiderank.ranking.queries import SimilarTo, Trend
+from tiderank.ranking.reasons import reasons
 from tiderank.ranking.retrieve import Scorer
 from tiderank.ranking.trend import NO_EVENTS, RATES
 
@@ -20,7 +21,7 @@ NUMBERS = np.arange(SIZE)
 IS_NEW = NUMBERS % 10 == 0
 LEVELS = np.where(IS_NEW[:, None], NO_EVENTS, START * RATES + np.log(50))
 MODEL = Model(random_snapshot(SIZE, levels=LEVELS))
-QUERY = MODEL.query(history(1, 2))
+QUERY = MODEL.query(HISTORY := history(1, 2))
 BY_SCORE = np.argsort(-MODEL.table @ QUERY)
 PLACES = np.argsort(BY_SCORE)
 CATALOGUE = Catalogue()
@@ -31,15 +32,27 @@ for n in range(SIZE):  # One brand has all of the best thousand.
 class ExactIndex:
     generation, size = 7, SIZE
 
-    def search(self, queries, k, eligible):
-        return [own.among(BY_SCORE)[:k] for own in eligible]
+    def __init__(self):
+        self.searches = []
+
+    def search(self, queries, k, eligible, of_items):
+        self.searches.append((len(queries), of_items))
+        orders = np.argsort(-queries @ MODEL.table.T)
+        return [own.among(order)[:k] for own, order in zip(eligible, orders, strict=True)]
 
 
-def listed(k, eligible=NUMBERS >= 0, boosts=(), last=None, seed=0, **wanted):
-    scorer = Scorer(MODEL, ExactIndex(), QUERY, CATALOGUE.boosts(boosts))
-    rng = np.random.default_rng(seed)
-    eligible, last = ItemSet.where(eligible), None if last is None else ItemSet.where(last)
-    return arrange(scorer, CATALOGUE, eligible, Arrangement(k, **wanted), rng, last).items.tolist()
+def request(k, eligible=NUMBERS >= 0, boosts=(), last=NUMBERS < 0, query=HISTORY, **wanted):
+    excluded = {"seen": np.flatnonzero(~eligible)}
+    return Request(query, Arrangement(k, **wanted), Filter(), excluded, boosts, NUMBERS[last])
+
+
+def lists(requests, seed=0, index=None):
+    sources, rng = Sources(CATALOGUE, MODEL, index or ExactIndex()), np.random.default_rng(seed)
+    return [result.items.tolist() for result in recommend(requests, sources, START, rng)]
+
+
+def listed(*arguments, seed=0, **options):
+    return lists([request(*arguments, **options)], seed)[0]
 
 
 def greedy(order, k, diversity):
@@ -71,7 +84,7 @@ def test_a_cap_is_the_greedy_choice_over_the_whole_catalogue(k, eligible, divers
     masks,
     st.none() | diversities,
     st.sampled_from([0, 0.3, 1]),
-    st.none() | masks,
+    masks,
 )
 def test_no_rule_changes_the_length_or_repeats_an_item(k, eligible, diversity, share, last):
     items = listed(k, eligible, last=last, diversity=diversity, explore_share=share)
@@ -101,13 +114,26 @@ def test_boosts_are_exact_though_the_index_knows_nothing_of_them(boosts):
     assert listed(10, boosts=boosts) == expected != listed(10)
 
 
+def test_a_list_is_the_same_alone_and_in_a_group_with_other_rules():
+    requests = [
+        request(10),
+        request(10, boosts=[Boost(3, tag="colour:1")]),
+        request(10, query=SimilarTo(np.array([5]))),
+        request(10, query=Trend(3600)),
+        request(10, last=PLACES < 4),
+        request(7, NUMBERS % 9 > 0, diversity=Diversity(2, "colour:")),
+    ]
+    assert lists(requests, index=(index := ExactIndex())) == [lists([own])[0] for own in requests]
+    assert sorted(index.searches) == [(1, False), (1, True), (4, False)]
+
+
 def test_exploration_gives_its_share_to_new_items_that_suit_the_user_and_vary():
     eligible = ~IS_NEW | (PLACES > 100)  # No new item gets in by its score.
-    lists = [listed(10, eligible, seed=seed, explore_share=0.2) for seed in range(50)]
-    for items in lists:
+    drawn = [listed(10, eligible, seed=seed, explore_share=0.2) for seed in range(50)]
+    for items in drawn:
         assert np.flatnonzero(IS_NEW[items]).tolist() == [4, 9]
         assert [item for item in items if not IS_NEW[item]] == listed(8, eligible)
-    explored = [items[4] for items in lists]
+    explored = [items[4] for items in drawn]
     assert len(set(explored)) > 20
     assert np.mean(PLACES[explored]) < SIZE / 3
 
@@ -134,5 +160,7 @@ def test_an_item_is_new_with_no_events_or_with_a_few_recent_ones():
         levels = np.array([(START - age) * RATES + np.log(users) for users, age, _ in cases])
     model = Model(random_snapshot(4, levels=levels))
     assert model.is_new.tolist() == [is_new for *_, is_new in cases]
-    found = reasons([Scorer(model, None, QUERY)], [Ranking(np.arange(5), np.zeros(5, np.float32))])
+    (found,) = reasons(
+        [Scorer(model, None, QUERY)], [Ranking(np.arange(5), np.zeros(5, np.float32))]
+    )
     assert [reason == "new" for reason in found] == [*model.is_new, True]

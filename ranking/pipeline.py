@@ -1,0 +1,101 @@
+"""Makes lists. Every list call, `tiderank evaluate` and the live NDCG go through `recommend`."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.arrays import NO_ITEMS, Floats, Ints
+from ..core.catalogue import Boost, Catalogue, Filter
+from ..core.events import History
+from ..core.sets import ItemSet, ItemSets
+from .arrange import Arrangement, arrange
+from .model import Model
+from .queries import Query, embed
+from .reasons import reasons
+from .retrieve import QueryKind, Scorer, Search, retrieve
+
+
+class Request(NamedTuple):
+    query: Query
+    arrangement: Arrangement
+    filter: Filter = Filter()
+    excluded: Mapping[str, Ints] = {}  # By the reason, which Explain reports.
+    boosts: Sequence[Boost] = ()
+    demoted: Ints = NO_ITEMS  # These come after all other items.
+
+
+class Sources(NamedTuple):
+    """Before the first model, lists follow the boosts alone. Without an index, they are exact."""
+
+    catalogue: Catalogue
+    model: Model | None
+    search: Search | None = None
+
+
+class Result(NamedTuple):
+    items: Ints
+    scores: Floats
+    reasons: list[str]
+    has_more: bool  # Whether any eligible item was left out.
+
+
+def recommend(
+    requests: Sequence[Request], sources: Sources, now: float, rng: np.random.Generator
+) -> list[Result]:
+    """Each stage runs for the whole group, which takes half as long as list by list."""
+    catalogue, wanted = sources.catalogue, [request.arrangement for request in requests]
+
+    eligible = eligible_items(requests, catalogue, now)
+    scorers = scorers_for(requests, sources)  # After that, so that boosts cover all those items.
+    demoted = _demoted(requests, scorers, eligible)
+    preferred = eligible.without(demoted)
+    candidates = retrieve(scorers, preferred, [own.candidate_count for own in wanted])
+    # A ranking stage belongs here: it takes the candidates, and returns them with new scores.
+    lists = [
+        arrange(candidates[n], scorer, catalogue, preferred[n], demoted.get(n), wanted[n], rng)
+        for n, scorer in enumerate(scorers)
+    ]
+    return [
+        Result(items, scores, why, len(own) > len(items))
+        for (items, scores), why, own in zip(lists, reasons(scorers, lists), eligible, strict=True)
+    ]
+
+
+def recommend_offline(
+    model: Model, histories: Sequence[History], excluded: Sequence[Ints], k: int
+) -> list[Result]:
+    """Among all of the model's items, as if each were in stock."""
+    requests = [
+        Request(history, Arrangement(k), excluded={"seen": own})
+        for history, own in zip(histories, excluded, strict=True)
+    ]
+    sources = Sources(Catalogue.listing(model.items), model)
+    return recommend(requests, sources, model.clock, np.random.default_rng(0))
+
+
+def eligible_items(requests: Sequence[Request], catalogue: Catalogue, now: float) -> ItemSets:
+    return catalogue.eligible([r.filter for r in requests], [r.excluded for r in requests], now)
+
+
+def scorers_for(requests: Sequence[Request], sources: Sources) -> list[Scorer]:
+    catalogue, model, index = sources
+    queries = embed([request.query for request in requests], model, index)
+    return [
+        Scorer(model, index, query, kind, catalogue.boosts(request.boosts))
+        for request, (query, kind) in zip(requests, queries, strict=True)
+    ]
+
+
+def _demoted(
+    requests: Sequence[Request], scorers: Sequence[Scorer], eligible: ItemSets
+) -> dict[int, ItemSet]:
+    """By the request's place, for those that have any."""
+    demoted = {}
+    for n, (model, _, _, kind, boosts) in enumerate(scorers):
+        if len(requests[n].demoted):
+            demoted[n] = eligible[n] & ItemSet.of(requests[n].demoted)
+        elif model and kind is QueryKind.TREND:  # An item without events has only a prior.
+            unmet = eligible[n] - model.with_events
+            demoted[n] = unmet if boosts is None else unmet - ItemSet.where(boosts > 0)
+    return demoted
