@@ -10,7 +10,7 @@ from tiderank.index.fast_scan import read_index
 from tiderank.index.search import Index
 from tiderank.index.tuning import tune
 from tiderank.ranking.queries import similarity, trend
-from tiderank.ranking.retrieve import Scorer
+from tiderank.ranking.retrieve import QueryKind, Scorer
 
 SIZE = 16_000
 MODEL = clustered_model(SIZE, dimensions=33)
@@ -72,9 +72,10 @@ def tuned():
 def test_a_search_tuned_on_short_plain_lists_widens_for_all_others(tuned, name, k):
     eligible = ItemSet.where(FILTERS[name])
     queries = [QUERY, MODEL.query(history()), MODEL.query(history(*range(40))), trend(MODEL, 3600)]
-    for query in (*queries, similarity(MODEL, np.array([7]))[0]):
+    kinds = QueryKind.USER, QueryKind.NEWCOMER, QueryKind.USER, QueryKind.TREND
+    for query, kind in (*zip(queries, kinds, strict=True), similarity(MODEL, np.array([7]))):
         exact = np.sort(MODEL.scores(query, eligible.members()))[::-1][:k]
-        served = Scorer(MODEL, tuned, query).best(eligible, k).scores
+        served = Scorer(MODEL, tuned, query, kind).best(eligible, k).scores
         assert len(served) == len(exact)
         assert np.count_nonzero(served >= exact.min(initial=np.inf) - 1e-4) >= 0.9 * len(exact)
 
