@@ -30,24 +30,24 @@ def with_room(table: NDArray[Scalar], rows: int, fill: float = 0) -> NDArray[Sca
 
 
 def aligned_zeros(rows: int, columns: int) -> Floats:
-    """A table that starts at a cache line."""
+    """A matrix of zeros, aligned to a cache line."""
     room = np.zeros(rows * columns + 16, np.float32)
     return room[-room.ctypes.data % 64 // 4 :][: rows * columns].reshape(rows, columns)
 
 
 def ragged(lengths: Ints) -> tuple[Ints, Ints]:
-    """For runs of these lengths laid end to end: each element's run, and its place in the run."""
-    runs = np.repeat(np.arange(len(lengths)), lengths)
-    return runs, np.arange(len(runs)) - (np.cumsum(lengths) - lengths)[runs]
+    """For a ragged array with these row lengths: each element's row, and its index in the row."""
+    rows = np.repeat(np.arange(len(lengths)), lengths)
+    return rows, np.arange(len(rows)) - (np.cumsum(lengths) - lengths)[rows]
 
 
-def end_to_end(runs: Sequence[NDArray[Scalar]]) -> tuple[NDArray[Scalar], Ints]:
-    """One array of them all, and where each ends in it."""
-    return np.concatenate(runs), np.fromiter(accumulate(map(len, runs)), np.int64, len(runs))
+def end_to_end(rows: Sequence[NDArray[Scalar]]) -> tuple[NDArray[Scalar], Ints]:
+    """The rows as a ragged array: their concatenation, and each row's end offset."""
+    return np.concatenate(rows), np.fromiter(accumulate(map(len, rows)), np.int64, len(rows))
 
 
 def largest(values: np.ndarray, count: int) -> Ints:
-    """The places of the `count` largest values, largest first; a tie goes to the earlier place."""
+    """The indices of the `count` largest values, largest first; a tie goes to the lower index."""
     if 0 < count < len(values):
         threshold = np.partition(values, -count)[-count]
         above = np.flatnonzero(values > threshold)

@@ -1,4 +1,4 @@
-"""The catalogue as one process knows it, and which of its items a request may be given."""
+"""One process's copy of the catalogue, and the filters that decide which items are eligible."""
 
 import marshal
 import threading
@@ -26,7 +26,7 @@ class Item:
     available_until: float = 0
     missing: bool = False
     deleted: bool = False
-    events_only: bool = False  # Events have named it, and no upsert has.
+    events_only: bool = False  # Seen in events, but never upserted.
 
 
 _NOTHING = Item(-1, "")
@@ -57,7 +57,7 @@ class Catalogue:
         self.numbers: dict[str, int] = {}
         self.ids: list[str] = []  # Empty for a number that is not known yet.
         self.titles: list[str] = []
-        # The other fields, packed: as objects they would take more room than an item's vector.
+        # The other fields, packed: as objects they would take more RAM than an item's embedding.
         self._details: list[bytes] = []
         self._lock = threading.Lock()
         self.hides_events_only = False
@@ -67,7 +67,7 @@ class Catalogue:
 
     @classmethod
     def listing(cls, items: ItemSet) -> Self:
-        """Of items that have only their numbers."""
+        """A catalogue of bare item numbers, for offline evaluation."""
         (catalogue := cls())._listed = items
         return catalogue
 
@@ -112,7 +112,7 @@ class Catalogue:
         return not (number is None or number in self._events_only or number in self._deleted)
 
     def lacks(self, item_id: str) -> bool:
-        """Whether the id is unknown, or as good as unknown."""
+        """Whether the id is unknown, or hidden because it was never upserted."""
         number = self.numbers.get(item_id)
         return number is None or (self.hides_events_only and number in self._events_only)
 
@@ -122,7 +122,7 @@ class Catalogue:
     def eligible(
         self, rules: Sequence[Filter], excluded: Sequence[Mapping[str, Ints]], now: float
     ) -> ItemSets:
-        """The one place that decides what may be listed, whatever proposes the candidates."""
+        """Each request's eligible items. Every source of candidates is filtered by these."""
         with self._lock:
             eligible = ItemSets.copies(self._listed, len(rules))
             for left, own_rules, own_excluded in zip(eligible, rules, excluded, strict=True):
@@ -195,6 +195,6 @@ class Catalogue:
         return {name: self._numbers.column(name) for name in names}
 
     def _keep_in_ranges(self, left: ItemSet, rules: Filter, columns: Mapping[str, Column]) -> None:
-        """Runs without the lock, since a new range goes through every value of its name."""
+        """Runs without the lock, since an uncached range scans every value of its field."""
         for bounds in rules.ranges:
             left.keep(self._ranges.within(bounds, columns[bounds.name]))

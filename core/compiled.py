@@ -1,4 +1,4 @@
-"""Loops over single rows, compiled by Numba, for work on which NumPy would spend its time in calls.
+"""Numba helpers, for per-row loops in which NumPy's call overhead would dominate.
 
 A loop allocates nothing and checks no index: its caller does both. Numba's cache on disk notices a
 change only in a function's own file, so a loop uses nothing from another module but the helpers
@@ -22,8 +22,7 @@ Result = TypeVar("Result")
 
 # To a compiled loop, any other array has one axis and is contiguous.
 Matrix = Annotated[Floats, 2]
-Cube = Annotated[Floats, 3]
-Columns = Annotated[Floats, 2, "A"]  # Some of a matrix's, so not contiguous.
+Columns = Annotated[Floats, 2, "A"]  # A slice of a matrix's columns, so not contiguous.
 Int32s = NDArray[np.int32]
 Words = NDArray[np.uint64]
 IntMatrix = Annotated[Ints, 2]
@@ -34,13 +33,13 @@ _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 _OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract", "nsz"},
     "error_model": "numpy",
-    "_nrt": False,  # Or every view of a row would count its references, atomically.
+    "_nrt": False,  # Otherwise every view of a row is reference-counted, atomically.
 }
 _CACHE_LINE_BYTES = 64
 
 
 def compiled(function: Callable[..., Result], **options: Any) -> Callable[..., Result]:
-    """For the annotated types, at import, so that no call waits for the compiler."""
+    """Compiles for the annotated types at import, so that no call waits for the compiler."""
     hints = get_type_hints(function, include_extras=True)
     signature = tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
     loop: Any = numba.njit(**_OPTIONS, **options)(function)
@@ -52,12 +51,12 @@ def compiled(function: Callable[..., Result], **options: Any) -> Callable[..., R
 
 
 def compiled_apart(function: Callable[..., Result]) -> Callable[..., Result]:
-    """For a long loop, beside which other threads should run. To a short one that costs time."""
+    """Releases the GIL. For long loops only: in a short one, that costs more than it saves."""
     return compiled(function, nogil=True)
 
 
 def inlined(function: Callable[..., Result]) -> Callable[..., Result]:
-    """A part of a compiled loop."""
+    """For a helper that is inlined into compiled loops."""
     return numba.njit(forceinline=True, **_OPTIONS)(function)  # pyright: ignore
 
 
@@ -65,7 +64,7 @@ def _numba_type(hint: Any) -> Any:
     if hint in _SCALARS:
         return _SCALARS[hint]
     array, axes, *layout = get_args(hint) if get_origin(hint) is Annotated else (hint, 1)
-    if isinstance(axes, np.dtype):  # Records, as they were received.
+    if isinstance(axes, np.dtype):  # Structured records, read in place from the received bytes.
         return types.Array(numba.from_dtype(axes), 1, "C", readonly=True)
     entry = get_args(array)[-1]
     return types.Array(numba.from_dtype((get_args(entry) or (entry,))[0]), axes, *layout or "C")
@@ -92,19 +91,19 @@ def _count_ones(_: Any, word: Any) -> Any:
 @intrinsic
 def _widen_vectors(_: Any) -> Any:
     def emit(_: Any, builder: Any, __: Any, ___: Any) -> None:
-        set.add(builder.function.attributes, '"prefer-vector-width"="512"')  # Not on its own list.
+        set.add(builder.function.attributes, '"prefer-vector-width"="512"')  # llvmlite rejects it.
 
     return types.void(), emit
 
 
-# Lets the calling loop use all of AVX-512. LLVM holds back, which suits code with less arithmetic.
+# Lets the calling loop use 512-bit SIMD, which LLVM avoids by default.
 widen_vectors: Callable[[], None] = _widen_vectors  # pyright: ignore[reportAssignmentType]
 count_ones: Callable[[np.uint64], int] = _count_ones  # pyright: ignore[reportAssignmentType]
 
 
 @inlined
 def prefetch(table: np.ndarray, row: int) -> None:
-    """Start fetching a row from memory. A large table's rows cost more to reach than to use."""
+    """Start loading a row into cache. In a large table, the miss costs more than the arithmetic."""
     start = np.int64(table.ctypes.data) + row * table.strides[0]
     for address in range(start, start + table.strides[0], _CACHE_LINE_BYTES):
         _prefetch(address)  # pyright: ignore[reportCallIssue]
@@ -126,9 +125,9 @@ def dot(left: np.ndarray, right: Floats) -> np.float32:
 
 @inlined
 def multiply(rows: Matrix, table: Matrix, products: Matrix) -> None:
-    """Each row's product with each of the table's, of which four at a time stay in the cache.
+    """`products = rows @ table.T`, four table rows at a time so that they stay in cache.
 
-    A library would do that too, but its rounding would depend on the other rows.
+    Not BLAS, whose rounding of one row would depend on the other rows in the batch.
     """
     whole = len(table) - len(table) % 4
     for first in range(0, whole, 4):

@@ -13,10 +13,10 @@ DEFAULT_WEIGHTS = {
     "dislike": -1.0,
     IMPRESSION: 0.0,
 }
-# Each takes back the user's earlier events on its item, up to the weight of this type.
+# Each removal cancels the user's earlier events on its item, up to the weight of the mapped type.
 REMOVALS = {"unlike": "like", "remove_from_cart": "cart", "refund": "purchase"}
 
-# Those of Google Analytics 4, Segment and RetailRocket, and other common ones.
+# Aliases from Google Analytics 4, Segment and RetailRocket, and other common ones.
 _OTHER_NAMES = {
     DEFAULT_TYPE: "viewed view_item item_view product_view product_viewed viewed_product",
     "click": "clicked select_item select_promotion product_clicked promotion_clicked",
@@ -48,17 +48,17 @@ _KINDS = {_plain(name): kind for name, kind in _USUAL.items()}
 
 
 def kind_of(event_type: str) -> str | None:
-    """The built-in type that this is a name for."""
+    """The built-in type that this is an alias of, if any."""
     return _KINDS.get(_plain(event_type))
 
 
 def is_named(event_type: str, name: str) -> bool:
-    """A built-in type's own name covers its other names, so `purchase` covers `transaction`."""
+    """Whether `name` matches the type. A built-in name matches its aliases too."""
     return _plain(name) in (_plain(event_type), _plain(kind_of(event_type) or event_type))
 
 
 class EventTypes:
-    """A positive weight is interest and a negative one a dislike. At 0 an event teaches nothing."""
+    """A positive weight means interest, a negative one a dislike. At 0 it is not trained on."""
 
     def __init__(self, chosen: Mapping[str, float]) -> None:
         self._chosen = dict(chosen)
@@ -71,7 +71,7 @@ class EventTypes:
         return DEFAULT_WEIGHTS.get(kind, 0.0) if kind else self.weight(DEFAULT_TYPE)
 
     def takes_back(self, event_type: str) -> float:
-        """The greatest weight that this type withdraws; 0 unless it is a removal."""
+        """The greatest weight that this type cancels; 0 unless it is a removal."""
         undone = REMOVALS.get(kind_of(event_type) or "")
         return self.weight(undone) if undone and self._chosen_weight(event_type) is None else 0
 
@@ -79,7 +79,7 @@ class EventTypes:
         return kind_of(event_type) == IMPRESSION and self._chosen_weight(event_type) is None
 
     def is_expected(self, event_type: str) -> bool:
-        """Whether it is one of a fixed few names, which no flood of others can crowd out."""
+        """Whether the name is configured or built in: a bounded set, unlike what clients send."""
         return event_type in self._chosen or event_type.replace(" ", "_") in _USUAL
 
     def describe(self, event_type: str) -> str:

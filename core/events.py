@@ -12,15 +12,15 @@ UNDATED = 0.0
 WINDOW = 200  # The model reads this many of a user's newest events.
 MAX_FUTURE_SECONDS = 3600  # How far ahead of ours a sender's clock may run.
 
-# A history is in the order of the last three fields.
+# A history is sorted by the last three fields.
 RECORD = np.dtype(
     [
         ("identity", "<u8"),  # A hash of the event id; 0 if its time identifies it.
         ("item", "<u4"),
         ("type", "<u4"),
         ("time_us", "<i8"),
-        ("arrival", "<i8"),  # The partition's clock when it, or its merge, came to this history.
-        ("position", "<i8"),  # Its place in a stream * PARTITIONS + that partition. Merges keep it.
+        ("arrival", "<i8"),  # The partition's clock when it was added, or merged, to this history.
+        ("position", "<i8"),  # Its stream offset * PARTITIONS + the partition. Merges keep it.
     ]
 )
 
@@ -39,7 +39,7 @@ class Events:
     users: Ints
     items: Ints
     times: Doubles
-    # One weight may serve for all.
+    # A single weight is broadcast to all events.
     weights: Floats = field(default_factory=lambda: np.ones(1, np.float32))
 
     def __post_init__(self) -> None:

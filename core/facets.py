@@ -1,4 +1,4 @@
-"""Which items have a tag, a number within a range, or a closed window. Each is a set at hand."""
+"""Filter indexes: the items with a tag, with a number in a range, or outside their availability."""
 
 import operator
 import threading
@@ -14,7 +14,7 @@ from .arrays import Doubles, Ints, Mask, with_room
 from .compiled import Int32s, Words, compiled, compiled_apart, holds
 from .sets import ItemSet
 
-# Each is as long as the catalogue. Any others are made when they are asked for.
+# LRU cache sizes. Each cached bitmap is as long as the catalogue; the rest are built on demand.
 _MOST_TAGS = _MOST_RANGES = 256
 _ONE = np.uint64(1)
 
@@ -29,7 +29,7 @@ class Range(NamedTuple):
 
 
 class Tags:
-    """Logs each item that gains or loses a tag, which takes a tenth of the room of a set."""
+    """Per tag, a log of the items that gained or lost it: a tenth of the size of a set."""
 
     def __init__(self) -> None:
         self._logs: defaultdict[str, array[int]] = defaultdict(lambda: array("I"))
@@ -49,7 +49,7 @@ class Tags:
 
     def items(self, tag: str) -> ItemSet:
         """Not a copy, so later changes show in it."""
-        return _kept(self._sets, _MOST_TAGS, tag, lambda: ItemSet.of(self._members(tag)))
+        return _cached(self._sets, _MOST_TAGS, tag, lambda: ItemSet.of(self._members(tag)))
 
     def any_of(self, tags: Iterable[str]) -> ItemSet:
         return reduce(operator.or_, map(self.items, tags))
@@ -80,16 +80,16 @@ def _mark_current(seen: Words, items: Int32s, values: Doubles, is_current: Mask)
 
 
 class Column(NamedTuple):
-    """One name's log as it stood at some moment. Later changes do not show in it."""
+    """A snapshot of one numeric field's log. Later changes do not show in it."""
 
-    log: object  # Among columns of the same log, the shorter is the start of the longer.
+    log: object  # Identifies the log. Of two snapshots of it, one is a prefix of the other.
     items: Int32s
     values: Doubles
-    end: int  # Past every item.
+    end: int  # Greater than every item number.
 
 
 class _ValueLog:
-    """Each value that an item was given, or NaN where it lost it. An entry is never rewritten."""
+    """An append-only log of (item, value), with NaN where the value was removed."""
 
     __slots__ = ("end", "identity", "items", "length", "stale", "values")
 
@@ -124,7 +124,7 @@ _NO_VALUES = _ValueLog()
 
 
 class Numbers:
-    """Logs the values of each name, so memory follows the values and not names times items."""
+    """One log per numeric field, so that RAM grows with the values, not with fields times items."""
 
     def __init__(self) -> None:
         self._logs: defaultdict[str, _ValueLog] = defaultdict(_ValueLog)
@@ -156,7 +156,7 @@ class _Scan(NamedTuple):
 
 
 class Ranges:
-    """Safe to share between threads. A range that was asked before scans only the new entries."""
+    """A thread-safe cache of range filters. A cached range scans only the new log entries."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -165,7 +165,7 @@ class Ranges:
     def within(self, bounds: Range, column: Column) -> ItemSet:
         log, items, values, end = column
         with self._lock:
-            last = _kept(self._scans, _MOST_RANGES, bounds, lambda: _Scan(log, 0, ItemSet()))
+            last = _cached(self._scans, _MOST_RANGES, bounds, lambda: _Scan(log, 0, ItemSet()))
         if last.log is not log or last.length > len(items):
             last = _Scan(log, 0, ItemSet())
         if last.length == len(items):
@@ -181,7 +181,7 @@ class Ranges:
 
 
 class Windows:
-    """The items that are not available. They stay the same until some window opens or closes."""
+    """The items that are not available, cached until some availability window opens or closes."""
 
     def __init__(self) -> None:
         self._windows: Doubles = np.zeros((0, 2))
@@ -204,8 +204,8 @@ class Windows:
         return self._closed
 
 
-def _kept(cache: dict[Key, Value], most: int, key: Key, make: Callable[[], Value]) -> Value:
-    """The cache's last entry is the most recently used, and its first is the next to go."""
+def _cached(cache: dict[Key, Value], most: int, key: Key, make: Callable[[], Value]) -> Value:
+    """An LRU lookup: the dict's last entry is the most recently used."""
     cache[key] = value = cache.pop(key) if key in cache else make()
     if len(cache) > most:
         del cache[next(iter(cache))]

@@ -29,7 +29,7 @@ def _bit(item: int) -> np.uint64:
 
 @compiled
 def _copy(source: Words, copies: WordMatrix) -> None:
-    """NumPy would hand the interpreter's lock to another thread, which takes far longer."""
+    """NumPy's copy would release the GIL, and getting it back takes far longer."""
     widen_vectors()
     for row in range(len(copies)):
         for place in range(len(source)):
@@ -77,7 +77,7 @@ def _among(words: Words, items: Ints, found: Ints) -> int:
 def _among_each(
     sets: WordMatrix, items: Ints, ends: Ints, shared: Ints, found: Ints, bounds: IntMatrix
 ) -> None:
-    """A set's bounds are where its finds start, where its shared ones do, and where they end."""
+    """Per set, `bounds` gets its offsets in `found`: own matches, shared matches, and the end."""
     at = 0
     for row, end in enumerate(ends):
         own = at + _among(sets[row], items[ends[row - 1] if row else 0 : end], found[at:])
@@ -87,7 +87,7 @@ def _among_each(
 
 @compiled
 def _list(words: Words, found: Ints) -> None:
-    """Writes a few entries for every word, which costs less than a branch. So it needs room."""
+    """Lists the members. To save branches it writes past each word's last, so `found` has slack."""
     count = 0
     for place in range(len(words)):
         word, at = words[place], np.uint64(count)
@@ -101,7 +101,7 @@ def _list(words: Words, found: Ints) -> None:
 
 
 class ItemSet:
-    """Sets of different lengths go together: an item past a set's end is not in it."""
+    """Sets of different lengths can be combined: an item past a set's end is not in it."""
 
     __slots__ = ("_count", "_room", "words")
 
@@ -122,7 +122,7 @@ class ItemSet:
 
     @property
     def end(self) -> int:
-        """Past every member."""
+        """Greater than every member."""
         return 64 * len(self.words)
 
     def __len__(self) -> int:
@@ -181,7 +181,7 @@ class ItemSet:
 
 
 class ItemSets(list[ItemSet]):
-    """The sets of a group of lists. Their words are one matrix, so that one loop serves all."""
+    """One set per request of a batch, stored as one matrix so that one loop handles them all."""
 
     def __init__(self, words: WordMatrix, counts: Iterable[int]) -> None:
         super().__init__(map(ItemSet, words, counts))
@@ -197,20 +197,20 @@ class ItemSets(list[ItemSet]):
         return cls(words, [len(original)] * count)
 
     def only(self, places: list[int]) -> Self:
-        """The places must rise."""
+        """The sets at these indices, which must be ascending."""
         if len(places) == len(self):
             return self
         return type(self)(self.words[places], [len(self[place]) for place in places])
 
     def without(self, dropped: Mapping[int, ItemSet]) -> Self:
-        """Each set less what `dropped` has under its place."""
+        """Each set minus the one that `dropped` has for its index."""
         left = type(self)(self.words.copy(), map(len, self)) if dropped else self
         for place, own in dropped.items():
             left[place].drop(own)
         return left
 
     def among(self, proposed: Sequence[Ints], shared: Ints) -> Iterator[tuple[int, Ints]]:
-        """For each set, how many of its own proposals it has, and those with the shared ones."""
+        """Per set: how many of its `proposed` it contains, and those plus its `shared` members."""
         step = 1 + _FOUND_AT_ONCE // (1 + len(shared))
         for first in range(0, len(self), step):
             items, ends = end_to_end(proposed[first : first + step])

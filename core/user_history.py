@@ -1,4 +1,4 @@
-"""What one user has done, and what follows from it for their lists."""
+"""One user's history: their positive events, seen items and dislikes."""
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -16,14 +16,14 @@ ItemsByType = Mapping[int, Ints]
 
 
 class Seen(NamedTuple):
-    """Events of this type, or if empty of any but an impression, hide their item for this long."""
+    """Hides an item for `seconds` after an event of `type`; if empty, of any but an impression."""
 
     type: str = ""
     seconds: float = np.inf
 
 
 class NumberedTypes:
-    """The event types of a store. The arrays go by their numbers."""
+    """The event types of a store. The arrays are indexed by type number."""
 
     def __init__(self, names: Sequence[str], event_types: EventTypes) -> None:
         self.names = names
@@ -46,22 +46,22 @@ class UnknownTypeError(Exception):
 
 
 class UserHistory:
-    """From events of every type, oldest first. `positives` has those that the tower reads.
+    """Built from events of every type, oldest first. `positives` is the query tower's input.
 
     Of a long history, `records` need only hold the newest events of each type, those within the
     spans of the seen rules, and the newest on any item with both a dislike and what would end it.
-    `all_items` then stands in for the rest.
+    `all_items`, every item by event type, then covers the older events.
     """
 
-    __slots__ = ("_all_items", "_met", "_records", "_types", "disliked", "positives")
+    __slots__ = ("_all_items", "_records", "_touched", "_types", "disliked", "positives")
 
     def __init__(
         self, records: Records, types: NumberedTypes, all_items: ItemsByType | None = None
     ) -> None:
         self._records, self._types, self._all_items = records, types, all_items
-        self._met, self.positives, has_dislikes = _read(records, types)
+        self._touched, self.positives, has_dislikes = _read(records, types)
         self.disliked = self._disliked() if has_dislikes or all_items else NO_ITEMS
-        if len(self.disliked):  # The view that led to one is no sign of taste either.
+        if len(self.disliked):  # The view that led to a dislike is no sign of interest either.
             _, self.positives, _ = _read(records[~np.isin(records["item"], self.disliked)], types)
 
     def then_viewed(self, items: Ints, now: float) -> Self:
@@ -72,7 +72,7 @@ class UserHistory:
 
     def seen(self, rules: Sequence[Seen], now: float) -> Ints:
         if rules == _ANY_EVENT:
-            recent = self._met
+            recent = self._touched
         else:
             kinds, times = self._records["type"], self._records["time_us"] / 1e6
             is_seen = np.zeros(len(kinds), np.bool_)
@@ -107,25 +107,25 @@ def items_of(all_items: ItemsByType, types: Mask) -> Ints:
 
 def _read(records: Records, types: NumberedTypes) -> tuple[Ints, History, bool]:
     """The items of all but impressions, the newest positive events, and whether any is negative."""
-    met = np.empty(len(records), np.int64)
+    touched = np.empty(len(records), np.int64)
     items = np.empty(WINDOW, np.int64)
     times = np.empty(WINDOW)
     count, first, least = _sort_out(
-        records, types.weights, types.takes_back, types.are_impressions, met, items, times
+        records, types.weights, types.takes_back, types.are_impressions, touched, items, times
     )
     if count < 0:
         raise UnknownTypeError
-    return met[:count], History(items[first:], times[first:]), least < 0
+    return touched[:count], History(items[first:], times[first:]), least < 0
 
 
 @compiled
 def _sort_out(
     records: Records, weights: Floats, takes_back: Floats, are_impressions: Mask,
-    met: Ints, items: Ints, times: Doubles,
+    touched: Ints, items: Ints, times: Doubles,
 ) -> tuple[int, int, float]:  # fmt: skip
-    """Fills `met` from its start, and the others from their ends. Also returns the least weight."""
+    """Fills `touched` forwards, `items` and `times` backwards. Also returns the least weight."""
     first, least, count = len(items), 0.0, 0
-    removals, removal_count = met, 0  # Their places; `met` is free until the last loop.
+    removals, removal_count = touched, 0  # Their indices; `touched` is free until the last loop.
     for place in range(len(records) - 1, -1, -1):
         record = records[place]
         if record["type"] >= len(weights):
@@ -144,6 +144,6 @@ def _sort_out(
             removals[removal_count] = place
             removal_count += 1
     for place in range(len(records)):
-        met[np.uint64(count)] = records[place]["item"]
+        touched[np.uint64(count)] = records[place]["item"]
         count += not are_impressions[records[place]["type"]]
     return count, first, least
