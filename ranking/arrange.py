@@ -15,7 +15,7 @@ from .retrieve import Scorer
 _NEWEST_EXPLORED = 1000
 _SPARE_FOR_CAPS = 100
 
-Source = Callable[[ItemSet], Ints]  # Offers some items of a set that is not empty, best first.
+Source = Callable[[ItemSet], Ints]  # Proposes items from a non-empty set, best first.
 
 
 class Diversity(NamedTuple):
@@ -55,19 +55,19 @@ def arrange(
     def sampled(among: ItemSet) -> Ints:
         """Gumbel top-k: a draw in which an item's chance grows with its score."""
         newest = among.members()[-_NEWEST_EXPLORED:]
-        scores = scorer.scores(newest, blanks_as_average=True)  # Or they would get no chance.
+        scores = scorer.scores(newest, blanks_as_average=True)  # Or they would never be drawn.
         return newest[largest(scores + rng.gumbel(size=len(newest)), wanted.candidate_count)]
 
     eligible = preferred | demoted if demoted else preferred
     picker = _Picker(catalogue, eligible, diversity)
-    slots = min(int(explore_share * k + rng.random()), k)  # Rounded at random, so right on average.
+    slots = min(int(explore_share * k + rng.random()), k)  # Stochastic rounding, so it is unbiased.
     items = picker.take(best, preferred, k - slots)
     explored = picker.take(sampled, _explorable(scorer, eligible), slots) if slots else []
     for tier in filter(None, (preferred, demoted)):
         for is_capped in (True, False):
             items += picker.take(best, tier, k - len(explored) - len(items), is_capped)
     length = len(items) + len(explored)
-    for place, item in enumerate(explored, 1):  # At even steps, ending on the last place.
+    for place, item in enumerate(explored, 1):  # Evenly spaced, ending at the last position.
         items.insert(place * length // len(explored) - 1, item)
     listed = np.array(items, np.int64)
     return Ranking(listed, scorer.scores(listed))
@@ -91,7 +91,7 @@ class _Picker:
         self._counts: Counter[str] = Counter()
 
     def take(self, source: Source, tier: ItemSet, count: int, is_capped: bool = True) -> list[int]:
-        """The items of a tag that is at its cap are masked, however many of the best they are."""
+        """Items with a tag at its cap are masked, so the cap holds however well they score."""
         taken: list[int] = []
         while len(taken) < count:
             among = self._left & tier

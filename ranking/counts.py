@@ -1,4 +1,4 @@
-"""The trend as it is served: every item's log counts, kept current at a bounded cost."""
+"""The served trend features: every item's log counts, kept current at a bounded cost."""
 
 from functools import cached_property
 from typing import Self
@@ -8,15 +8,15 @@ import numpy as np
 from ..core.arrays import Doubles, Floats, Ints, Mask, largest, with_room
 from .trend import NO_EVENTS, TREND_TERMS, log_counts
 
-TRUSTED_USERS = 4  # What an item's users teach counts for nothing at one, and in full from here.
+TRUSTED_USERS = 4  # An item's learned signal is ignored at one user, and fully trusted from here.
 
 _LEADERS_PER_TERM = 32
 _NEW_UNDER_USERS = 5
-_NEW_FADED_TO = 0.9  # What a week leaves of an event at the slowest half-life.
+_NEW_FADED_TO = 0.9  # An event's weight after a week, at the slowest finite half-life.
 _QUIET, _QUIET_SAMPLE = 0.1, 4096
 _JUST_BELOW = 0.95  # So that, all else being equal, an item with an event comes first.
 
-# Ageing every count costs the whole table, so the clock of a large one moves in steps.
+# Decaying the counts touches the whole table, so a large table's clock advances in steps.
 _STEPPED_FROM_ITEMS = 10_000
 _STEP_SECONDS_PER_ITEM, _LONGEST_STEP_SECONDS = 1e-4, 60
 _ROWS_AT_ONCE = 8192
@@ -52,7 +52,7 @@ class Counts:
 
     @cached_property
     def thresholds(self) -> Floats:
-        """Counts that no item exceeds but a leader."""
+        """Per half-life, an upper bound on the count of any item that is not among the leaders."""
         return np.sort(self._table[self.leaders], axis=0)[-_LEADERS_PER_TERM:].min(axis=0)
 
     @property
@@ -65,28 +65,28 @@ class Counts:
 
     def _count(self, items: Ints) -> None:
         levels = self._levels[items]
-        counts, is_unmet = log_counts(levels, self._clock), levels[:, -1] == NO_EVENTS
+        counts, is_cold = log_counts(levels, self._clock), levels[:, -1] == NO_EVENTS
         faded, ever = np.expm1(counts[:, -2:].T)
         is_fresh = (ever < _NEW_UNDER_USERS - 0.5) & (faded > _NEW_FADED_TO * ever)
         # One user's fresh event is no trend, though on a news site it looks like the start of one.
         doubt = np.clip((TRUSTED_USERS - ever.round()) / (TRUSTED_USERS - 1), 0, 1)
         counts[:, :-1] -= doubt[:, None] * np.maximum(counts - self._quiet, 0)[:, :-1]
-        counts[is_unmet] = self.prior
-        self._table[items], self.is_new[items] = counts, is_unmet | is_fresh & (self._clock > 0)
+        counts[is_cold] = self.prior
+        self._table[items], self.is_new[items] = counts, is_cold | is_fresh & (self._clock > 0)
 
     def _leaders(self, items: Ints) -> Ints:
-        """The best of these at each half-life."""
+        """Of these items, those with the highest counts at each half-life."""
         terms = np.ascontiguousarray(self._table[items].T)
         return items[np.unique(np.concatenate([largest(t, _LEADERS_PER_TERM) for t in terms]))]
 
 
 def _quiet_counts(levels: Doubles, clock: float) -> Floats:
-    """The prior for an item with few events or none: those of a quiet item that has some.
+    """The prior for an item with few events or none: a low quantile of the counts of the others.
 
-    Zero may lie far outside what the trend weights were learned on, and would bury or crown it.
+    Zero may lie far outside the range that the trend weights were trained on, and rank it wildly.
     """
-    met = np.flatnonzero(levels[:, -1] > NO_EVENTS)
-    if not len(met):
+    active = np.flatnonzero(levels[:, -1] > NO_EVENTS)
+    if not len(active):
         return log_counts(np.full(TREND_TERMS, NO_EVENTS), clock)
-    counts = log_counts(levels[met[:: 1 + len(met) // _QUIET_SAMPLE]], clock)
+    counts = log_counts(levels[active[:: 1 + len(active) // _QUIET_SAMPLE]], clock)
     return np.quantile(counts, _QUIET, axis=0, method="lower")

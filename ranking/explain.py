@@ -62,12 +62,12 @@ def _rank(scorer: Scorer, eligible: ItemSet, item: int) -> int:
 
 
 def _influences(model: Model, history: History, item: int) -> list[tuple[int, float]]:
-    """The past items without which the score would fall furthest, and by how much."""
+    """The history items whose removal would lower the score most, and by how much."""
     one = np.array([item])
 
-    def score_without(past: int) -> float:
-        # An item that the model has not met adds nothing, and leaves the others' ages alone.
-        items = np.where(history.items == past, model.size, history.items)
+    def score_without(removed: int) -> float:
+        # An unknown item adds nothing to the pools, and leaves the other items' ages unchanged.
+        items = np.where(history.items == removed, model.size, history.items)
         return model.scores(model.query(History(items, history.times)), one).item()
 
     past = np.unique(history.items[-WINDOW:])

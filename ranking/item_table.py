@@ -15,7 +15,7 @@ class Ranking(NamedTuple):
 
 
 class ItemTable:
-    """A snapshot's embeddings, and patches: the newer items' and, if those are shared, every change.
+    """A snapshot's embeddings, plus patches: for newer items and, if it is shared, changed ones.
 
     Successive versions share their rows, because a copy per delta would cost the whole table. A
     request that overlaps a patch may mix two neighbouring versions, which is harmless.
@@ -26,16 +26,16 @@ class ItemTable:
         self._base = embeddings
         self._own_rows = 0 if are_shared else self.size
         self._patches = np.zeros((1, self.dimensions), np.float32)
-        self._patch_count = 1  # The first is for any item that comes without an embedding.
+        self._patch_count = 1  # Patch 0 is zeros, for items that have no embedding.
         self._slots = np.full(self.size, loops.IN_SNAPSHOT, np.int32)
         self._sign_words = -(-self.dimensions // 64)
         words = loops.SIGNS + 2 * self._sign_words
         self._set_codes(aligned_zeros(self.size + 1, 2 * (words + -words % 4)))
-        loops.draw_codes(np.arange(self.size), embeddings, self._codes, self._words)
+        loops.quantise(np.arange(self.size), embeddings, self._codes, self._words)
 
     @property
     def counts(self) -> Floats:
-        """A view, to be written too."""
+        """A writable view."""
         return self._codes[: self.size, :TREND_TERMS]
 
     def patched(self, size: int, items: Ints, embeddings: Floats) -> Self:
@@ -47,7 +47,7 @@ class ItemTable:
         is_own = items < self._own_rows
         table._base[items[is_own]] = embeddings[is_own]
         table._patch(items[~is_own], embeddings[~is_own])
-        loops.draw_codes(items, embeddings, table._codes, table._words)
+        loops.quantise(items, embeddings, table._codes, table._words)
         return table
 
     def rows(self, items: Ints, unknown: Floats) -> Floats:
@@ -65,9 +65,9 @@ class ItemTable:
         return penalties
 
     def pool(self, items: Ints, ends: Ints, weights: Floats, sums: Floats) -> None:
-        """Adds each run of items' embeddings into its row of sums, once for each row of weights.
+        """Adds each history's embeddings into its row of `sums`, once for each row of `weights`.
 
-        A weight's column is the item's distance from the run's end. Unknown items add nothing.
+        A weight's column is the item's distance from the history's end. Unknown items add nothing.
         """
         loops.pool_embeddings(
             self._base, self._patches, self._slots, self.size, items, ends, weights, sums
@@ -76,7 +76,7 @@ class ItemTable:
     def best(
         self, queries: Floats, items: Ints, ends: Ints, k: int, unknown: Floats, boosts: Floats
     ) -> list[Ranking]:
-        """For each query, the best k of its run of items, which may repeat."""
+        """For each query, the best k of its candidates. Those are a ragged array, and may repeat."""
         planes = np.empty((self._sign_words, 4), np.uint64)
         scratch = planes, np.empty(len(items), np.float32), np.empty_like(items)
         best, scores = np.empty((len(ends), k), np.int64), np.empty((len(ends), k), np.float32)
@@ -97,5 +97,5 @@ class ItemTable:
         slots[is_first] = np.arange(first, self._patch_count)
         if self._patch_count > len(self._patches):
             self._patches = with_room(self._patches, self._patch_count)
-            self._slots = self._slots.copy()  # Older versions must not meet slots they lack.
+            self._slots = self._slots.copy()  # Older versions lack the new slots' patches.
         self._patches[slots], self._slots[items] = embeddings, slots

@@ -1,8 +1,8 @@
-"""The loops behind `table.py`: over embeddings, wherever each is kept, and over their codes.
+"""The compiled loops of `item_table.py`, over item embeddings and their quantised codes.
 
 A code holds an item's counts and two bits for each entry of its embedding: two cache lines at the
-default width, where the row has thirteen. From those bits comes an unbiased estimate of a score
-with a known error, as in Gao and Long's RaBitQ (SIGMOD 2024).
+default width, where the row has thirteen. The bits give an unbiased estimate of a score with a
+known error, as in Gao and Long's RaBitQ (SIGMOD 2024).
 """
 
 import numpy as np
@@ -25,17 +25,17 @@ from ..core.compiled import (
 )
 from .trend import TREND_TERMS
 
-# A code's columns after the counts. Its signs start at this word of 64 bits.
+# A quantised code's float columns after the counts, and the 64-bit word at which its signs start.
 _SIZE, _VARIANCE, SIGNS = TREND_TERMS, TREND_TERMS + 1, TREND_TERMS // 2 + 1
 _MEAN_CODE_SQUARE = 4
-_DEVIATIONS = 4  # An item is passed over if its estimate is this many errors short.
-_AHEAD = 4  # How many rows early a loop asks for memory.
+_DEVIATIONS = 4  # An item is skipped if its estimate is this many standard errors too low.
+_AHEAD = 4  # How many rows ahead a loop prefetches.
 _CODES_AT_ONCE = 32
 IN_SNAPSHOT = -1
 
 # A blank item's embedding is zeros or, if it has had one user, this in every entry.
 FAINT = 1e-7
-_FAINT_PENALTY = 0.9  # So that it comes before those that have had none.
+_FAINT_PENALTY = 0.9  # So that an item with one user ranks above those with none.
 
 
 @inlined
@@ -46,7 +46,7 @@ def _place(base: Matrix, patches: Matrix, slots: Int32s, item: int) -> tuple[Mat
 
 @inlined
 def _penalty_of(code_size: np.float32) -> np.float32:
-    """0 for a known item. A blank one scores this share of the lowest score that a user embedding gives."""
+    """0 for a known item. A blank one scores this share of -|user embedding|, the lowest score."""
     if code_size > np.float32(2 * FAINT):
         return np.float32(0)
     return np.float32(_FAINT_PENALTY) if code_size > 0 else np.float32(1)
@@ -69,8 +69,8 @@ def gather_penalties(codes: Matrix, size: int, items: Ints, penalties: Floats) -
 
 
 @compiled_apart
-def draw_codes(items: Ints, embeddings: Matrix, codes: Matrix, words: WordMatrix) -> None:
-    """An entry's code is -3, -1, 1 or 3: twice one sign, plus another."""
+def quantise(items: Ints, embeddings: Matrix, codes: Matrix, words: WordMatrix) -> None:
+    """Each entry becomes -3, -1, 1 or 3, stored as two signs: twice one, plus the other."""
     for place, item in enumerate(items):
         embedding, along, code_square = embeddings[place], np.float32(0), 0
         square = dot(embedding, embedding)
@@ -116,22 +116,22 @@ def pool_embeddings(
     items: Ints, ends: Ints, weights: Matrix, sums: Matrix,
 ) -> None:  # fmt: skip
     widen_vectors()
-    width, run = base.shape[1], 0
+    width, row = base.shape[1], 0
     for place, item in enumerate(items):
         if place + _AHEAD < len(items) and items[place + _AHEAD] < size:
             prefetch(*_place(base, patches, slots, items[place + _AHEAD]))
-        while place >= ends[run]:
-            run += 1
+        while place >= ends[row]:
+            row += 1
         if item < size:
             table, at = _place(base, patches, slots, item)
-            for pool, weight in enumerate(weights[:, ends[run] - 1 - place]):
+            for pool, weight in enumerate(weights[:, ends[row] - 1 - place]):
                 if weight:
-                    add_row(sums[run, pool * width : (pool + 1) * width], table[at], weight)
+                    add_row(sums[row, pool * width : (pool + 1) * width], table[at], weight)
 
 
 @inlined
 def _steps_against(signs: np.uint64, planes: Words) -> int:
-    """The sum of the user embedding's magnitudes where its signs differ from these."""
+    """The sum of the user embedding's quantised magnitudes where its signs differ from these."""
     against = signs ^ planes[3]
     low = count_ones(against & planes[0]) + 2 * count_ones(against & planes[1])
     return low + 4 * count_ones(against & planes[2])
@@ -142,7 +142,7 @@ def _bound(
     codes: Matrix, words: WordMatrix, size: int, query: Floats, items: Ints, unknown: Floats,
     planes: WordMatrix, bounds: Floats,
 ) -> None:  # fmt: skip
-    """What each item scores at most. The user embedding is rounded to a sign and three bits an entry."""
+    """An upper bound on each score. The user embedding is quantised to a sign and three bits."""
     user_embedding, trend = query[:-TREND_TERMS], query[-TREND_TERMS:]
     step, total, rounding = np.float32(1e-30), 0, np.float32(0)
     for entry in user_embedding:
@@ -183,13 +183,13 @@ def _bound(
 
 @inlined
 def _enter(items: Ints, scores: Floats, count: int, item: int, score: np.float32) -> int:
-    """Into a list that is in order, unless it is there already. A tie goes to the older item."""
+    """Inserts into a sorted top-k list, unless already there. A tie goes to the older item."""
     at = count
     while at and (scores[at - 1] < score or (scores[at - 1] == score and items[at - 1] > item)):
         at -= 1
     if at == len(items):
         return count
-    for listed in items[:count]:  # Under any score, since a patch may have come in between.
+    for listed in items[:count]:  # Whatever its score, which a concurrent patch may have changed.
         if listed == item:
             return count
     count = min(count + 1, len(items))
@@ -247,10 +247,10 @@ def choose_best(
     words: WordMatrix, queries: Matrix, items: Ints, ends: Ints, unknown: Floats, boosts: Floats,
     planes: WordMatrix, bounds: Floats, queue: Ints, best: IntMatrix, scores: Matrix, counts: Ints,
 ) -> None:  # fmt: skip
-    for run, end in enumerate(ends):
+    for row, end in enumerate(ends):
         planes[:] = 0
-        counts[run] = _choose(
-            base, patches, slots, codes, size, words, queries[run],
-            items[ends[run - 1] if run else 0 : end], unknown, boosts,
-            planes, bounds, queue, best[run], scores[run],
+        counts[row] = _choose(
+            base, patches, slots, codes, size, words, queries[row],
+            items[ends[row - 1] if row else 0 : end], unknown, boosts,
+            planes, bounds, queue, best[row], scores[row],
         )  # fmt: skip

@@ -1,4 +1,4 @@
-"""Where the right answers stand in a ranking, and what those places are worth."""
+"""The targets' ranks in a matrix of scores, and their discounted gains."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from ..core.arrays import Doubles, Floats, Ints
 
 
 def places(scores: Floats, rows: Ints, targets: Ints, k: int) -> tuple[Ints, Ints]:
-    """Each target's place in its row, from 1, or k + 1 if it is not in the top k; and the lists.
+    """Each target's rank in its row, from 1, or k + 1 if it is not in the top k; and the lists.
 
     A tie counts against the target. What scores minus infinity, or has no column, is never listed.
     The lists are [rows, k] in no order, with -1 where there is no item that is surely in the top k.
@@ -21,5 +21,5 @@ def places(scores: Floats, rows: Ints, targets: Ints, k: int) -> tuple[Ints, Int
 
 
 def gains(places: Ints, k: int) -> Doubles:
-    """The discounted gain of each place. With one target to a list, this is its NDCG@k."""
+    """The discounted gain of each rank. With one target to a list, this is its NDCG@k."""
     return (places <= k) / np.log2(1 + places)

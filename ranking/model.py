@@ -19,7 +19,7 @@ TOWER = "tower."
 _MOST_WATCHED, _MOST_MOVERS = 16_384, 256
 _MOVERS_HALF_LIFE_SECONDS = 60
 _ROWS_AT_ONCE = 4096
-_CANDIDATES_AT_ONCE = 131_072  # A compiled loop holds the interpreter's lock.
+_CANDIDATES_AT_ONCE = 131_072  # A compiled loop holds the GIL.
 _NO_BOOSTS = np.zeros(0, np.float32)
 
 
@@ -32,9 +32,7 @@ class Delta:
     """What changed since the previous version. A snapshot is a delta that holds every row."""
 
     version: int
-    generation: (
-        int  # The first version after the last fit or restart. An index serves one generation.
-    )
+    generation: int  # The first version since the last fit or restart. An index serves only one.
     published_at: float
     positions: Ints  # How many events of each partition have been learned.
     catalogue_version: int
@@ -67,8 +65,8 @@ class Delta:
 class Model:
     """One row per item, its embedding and then its log counts, so a score is one inner product.
 
-    The exception is a blank item, which has at most one user and no telling attribute. Its row is
-    an average one, but it scores as if it pointed away from the query, and so never beats evidence.
+    The exception is a blank item, which has at most one user and no informative attribute. Its row
+    is the average, but it scores as if it pointed away from the query, so known items rank first.
 
     Without a base, the delta is a snapshot, and the model keeps its arrays. Later deltas write
     into them, but not into embeddings that it `shares` with other processes.
@@ -98,7 +96,7 @@ class Model:
         self._counts = Counts(
             self.counts, delta.clock, delta.counted, delta.levels, base and base._counts
         )
-        # Whether each item has no events, or those of a few users in about the last week.
+        # An item is new if it has no events, or only those of a few users in about the last week.
         self.is_new = self._counts.is_new[: self.size]
         self._prior_row = np.append(
             np.zeros(delta.embeddings.shape[1], np.float32), self._counts.prior
@@ -135,15 +133,13 @@ class Model:
     def scores(self, queries: Floats, items: Ints) -> Floats:
         """For one query, or a row of scores for each of several."""
         scores, user_embeddings = self.expected_scores(queries, items), queries[..., :-TREND_TERMS]
-        penalties, average = (
-            self._table.penalties(items),
-            user_embeddings @ self.average_row[:-TREND_TERMS],
-        )
+        penalties = self._table.penalties(items)
+        average = user_embeddings @ self.average_row[:-TREND_TERMS]
         scores -= np.multiply.outer(average, penalties > 0)
         return scores - np.multiply.outer(np.linalg.norm(user_embeddings, axis=-1), penalties)
 
     def expected_scores(self, queries: Floats, items: Ints) -> Floats:
-        """The same, with blank items as average ones."""
+        """As `scores`, but blank items score as average ones."""
         blocks = np.array_split(items, 1 + len(items) // _ROWS_AT_ONCE)
         return np.concatenate([queries @ self.rows(block).T for block in blocks], axis=-1)
 
@@ -156,7 +152,7 @@ class Model:
         return self._table.best(query[None], items, ends, k, self._prior_row, boosts)[0]
 
     def best_for_each(self, queries: Floats, items: Iterable[Ints], k: int) -> list[Ranking]:
-        """The same for many. Those with few items share one loop."""
+        """As `best`, for many queries. Those with few candidates share one compiled loop."""
         most, few, apart = _CANDIDATES_AT_ONCE // max(len(queries), 1), [NO_ITEMS], {}
         for place, own in enumerate(items):
             if len(own) > most:
@@ -167,7 +163,7 @@ class Model:
         return [apart.get(place, ranking) for place, ranking in enumerate(rankings)]
 
     def sure_leaders(self, query: Floats, eligible: ItemSet) -> Ints:
-        """For a query that only rewards counts, eligible items that beat all the others."""
+        """For a pure trend query, eligible items that are sure to outscore all the others."""
         weights = query[-TREND_TERMS:]
         if np.count_nonzero(query[:-TREND_TERMS]) or (weights < 0).any():
             return NO_ITEMS

@@ -43,11 +43,11 @@ class Result(NamedTuple):
 def recommend(
     requests: Sequence[Request], sources: Sources, now: float, rng: np.random.Generator
 ) -> list[Result]:
-    """Each stage runs for the whole group, which takes half as long as list by list."""
+    """Each stage runs on the whole batch, which takes half as long as request by request."""
     catalogue, wanted = sources.catalogue, [request.arrangement for request in requests]
 
     eligible = eligible_items(requests, catalogue, now)
-    scorers = scorers_for(requests, sources)  # After that, so that boosts cover all those items.
+    scorers = scorers_for(requests, sources)  # Second, so that boosts cover every eligible item.
     demoted = _demoted(requests, scorers, eligible)
     preferred = eligible.without(demoted)
     candidates = retrieve(scorers, preferred, [own.candidate_count for own in wanted])
@@ -65,7 +65,7 @@ def recommend(
 def recommend_offline(
     model: Model, histories: Sequence[History], excluded: Sequence[Ints], k: int
 ) -> list[Result]:
-    """Among all of the model's items, as if each were in stock."""
+    """Recommends among all of the model's items, with no catalogue and no index."""
     requests = [
         Request(history, Arrangement(k), excluded={"seen": own})
         for history, own in zip(histories, excluded, strict=True)
@@ -90,12 +90,12 @@ def scorers_for(requests: Sequence[Request], sources: Sources) -> list[Scorer]:
 def _demoted(
     requests: Sequence[Request], scorers: Sequence[Scorer], eligible: ItemSets
 ) -> dict[int, ItemSet]:
-    """By the request's place, for those that have any."""
+    """The items to list last, by request index, for the requests that have any."""
     demoted = {}
     for n, (model, _, _, kind, boosts) in enumerate(scorers):
         if len(requests[n].demoted):
             demoted[n] = eligible[n] & ItemSet.of(requests[n].demoted)
         elif model and kind is QueryKind.TREND:  # An item without events has only a prior.
-            unmet = eligible[n] - model.with_events
-            demoted[n] = unmet if boosts is None else unmet - ItemSet.where(boosts > 0)
+            cold = eligible[n] - model.with_events
+            demoted[n] = cold if boosts is None else cold - ItemSet.where(boosts > 0)
     return demoted

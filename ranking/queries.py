@@ -1,4 +1,4 @@
-"""What a list is about, turned into a query: a vector to multiply with the model's item rows."""
+"""Turns a history, seed items or a half-life into a query vector for the model's item rows."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -41,7 +41,7 @@ def embed(
             return trend(model, query.half_life_seconds), QueryKind.TREND
         if isinstance(query, SimilarTo):
             return similarity(model, query.items, index)
-        items = query.items  # The first one nearly always decides, and far sooner than `min`.
+        items = query.items  # The first item nearly always decides, far faster than `min`.
         is_known = len(items) and (items.item(0) < model.size or items.min() < model.size)
         return next(of_users), QueryKind.USER if is_known else QueryKind.NEWCOMER
 

@@ -1,4 +1,4 @@
-"""The one word that a list gives for each of its items."""
+"""The reason that a list gives for each item: `new`, `trending` or `taste`."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -16,7 +16,7 @@ _PERSONAL = QueryKind.USER, QueryKind.ITEMS
 
 
 def reasons(scorers: Sequence[Scorer], rankings: Sequence[Ranking]) -> list[list[str]]:
-    """For lists of one model: "new", or else the part that lifts an item further above average."""
+    """Unless an item is new, whichever of trend and embedding lifts it further above average."""
     items, ends = end_to_end([ranking.items for ranking in rankings])
     if (model := scorers[0].model) is None:
         return [["new"] * len(own) for own, _ in rankings]

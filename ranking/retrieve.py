@@ -18,7 +18,7 @@ SCANNED_UP_TO, _SCANNED_SHARE = 4096, 1 / 32
 
 class QueryKind(Enum):
     USER = auto()
-    NEWCOMER = auto()  # The model knows none of the items that the query was to come from.
+    NEWCOMER = auto()  # The model knows none of the history's items, or of the seed items.
     ITEMS = auto()  # Similarity to some items.
     TREND = auto()
 
@@ -30,7 +30,7 @@ class Search(Protocol):
     generation: int
 
     def search(self, queries: Floats, k: int, eligible: ItemSets, of_items: bool) -> list[Ints]:
-        """For each query, items that should include its best k; or under k, to decline.
+        """For each query, candidates for its top k. Fewer than k asks for an exact scan.
 
         `of_items` says that the queries are of the kind ITEMS, which need more search effort.
         """
@@ -89,7 +89,7 @@ def _by_boosts_alone(scorer: Scorer, eligible: ItemSet, count: int) -> Ranking:
 def top_k(
     model: Model, index: Search | None, queries: Floats, eligible: ItemSets, k: int, of_items: bool
 ) -> list[Ranking]:
-    """For many queries with one search."""
+    """The top k of each query, from one batched index search."""
     candidates = _candidates(model, index, queries, eligible, k, of_items)
     rankings = model.best_for_each(queries, candidates, k)
     for place, ranking in enumerate(rankings if index else ()):

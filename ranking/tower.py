@@ -26,15 +26,15 @@ _PADDING = 32
 
 
 @inlined
-def _resize(embedding: Floats, length: float) -> None:
-    scale = np.float32(length / np.sqrt(dot(embedding, embedding) + EPSILON))
-    for entry in range(len(embedding)):
-        embedding[entry] *= scale
+def _resize(vector: Floats, length: float) -> None:
+    scale = np.float32(length / np.sqrt(dot(vector, vector) + EPSILON))
+    for entry in range(len(vector)):
+        vector[entry] *= scale
 
 
 @inlined
 def _context(length: int, previous: float, last: float, clock: float, context: Floats) -> None:
-    """What is known of a history apart from its items: its length and its tempo."""
+    """A history's context features: its length, the idle time since, and its last gap."""
     dated, paced = last != UNDATED, previous != UNDATED
     idle = np.log1p(max(clock - last, 0)) * dated
     pause = np.log1p(max(last - previous, 0)) * paced
@@ -45,7 +45,7 @@ def _context(length: int, previous: float, last: float, clock: float, context: F
 
 @compiled
 def _read(times: Doubles, ends: Ints, clock: float, width: int, inputs: Matrix) -> None:
-    """Scales each history's pools, and puts its context after them."""
+    """Normalises each history's pooled sums, and appends its context features."""
     for row, end in enumerate(ends):
         for decay in range(len(POOLING)):
             _resize(inputs[row, decay * width : (decay + 1) * width], np.sqrt(width))
@@ -84,11 +84,8 @@ def _blend(
     """Scales the user embedding that each query starts with, and adds the trend weights."""
     terms = len(output_bias) - 1
     for row in range(len(queries)):
-        user_embedding, trend, log_scale = (
-            queries[row, :-terms],
-            queries[row, -terms:],
-            output_bias[0],
-        )
+        user_embedding, trend = queries[row, :-terms], queries[row, -terms:]
+        log_scale = output_bias[0]
         context = inputs[row, len(POOLING) * len(user_embedding) :]
         add_row(trend, output_bias[1:], np.float32(1))
         for unit in range(len(hidden)):
@@ -105,7 +102,7 @@ def _blend(
 class Tower:
     def __init__(self, weights: Tensors, dimensions: int) -> None:
         self._dimensions = dimensions
-        # Padded, so that no load of a vector register straddles two cache lines.
+        # Padded, so that no SIMD load straddles two cache lines.
         self._inputs = -(-(len(DECAYS) * dimensions + CONTEXT_TERMS) // _PADDING) * _PADDING
         self._blend = weights["context.weight"], *_rest(weights, "context", "weights")
         units, inputs = weights["hidden.weight"].shape
