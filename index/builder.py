@@ -17,9 +17,9 @@ from .tuning import RecallCheck, tune
 
 FLAT_UP_TO, UNCLUSTERED_UP_TO = SCANNED_UP_TO, 12_000
 MIN_RECALL = 0.97
-_MAX_UNINDEXED = 2000  # Every request goes through them all.
+_MAX_UNINDEXED = 2000  # Items newer than the index. Every request scores them all.
 _WATCHED_USERS, _TUNING_USERS = 32, 128
-_WATCH_SECONDS_PER_ITEM = 3e-5  # Between two checks, which keeps them to a few percent of a core.
+_WATCH_SECONDS_PER_ITEM = 3e-5  # Between recall checks, to keep them to a few percent of a core.
 
 REBUILD_SECONDS = Histogram(
     "tiderank_index_rebuild_seconds",
@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 
 
 def recall(model: Model, index: Index, histories: Sequence[History]) -> float:
-    """The share of the lists served through the index that is as good as the exact top 10."""
+    """Recall@10 of the lists served through the index, against an exact search."""
     return RecallCheck.of_users(model, histories).recall(index)
 
 

@@ -1,4 +1,4 @@
-"""Opens a GPU for FAISS if, on a small case, it finds what exact arithmetic on the CPU finds.
+"""Opens a GPU for FAISS if, on a small test, its results match an exact search on the CPU.
 
 FAISS aborts on a CUDA error, even while it counts the GPUs, so the check has a process of its own.
 """
@@ -34,7 +34,7 @@ class Choice(NamedTuple):
 
 
 def gpu_for_building(device: str) -> Choice:
-    """The device is the trainer's too, so it is no fault that FAISS sees none."""
+    """The device setting is also the trainer's, so it is no error if FAISS sees no GPU."""
     return _choose(device, is_needed=False)
 
 
@@ -49,7 +49,7 @@ def _choose(device: str, is_needed: bool) -> Choice:
     if not (problem := _problem_with(number)):
         try:
             return Choice(Gpu(number))
-        except RuntimeError as error:  # What FAISS makes of every C++ exception.
+        except RuntimeError as error:  # FAISS raises this for every C++ exception.
             problem = str(error)
     if problem == _NO_GPU and not is_needed:
         return Choice(None)
@@ -78,7 +78,9 @@ def _check_apart(number: int) -> str:
             return f"the check took over {_CHECK_SECONDS} s"
         finally:
             child.kill()
-            with contextlib.suppress(subprocess.TimeoutExpired):  # A hung driver may keep it.
+            with contextlib.suppress(
+                subprocess.TimeoutExpired
+            ):  # A hung driver may block the kill.
                 child.communicate(timeout=1)
         output.seek(0)
         last_line = output.read().strip().rpartition("\n")[2]

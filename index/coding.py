@@ -1,4 +1,4 @@
-"""Cuts a catalogue into clusters, and turns its rows into codes."""
+"""Builds an IVF-PQ index: clusters the item rows, and quantises them."""
 
 import time
 from collections.abc import Callable
@@ -31,7 +31,7 @@ def coded(model: Model, clusters: int, nearest: Nearest = nearest_on_cpu) -> Fas
     rng = np.random.default_rng(model.version)
     sample = model.rows(_likely_items(model, _SAMPLE_PER_CLUSTER * clusters, rng))
     directions = _directions(sample, clusters, nearest)
-    # With the leaders, or the codes would have no room for the highest counts.
+    # Include the trending items, or the codebooks would not cover the highest counts.
     chosen = _likely_items(model, _CODING_SAMPLE, rng), *[model.fast_changing] * 4
     sample = in_pairs(model.rows(np.concatenate(chosen)))
     codes = _empty_codes(sample, clusters)
@@ -46,14 +46,8 @@ def coded(model: Model, clusters: int, nearest: Nearest = nearest_on_cpu) -> Fas
     directions[:, -TREND_TERMS:] = highest
     index = faiss.clone_index(faiss.IndexIVFPQFastScan(codes))  # Or it would borrow from `codes`.
     facts = model.version, model.generation, time.time(), model.size
-    return FastScanIndex(
-        *facts,
-        index,
-        directions,
-        sizes,
-        code_error,
-        [SearchEffort(np.inf, np.inf, clusters, 1000)] * 2,
-    )
+    untuned = SearchEffort(np.inf, np.inf, clusters, 1000)
+    return FastScanIndex(*facts, index, directions, sizes, code_error, [untuned] * 2)
 
 
 def _likely_items(model: Model, count: int, rng: np.random.Generator) -> Ints:
@@ -63,18 +57,18 @@ def _likely_items(model: Model, count: int, rng: np.random.Generator) -> Ints:
 
 
 def _directions(sample: Floats, clusters: int, nearest: Nearest) -> Floats:
-    """Spherical k-means on the embeddings alone. The counts are far longer, and would swamp them."""
+    """Spherical k-means on the embeddings alone: the counts are far larger and would swamp them."""
     sample[:, -TREND_TERMS:] = 0
     directions = sample[:clusters].copy()
     for _ in range(_ROUNDS):
-        sums = 1e-3 * directions  # An empty cluster keeps its place.
+        sums = 1e-3 * directions  # An empty cluster keeps its direction.
         _add_members(nearest(directions, sample), sample, sums)
         directions = sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-12)
     return directions
 
 
 def _empty_codes(sample: Floats, clusters: int) -> Any:
-    """Its own quantizer is never asked: items and queries both come with their clusters."""
+    """Its coarse quantiser is never used: items and queries come with their clusters assigned."""
     width = sample.shape[1]
     codes = faiss.index_factory(
         width, f"IVF{clusters},PQ{width // 2}x{_CODE_BITS}np", faiss.METRIC_INNER_PRODUCT

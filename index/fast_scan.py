@@ -1,9 +1,9 @@
-"""An index of fast-scan codes, two bits an entry, in one cluster or in many.
+"""An IVF index of fast-scan PQ codes, two bits an entry, in one cluster or in many.
 
-A cluster's centre holds its items' direction and the highest of their counts. The best few clusters
-set a bar: the k-th score among their eligible items. The search is made again, wider, if another
-cluster might clear that bar, or if too many items lie too near it for the codes to tell apart. So
-a vague user embedding, a filter, a long history or a large k each get as much work as they need.
+A cluster's centre holds its items' direction and their highest counts, so it estimates their best
+score. A search probes the top few clusters, and takes the k-th eligible score as its threshold. It
+widens if another cluster's estimate may beat that, or if too many items lie within the quantisation
+error of it. So the work adapts to a vague user embedding, a filter, a long history or a large k.
 """
 
 from dataclasses import dataclass
@@ -28,21 +28,21 @@ from ..core.sets import ItemSet, ItemSets
 from ..ranking.trend import TREND_TERMS
 from .search import Index, faiss, parameters
 
-# The last candidate should lie this many of the codes' errors below the bar. In a crowd it must lie
-# further, since the k-th is then there by luck, and the centres say less than they were tuned to.
-_ERRORS, _ERRORS_IN_A_CROWD = 2.5, 3.5
+# The last candidate should score this many quantisation errors below the threshold. With many near
+# ties it takes more: the k-th is then there by luck, and the centres say less than in tuning.
+_ERRORS, _ERRORS_WITH_NEAR_TIES = 2.5, 3.5
 _WIDENING, _ENOUGH_CANDIDATES = 4, 2000
-_SCANS_PER_ITEM = 3  # Scanning that many codes costs about as much as one item of the model's.
+_SCANS_PER_ITEM = 3  # Scanning this many quantised codes costs about one exact score.
 _FIELDS = ("centres", "sizes", "code_error", "efforts")
 
 
 class SearchEffort(NamedTuple):
-    """How hard a search looks."""
+    """Search parameters, tuned for each index. Scores are for a user embedding of length 1."""
 
-    slack: float  # By how much an item may beat its cluster's centre, for a user embedding of length 1.
-    margin: float  # The first round has the clusters that promise within this of the best,
+    slack: float  # By how much an item's score may exceed its cluster's estimate.
+    margin: float  # The first round probes the clusters whose estimate is within this of the best,
     probes: int  # and at most this many.
-    spare: int  # The first round's candidates beyond 2k, some of which will be seen.
+    spare: int  # The first round's candidates beyond 2k, since filters will drop some.
 
 
 class Round(NamedTuple):
@@ -51,14 +51,14 @@ class Round(NamedTuple):
     found: Ints
     settled_by: Ints  # How many of the first candidates are sure to hold the best k, or else 0.
     thresholds: Floats  # The k-th eligible candidate's score, or with fewer, the last one's.
-    opened: Ints
-    estimates: Floats  # Of the other clusters.
+    opened: Ints  # The clusters that were probed.
+    estimates: Floats  # Of the other clusters' best scores.
     lengths: Floats  # Of the user embeddings.
 
 
 @inlined
 def _open(estimates: Floats, threshold: float, opened: Ints, count: int) -> int:
-    """Adds the best clusters above the bar to the `count` that are open, while there is room."""
+    """Appends the best clusters above the threshold to the `count` in `opened`, while they fit."""
     while count < len(opened):
         best, highest = -1, np.float32(threshold)
         for cluster in range(len(estimates)):
@@ -78,13 +78,9 @@ def _open_more(estimates: Floats, threshold: float, opened: Ints, count: int) ->
 
 @compiled
 def _open_first(
-    centres: Matrix,
-    queries: Matrix,
-    margin: float,
-    estimates: Matrix,
-    opened: IntMatrix,
-    lengths: Floats,
-) -> None:
+    centres: Matrix, queries: Matrix, margin: float,
+    estimates: Matrix, opened: IntMatrix, lengths: Floats,
+) -> None:  # fmt: skip
     widen_vectors()
     multiply(queries, centres, estimates)
     for row in range(len(queries)):
@@ -96,7 +92,7 @@ def _open_first(
 
 
 @inlined
-def _bar(found: Ints, scores: Floats, eligible: Words, k: int) -> tuple[int, float]:
+def _kth_eligible(found: Ints, scores: Floats, eligible: Words, k: int) -> tuple[int, float]:
     """How many candidates it takes to get k eligible ones, and the k-th's score."""
     count = 0
     for place, item in enumerate(found):
@@ -113,7 +109,7 @@ def _settle(
 ) -> None:  # fmt: skip
     for row, length in enumerate(lengths):
         items, own = found[row], scores[row]
-        end, threshold = _bar(items, own, eligible[row], k)
+        end, threshold = _kth_eligible(items, own, eligible[row], k)
         while end < len(items) and items[end] >= 0 and own[end] > threshold - 2 * gap * length:
             end += 1
         is_sure = length > 0 and (items[-1] < 0 or own[-1] <= threshold - gap * length)
@@ -126,7 +122,7 @@ def _settle(
 class FastScanIndex(Index):
     centres: Floats
     sizes: Ints
-    code_error: float  # The codes' usual error, for a user embedding of length 1.
+    code_error: float  # The typical quantisation error, for a user embedding of length 1.
     efforts: list[SearchEffort]  # For users, and for similar items.
 
     def search(self, queries: Floats, k: int, eligible: ItemSets, of_items: bool) -> list[Ints]:
@@ -142,7 +138,7 @@ class FastScanIndex(Index):
     def first_round(
         self, queries: Floats, k: int, eligible: ItemSets, effort: SearchEffort
     ) -> Round:
-        """One call of FAISS for all, and so without their filters."""
+        """One FAISS call for all the queries, and so without their filters."""
         count, gap = len(queries), _ERRORS * self.code_error
         estimates = np.empty((count, len(self.centres)), np.float32)
         opened, settled_by = np.empty((count, effort.probes), np.int64), np.empty(count, np.int64)
@@ -150,17 +146,9 @@ class FastScanIndex(Index):
         _open_first(self.centres, queries, effort.margin, estimates, opened, lengths)
         scores, found = self._scan(queries, opened, 2 * k + effort.spare, None)
         _settle(
-            found,
-            scores,
-            eligible.words,
-            k,
-            estimates,
-            lengths,
-            effort.slack,
-            gap,
-            settled_by,
-            thresholds,
-        )
+            found, scores, eligible.words, k, estimates,
+            lengths, effort.slack, gap, settled_by, thresholds,
+        )  # fmt: skip
         return Round(found, settled_by, thresholds, opened, estimates, lengths)
 
     def to_tensors(self) -> Tensors:
@@ -179,12 +167,9 @@ class FastScanIndex(Index):
     def _widening(
         self, query: Floats, k: int, eligible: ItemSet, effort: SearchEffort, first: Round, row: int
     ) -> Ints:
-        estimates, length, threshold = (
-            first.estimates[row],
-            first.lengths.item(row),
-            first.thresholds.item(row),
-        )
-        if not length:  # The codes keep too little of the trend to rank by it alone.
+        estimates, length = first.estimates[row], first.lengths.item(row)
+        threshold = first.thresholds.item(row)
+        if not length:  # The quantised codes are too coarse to rank by the trend alone.
             return NO_ITEMS
         slack, gap = effort.slack * length, _ERRORS * self.code_error * length
         opened = np.empty_like(self.sizes)
@@ -197,7 +182,7 @@ class FastScanIndex(Index):
             (scores,), (found,) = self._scan(query[None], opened[None, :probes], wanted, eligible)
             threshold = scores.item(k - 1) if found.item(k - 1) >= 0 else -np.inf
             if found.item(crowd - 1) >= 0 and scores.item(crowd - 1) > threshold - gap:
-                gap = _ERRORS_IN_A_CROWD * self.code_error * length
+                gap = _ERRORS_WITH_NEAR_TIES * self.code_error * length
                 slack = max(slack, gap)
             room, before = opened[: _WIDENING * probes], probes
             probes = _open_more(estimates, threshold - slack, room, probes)
@@ -205,12 +190,12 @@ class FastScanIndex(Index):
                 wanted = most
             elif probes == before:
                 return found[: np.count_nonzero(scores >= threshold - 2 * gap)]
-        return NO_ITEMS  # The model can go through the eligible items sooner.
+        return NO_ITEMS  # An exact scan of the eligible items is cheaper.
 
     def _scan(
         self, queries: Floats, clusters: Ints, count: int, eligible: ItemSet | None
     ) -> tuple[Floats, Ints]:
-        """Through FAISS's bare call, since its wrapper costs more than a search."""
+        """Calls FAISS's C++ method directly, since its Python wrapper costs more than a search."""
         shape, queries, pointer = (len(queries), count), in_pairs(queries), faiss.swig_ptr
         scores, found = np.empty(shape, np.float32), np.empty(shape, np.int64)
         self._index.search_preassigned_c(
@@ -221,7 +206,7 @@ class FastScanIndex(Index):
 
 
 def in_pairs(rows: Floats) -> Floats:
-    """A code stands for two entries, so an odd width gets a zero in front."""
+    """Each PQ code covers two entries, so an odd width gets a zero in front."""
     return np.insert(rows, 0, 0, axis=1) if rows.shape[1] % 2 else rows
 
 

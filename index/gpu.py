@@ -29,7 +29,7 @@ def _small_resources() -> Any:
     """A search that needs more scratch memory allocates it for the moment."""
     resources = faiss.StandardGpuResources()
     resources.setTempMemory(_SCRATCH_BYTES)
-    resources.setPinnedMemory(0)  # It serves only searches with over 256 MiB of queries.
+    resources.setPinnedMemory(0)  # Only searches with over 256 MiB of queries use it.
     return resources
 
 
@@ -44,7 +44,7 @@ class Gpu:
         self._serving: GpuSearch | None = None
 
     def nearest(self, centres: Floats, rows: Floats) -> Ints:
-        """Nearly all the arithmetic of training and filling an index."""
+        """Each row's best centre, which is nearly all the arithmetic of building an index."""
         return self._thread.submit(lambda: self._flat(centres).search(rows, 1)[1].ravel()).result()
 
     def serve(self, index: Index, rows: Floats) -> "GpuSearch":
@@ -57,7 +57,7 @@ class Gpu:
     def best(
         self, search: "GpuSearch", queries: Floats, counts: Sequence[int]
     ) -> list[Ints | None]:
-        """The best rows for each query, unfiltered, or None where the GPU cannot say."""
+        """The best rows for each query, unfiltered, or None where the CPU must search instead."""
         calls = [
             _Call(query, count, Future()) for query, count in zip(queries, counts, strict=True)
         ]

@@ -52,7 +52,7 @@ class Index:
 
 
 class _Parameters(threading.local):
-    """Each thread's own, since making them anew costs as much as a search."""
+    """FAISS search parameters, reused per thread: making them costs as much as a search."""
 
     def __init__(self) -> None:
         self._selector = faiss.IDSelectorBitmap(0, None)
@@ -60,8 +60,8 @@ class _Parameters(threading.local):
         self._unfiltered = faiss.SearchParametersIVF()
 
     def of(self, eligible: ItemSet | None, probes: int = 1) -> Any:
-        """They borrow the set's memory."""
-        assign = object.__setattr__  # FAISS's own checks every name.
+        """The result points into `eligible`, which must outlive the search."""
+        assign = object.__setattr__  # FAISS's __setattr__ is slow: it checks every name.
         if eligible is not None:
             assign(self._selector, "n", eligible.words.nbytes)
             assign(self._selector, "bitmap", faiss.swig_ptr(eligible.words.view(np.uint8)))

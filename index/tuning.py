@@ -1,4 +1,4 @@
-"""How much of the best an index finds, and how hard it must look."""
+"""Measures an index's recall, and tunes its search effort to meet a target."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -19,13 +19,13 @@ _K = 10
 _TUNED_RECALL = 0.995  # Leaves room for other users, and for the model to move.
 _SLACKS = (*np.linspace(-0.3, 0.6, 31).tolist(), np.inf)
 _SPARES = (20, 40, 80, 160, 320)
-_SLACK_IN_HAND = _MARGIN_IN_HAND = 0.03
+_EXTRA_SLACK = _EXTRA_MARGIN = 0.03
 _ONE_ROUND_SHARE = 0.97
 _FEWEST_USERS, _SIMILAR_ITEMS = 64, 64
 
 
 class RecallCheck(NamedTuple):
-    """Queries, the items that they may be given, and the lowest score of each true top 10."""
+    """Queries, their eligible items, and the lowest score of each exact top 10."""
 
     model: Model
     queries: Floats
@@ -39,9 +39,8 @@ class RecallCheck(NamedTuple):
         for own, items in zip(eligible, excluded, strict=True):
             own.discard(items)
         lists = top_k(model, None, queries, eligible, _K, of_items)
-        return cls(
-            model, queries, eligible, [scores.min(initial=np.inf) for _, scores in lists], of_items
-        )
+        thresholds = [scores.min(initial=np.inf) for _, scores in lists]
+        return cls(model, queries, eligible, thresholds, of_items)
 
     @classmethod
     def of_users(cls, model: Model, histories: Sequence[History]) -> Self:
@@ -59,7 +58,7 @@ class RecallCheck(NamedTuple):
 
 
 def tune(index: FastScanIndex, model: Model, histories: Sequence[History]) -> None:
-    """On these users, and on items like their last. Lone items stand in for users who lack."""
+    """Tunes for users and for similar items. With too few users, adds one-item histories."""
     rng = np.random.default_rng(model.version)
     lone = rng.integers(0, model.size, (max(_FEWEST_USERS - len(histories), 0), 1))
     histories = [*histories, *(History(item, np.full(1, model.clock)) for item in lone)]
@@ -81,7 +80,7 @@ def _effort(index: FastScanIndex, check: RecallCheck) -> SearchEffort:
         needed = (estimates > check.thresholds - slack * lengths).sum(axis=0)
         probes = min(int(np.quantile(needed, _ONE_ROUND_SHARE)) + 1, len(estimates))
         lead = np.quantile((estimates.max(axis=0) - check.thresholds) / lengths, _ONE_ROUND_SHARE)
-        margin = max(float(lead) + slack, 0) + _MARGIN_IN_HAND
+        margin = max(float(lead) + slack, 0) + _EXTRA_MARGIN
         efforts = [SearchEffort(slack, margin, probes, spare) for spare in _SPARES]
         rounds = (index.first_round(queries, _K, check.eligible, effort) for effort in efforts)
         settled = np.array([np.count_nonzero(own.settled_by) for own in rounds])
@@ -91,4 +90,4 @@ def _effort(index: FastScanIndex, check: RecallCheck) -> SearchEffort:
         index.efforts = [with_slack(slack)] * 2
         return check.recall(index) >= _TUNED_RECALL
 
-    return with_slack(_SLACKS[bisect_left(_SLACKS[:-1], True, key=suffices)] + _SLACK_IN_HAND)
+    return with_slack(_SLACKS[bisect_left(_SLACKS[:-1], True, key=suffices)] + _EXTRA_SLACK)
