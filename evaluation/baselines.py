@@ -1,4 +1,4 @@
-"""What one could write in an afternoon, done properly."""
+"""The baselines: popularity, trending and item k-NN."""
 
 from collections.abc import Sequence
 
@@ -26,7 +26,7 @@ class Popular:
 
 
 class Trending:
-    """Decayed counts, at whichever half-life has best foreseen the events so far."""
+    """Decayed counts, at whichever half-life has best predicted the events so far."""
 
     _HALF_LIVES_EVENTS = np.array([100, 300, 2000, 10_000, 100_000])[:, None]
     _TRIALS = 200
@@ -112,10 +112,8 @@ class ItemKnn:
             for first, last in zip(block.indptr, block.indptr[1:], strict=False):
                 kept = slice(first, last)
                 if last - first > self._NEIGHBOURS:
-                    kept = (
-                        first
-                        + block.data[kept].argpartition(-self._NEIGHBOURS)[-self._NEIGHBOURS :]
-                    )
+                    order = block.data[kept].argpartition(-self._NEIGHBOURS)
+                    kept = first + order[-self._NEIGHBOURS :]
                 columns.append(block.indices[kept])
                 values.append(block.data[kept])
         starts = np.cumsum([0, *map(len, columns)])

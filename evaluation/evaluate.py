@@ -1,4 +1,4 @@
-"""Tiderank and the baselines, through one split."""
+"""Evaluates Tiderank and the baselines on one split."""
 
 from collections.abc import Callable
 

@@ -76,7 +76,7 @@ def build_log(
     order = np.lexsort((np.asarray(times), table[:, 3]))
     (user, item, kind, is_test), time = table[order].T, np.asarray(times)[order]
     wanted = np.isin(kind, predicted)
-    if repeats:  # As in the server, a resent event is still no new one.
+    if repeats:  # As in the server, a resent event is still a duplicate.
         kept = _firsts(user, item, kind, np.where(time == UNDATED, -1 - order, time))
     else:
         kept = _firsts(user, item, wanted)

@@ -1,4 +1,4 @@
-"""Tiderank as a method to evaluate: production's learner, publisher and published model."""
+"""Tiderank as a method to evaluate: production's learner, snapshots and published model."""
 
 from collections.abc import Callable, Sequence
 
@@ -52,7 +52,7 @@ class Tiderank:
             self.model = Model(self._delta_maker.snapshot(_NO_STREAMS, 0)())
 
     def scores(self, cases: Sequence[Case]) -> Floats:
-        """Those of the lists that a server would make, with one more item to show a tie."""
+        """The scores of the top k + 1 that a server would list: the extra item reveals a tie."""
         users, histories, excluded, _, (k, *_) = zip(*cases, strict=True)
         if self._tower == "user":
             return factorisation.user_queries(self.learner, users, histories) @ self._item_rows.T

@@ -1,4 +1,4 @@
-"""Runs a method through a split, and records where each right answer stood."""
+"""Runs a method through a split, and records each target's rank."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The protocols: what a method may learn from, and what it is then asked."""
+"""The evaluation protocols: which events a method trains on, and which it must predict."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""From places to figures with 95% confidence intervals."""
+"""From the targets' ranks to metrics with 95% confidence intervals."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
