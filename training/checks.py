@@ -1,4 +1,4 @@
-"""Chooses the fastest backend that, on a small case, learns what the CPU learns."""
+"""Chooses the fastest backend whose updates match the CPU's on a small test."""
 
 import logging
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from .data.batches import GROUP
 from .learner import Learner
 from .settings import Tower, TrainingSettings
 
-# Rounding moves a few negatives across the hinge, for some hundredths. A wrong kernel is far worse.
+# Rounding moves a few negatives across the hinge, for a few percent. A wrong kernel is far worse.
 TOLERANCE = 0.1
 _PARTS = ("items", "attributes", "tower", "blend")
 _ITEMS, _USERS, _EVENTS, _STEPS = 150, 40, 500, 3
@@ -55,7 +55,7 @@ def _limit_threads(training_threads: int) -> None:
     cores = joblib.cpu_count()  # Within the affinity and a container's quota.
     torch.set_num_threads(training_threads or min(max(cores // 2, 1), 8))
     for blas in ThreadpoolController().select(user_api="blas").lib_controllers:
-        blas.set_num_threads(min(blas.num_threads, cores))  # NumPy's knows nothing of quotas.
+        blas.set_num_threads(min(blas.num_threads, cores))  # NumPy's BLAS ignores CPU quotas.
 
 
 def _problem_with(backend: Backend, settings: TrainingSettings) -> str:
@@ -86,14 +86,8 @@ def disagreement(backend: Backend, settings: TrainingSettings, tower: Tower = "h
         if weights.dtype == np.float32
     }
     expected, found = (_changes(learner, start) for learner in (reference, checked))
-    return float(
-        np.max(
-            [
-                np.linalg.norm(f - e) / np.linalg.norm(e)
-                for f, e in zip(found, expected, strict=True)
-            ]
-        )
-    )
+    pairs = zip(found, expected, strict=True)
+    return float(np.max([np.linalg.norm(f - e) / np.linalg.norm(e) for f, e in pairs]))
 
 
 def _learner(settings: TrainingSettings, backend: Backend, tower: Tower) -> Learner:
@@ -108,7 +102,7 @@ def _learner(settings: TrainingSettings, backend: Backend, tower: Tower) -> Lear
 def _changes(learner: Learner, start: Tensors) -> list[np.ndarray]:
     """Each step sets out from the same weights, so that small differences do not compound."""
     changes: dict[str, list[np.ndarray]] = {part: [] for part in _PARTS}
-    for step in range(_STEPS):  # The first is captured, and the others replay it.
+    for step in range(_STEPS):  # On a GPU the first is captured as a graph, the rest replay it.
         learner.network.load({n: torch.tensor(t, device=learner.device) for n, t in start.items()})
         starts = np.array([step * GROUP, _EVENTS - GROUP + step * 20])
         learner.step(next(schedule.stretches(starts, _EVENTS, 2 * GROUP)))

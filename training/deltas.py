@@ -14,13 +14,13 @@ from .learner import Learner
 from .tensors import fetch_later, with_room
 
 MAX_MOVED_ROWS = 2048  # In one delta, apart from items that are new or have new attributes.
-_NEGLIGIBLE = 0.005  # Of an embedding of length 1. Such a move waits until it adds up.
+_NEGLIGIBLE = 0.005  # Smaller moves wait until they add up.
 
 Draft = Callable[[], Delta]  # Holds copies, so any thread may finish it while training goes on.
 
 
 class DeltaMaker:
-    """Keeps the embeddings as servers have them, to know which rows have moved furthest from there."""
+    """Keeps a copy of the served embeddings, so that a delta holds the rows that moved most."""
 
     def __init__(self, learner: Learner, version: int = 0) -> None:
         self.has_snapshot = False
@@ -29,7 +29,7 @@ class DeltaMaker:
         self._generation = version + 1
         self._served = learner.network.items.rows[:0].half()
         self._size = self._events_counted = 0
-        self._bridged = learner.buffer.met[:0]
+        self._bridged = learner.buffer.active_items[:0]
 
     def snapshot(self, positions: Ints, catalogue_version: int) -> Draft:
         everything = torch.arange(self._learner.buffer.item_count, device=self._learner.device)
@@ -66,7 +66,7 @@ class DeltaMaker:
     ) -> Draft:
         buffer = self._learner.buffer
         bridged, bridged_levels = bridge(buffer)
-        # Those that were bridged the last time may now be back at the replay buffer's levels.
+        # Items bridged in the last delta may now be back at the replay buffer's levels.
         counted = torch.cat([counted, self._bridged, bridged]).unique()
         self._bridged = bridged
         self._version += 1

@@ -21,9 +21,9 @@ def item_rows(learner: Learner) -> Floats:
 
 @torch.no_grad()
 def user_queries(learner: Learner, users: Sequence[int], histories: Sequence[History]) -> Floats:
-    """A user whom the model has not met is ranked by the trend alone."""
+    """An unknown user is ranked by the trend alone."""
     buffer, network = learner.buffer, learner.network
-    numbers = buffer.met.new_tensor([buffer.user_numbers.get(user, -1) for user in users])
+    numbers = buffer.active_items.new_tensor([buffer.user_numbers.get(user, -1) for user in users])
     embeddings = unit(network.tensors()["tower.rows"][numbers], SOFTNESS) * (numbers >= 0)[:, None]
     rows = [(len(items), *[UNDATED, UNDATED, *times[-2:]][-2:]) for items, times in histories]
     lengths, previous, last = buffer.times.new_tensor(rows).T

@@ -1,4 +1,4 @@
-"""The model and its replay buffer together: fit a log, then keep learning. Nothing here does I/O."""
+"""The model and its replay buffer: fits a log, then learns online. Nothing here does I/O."""
 
 import json
 from collections.abc import Callable, Hashable, Sequence
@@ -30,7 +30,7 @@ from .settings import Tower, TrainingSettings
 from .stopping import EarlyStopping, held_out_count
 from .tensors import fetch_later, with_room
 
-EVENTS_PER_ROUND = 2048  # About the most to learn at once: they all meet the trend of before them.
+EVENTS_PER_ROUND = 2048  # Roughly the most to learn at once: all see the trend from before them.
 
 _MOST_HELD_OUT_PASSES = 3
 _ROWS_AT_ONCE, _AVERAGED_ROWS = 16_384, 1024
@@ -69,7 +69,7 @@ class Learner:
         self._revised = torch.zeros(0, dtype=torch.bool, device=self.device)
 
         parts = self._attributes, self.network, settings, self._generator
-        # The fused kernels only train. These also judge, and make the embeddings that are served.
+        # The fused kernels only train. The plain ones also validate, and make served embeddings.
         self._plain = PlainKernels(*parts)
         self._kernels: Kernels = self._plain
         self._run_step: Callable[[Tensor], Tensor] = self._train
@@ -87,7 +87,7 @@ class Learner:
         self._revised = with_room(self._revised, count)
 
     def describe(self, items: Sequence[Item]) -> int:
-        """Take in new or changed items. Returns how many past events missed a new attribute."""
+        """Add or update items. Returns how many past events are on items with a new attribute."""
         numbers = [item.number for item in items]
         self.reserve_items(max(numbers) + 1)
         retagged = self._attributes.describe(items)
@@ -98,21 +98,22 @@ class Learner:
 
     def remember(self, events: Events) -> None:
         """Add events to the replay buffer without training on them."""
-        tower, start, met = self.network.tower, self.buffer.size, int(self.buffer.met_count)
-        if isinstance(tower, UserTower):  # It reads no order, so none should bias it.
+        tower, start = self.network.tower, self.buffer.size
+        active = int(self.buffer.active_count)
+        if isinstance(tower, UserTower):  # It ignores order, so shuffle away any bias from it.
             events = events[self._rng.permutation(len(events))]
         self.buffer.add(in_learning_order(events, self._rng))
         self.reserve_items(self.buffer.item_count)
         self._evidence.note_events(start)
-        # A first user moves a blank item's embedding too little to earn it a place in a delta.
-        self._revised[self.buffer.met[met : int(self.buffer.met_count)]] = True
+        # A first user moves a blank item's embedding too little for a delta to pick it up unasked.
+        self._revised[self.buffer.active_items[active : int(self.buffer.active_count)]] = True
         if isinstance(tower, UserTower):
             tower.reserve(len(self.buffer.user_numbers))
 
     def merge_users(self, pairs: Sequence[tuple[int, int]]) -> None:
         """Count each (visitor, user) pair of tokens as one user. Nothing is trained again.
 
-        A checkpoint names no user, so after one the histories must come with their merges made.
+        A checkpoint holds no users, so histories loaded after one must already be merged.
         """
         self._revised[self.buffer.merge_users(pairs)] = True
         if isinstance(tower := self.network.tower, UserTower):
@@ -125,7 +126,7 @@ class Learner:
             self.step(examples)
 
     def fit(self) -> None:
-        """Make passes over the replay buffer until its newest events stop gaining, then learn those."""
+        """Train with early stopping on the newest events, and then learn those too."""
         size = self.buffer.size
         cut = size - held_out_count(size)
         if not size:
@@ -141,13 +142,13 @@ class Learner:
         self._on_step(StepReport(loss, int(examples.sizes.sum()), fitting))
 
     def embeddings(self, items: Tensor) -> Tensor:
-        """As they are served, which for an item with few users is not as they were learned."""
+        """The embeddings to serve: those of items with few users are shrunk toward a prior."""
 
         def learned(some: Tensor) -> Tensor:
             return self._plain.embeddings(some, self.buffer.by_item.lengths[some] > 0)
 
-        met = self.buffer.met[: int(self.buffer.met_count)]
-        sample = learned(met[:: 1 + len(met) // _AVERAGED_ROWS])
+        active = self.buffer.active_items[: int(self.buffer.active_count)]
+        sample = learned(active[:: 1 + len(active) // _AVERAGED_ROWS])
         average = sample.sum(dim=0) / max(len(sample), 1)
         blocks = items.split(_ROWS_AT_ONCE)
         return torch.cat([self._evidence.shrunk(b, learned(b), average) for b in blocks])
@@ -157,7 +158,7 @@ class Learner:
         return {name: tensor.clone() for name, tensor in weights.items()}
 
     def take_changes(self) -> tuple[Tensor, Tensor]:
-        """Masks of the items that were trained since the last call, and described or recounted."""
+        """Two item masks since the last call: those trained, and those described or recounted."""
         marks = self.network.items.changed, self._revised
         trained, revised = (mark[: self.buffer.item_count].clone() for mark in marks)
         for mark in marks:
@@ -194,11 +195,11 @@ class Learner:
         return Scores(*self.network.queries(batch, reading.pools), reading.negatives, reading.trend)
 
     def _layout(self) -> Hashable:
-        """All that a captured step takes for granted."""
+        """The addresses, shapes and loop counts that a captured CUDA graph depends on."""
         buffer, network = self.buffer, self.network
-        lists = buffer.by_user, buffer.by_item, self._attributes.by_item
+        arrays = buffer.by_user, buffer.by_item, self._attributes.by_item
         tables = network.items, network.attributes, network.tower.learned
-        return *addresses([buffer, *lists, *tables]), *(run.halvings for run in lists)
+        return *addresses([buffer, *arrays, *tables]), *(array.halvings for array in arrays)
 
     def _start_spectrally(self, tower: UserTower, cut: int) -> None:
         users, items = self.buffer.users[:cut].long(), self.buffer.items[:cut].long()
@@ -212,9 +213,8 @@ class Learner:
         most_passes, batch_size = self._settings.max_passes, self._sizes.batch
         per_pass, quality = -(-cut // batch_size), partial(self._held_out_quality, cut)
         stopping = EarlyStopping(self.network, quality, per_pass, batch_size)
-        for steps, examples in enumerate(
-            schedule.passes(cut, most_passes, batch_size, self._rng), 1
-        ):
+        batches = schedule.passes(cut, most_passes, batch_size, self._rng)
+        for steps, examples in enumerate(batches, 1):
             self.step(examples, fitting=True)
             is_check = steps % stopping.steps_per_check == 0 or steps == per_pass * most_passes
             if is_check and cut < self.buffer.size and stopping.is_stale(steps):

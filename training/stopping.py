@@ -1,4 +1,4 @@
-"""When a fit has gone on long enough, and which weights it should end with."""
+"""Early stopping for a fit, and the weights that it ends with."""
 
 from collections.abc import Callable
 
@@ -12,13 +12,13 @@ _WORTHWHILE_GAIN = 1.003
 
 
 def held_out_count(events: int) -> int:
-    """A twentieth of the log, up to a cap. A small log gives up to a fifth, to be judged at all."""
+    """A twentieth of the log, up to a cap. A small log holds out up to a fifth, to have enough."""
     count = min(max(events // 20, 400), events // 5, 8192)
     return count if count >= 50 else 0
 
 
 class EarlyStopping:
-    """Judges a running average of the weights, which ranks better than their latest values."""
+    """Validates a running average of the weights, which ranks better than their latest values."""
 
     def __init__(
         self, network: Network, held_out_quality: Callable[[], float], per_pass: int, batch: int
@@ -37,7 +37,7 @@ class EarlyStopping:
         self._last_gain_steps = 0
 
     def is_stale(self, steps: int) -> bool:
-        """Judge the network as it is after that many steps."""
+        """Validate after this many steps. True once the patience has run out."""
         latest = self._network.copy()
         self._average = {n: (t + self._average.get(n, t)) / 2 for n, t in latest.items()}
         self._network.load(self._average)

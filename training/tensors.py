@@ -19,13 +19,13 @@ def with_room(table: Tensor, rows: int, fill: float = 0) -> Tensor:
 
 
 def ragged(lengths: Tensor) -> tuple[Tensor, Tensor]:
-    """For runs of these lengths laid end to end: each element's run, and its place in the run."""
-    lists = torch.repeat_interleave(lengths)
-    return lists, places_in(lists) - pick(lengths.cumsum(0) - lengths, lists)
+    """For a ragged array with these row lengths: each element's row, and its index in the row."""
+    rows = torch.repeat_interleave(lengths)
+    return rows, places_in(rows) - pick(lengths.cumsum(0) - lengths, rows)
 
 
 def pick(table: Tensor, rows: Tensor) -> Tensor:
-    """`table[rows]`, which on a CPU takes several times as long."""
+    """The same as `table[rows]`, but several times as fast on a CPU."""
     return table.index_select(0, rows)
 
 
@@ -40,7 +40,7 @@ def first_places(keys: Tensor, scratch: Tensor) -> Tensor:
 
 
 def scan(values: Tensor, keys: Tensor, combine: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-    """Running totals within each stretch of equal keys, written over the values."""
+    """A segmented scan, in place: running totals within each run of equal keys."""
     stride = 1
     while len(later := stride + (keys[stride:] == keys[:-stride]).nonzero()[:, 0]):
         values[later] = combine(pick(values, later), pick(values, later - stride))
@@ -52,7 +52,7 @@ def fetch_later(tensors: dict[str, Tensor]) -> Callable[[], Tensors]:
     """Lets another thread bring these to the host while training goes on. They must be copies."""
     device, aside = next(iter(tensors.values())).device, contextlib.nullcontext()
     if device.type == "cuda":
-        stream = torch.cuda.Stream(device, priority=-1)  # Not of the pool that graphs are made on.
+        stream = torch.cuda.Stream(device, priority=-1)  # Not the pool that graph capture uses.
         stream.wait_stream(torch.cuda.current_stream(device))
         aside = torch.cuda.stream(stream)
 

@@ -17,16 +17,16 @@ from .replay_buffer import ReplayBuffer
 from .views import Histories, PastTrend
 
 GROUP = 64  # Examples that are near enough in time to share one view of the trend.
-OWN_ITEMS = 1000  # How many of a user's newest items are masked from being negatives.
+OWN_ITEMS = 1000  # How many of a user's newest items are masked out of their negatives.
 
 
 class Examples(NamedTuple):
-    """Events to predict, in groups of neighbours in the replay buffer."""
+    """Events to predict, in groups that are consecutive in the replay buffer."""
 
     starts: Ints
     sizes: Ints  # At most GROUP.
     moments: Ints  # How many events the group's trend counts.
-    unseen: Mask  # Whether the model meets the group for the first time.
+    unseen: Mask  # Whether the model trains on the group for the first time.
     horizon: int  # Events from this position on are held out, or yet to be learned.
 
     def plan(self) -> Tensor:
@@ -38,10 +38,8 @@ class Subset(NamedTuple):
     """The negatives of a batch: its targets, in order, and then a draw from the other items."""
 
     items: Tensor
-    columns: Tensor  # An item may stand here twice. This is the place that counts for it.
-    sampling_weights: (
-        Tensor  # How many items of the catalogue each represents; 0 for a second place.
-    )
+    columns: Tensor  # An item may occur twice. This is the column of its first occurrence.
+    sampling_weights: Tensor  # How many catalogue items each represents; 0 for a duplicate.
 
 
 class Batch(NamedTuple):
@@ -64,25 +62,23 @@ def draw_subset(
 ) -> Subset:
     """The targets, and `size` of the first `count` items, or all of them if there are no more.
 
-    The batch's targets are the likeliest negatives of one another, so each stands for itself. The
-    items are cut into even stretches from a random start, and one draw stands for each stretch.
+    The targets are in-batch negatives, with a sampling weight of 1. The rest is a stratified
+    sample: equal strata from a random offset, and one draw from each, weighted by its width.
     So none is drawn twice, all are equally likely, and sums over the subset are unbiased.
     """
-    stretches = count.clamp(max=size)
-    edges = torch.arange(size + 1, device=items.device).minimum(stretches) * count // stretches
+    strata = count.clamp(max=size)
+    edges = torch.arange(size + 1, device=items.device).minimum(strata) * count // strata
     chances = torch.rand(size + 1, generator=generator, device=items.device, dtype=torch.float64)
     widths, start = edges.diff(), (chances[0] * count).long()
     drawn = pick(items, (start + edges[:-1] + (chances[1:] * widths).long()) % count)
     negatives = torch.cat([targets, drawn])
     columns = first_places(negatives, scratch)
-    sampling_weights = torch.cat([torch.ones_like(targets), widths]) * (
-        columns == places_in(columns)
-    )
-    return Subset(negatives, columns, sampling_weights.float())
+    weights = torch.cat([torch.ones_like(targets), widths]) * (columns == places_in(columns))
+    return Subset(negatives, columns, weights.float())
 
 
 def context(lengths: Tensor, last: Tensor, previous: Tensor, clock: Tensor) -> Tensor:
-    """The twin of `ranking.tower.context`."""
+    """The context features. Must match `ranking.tower._context`, which serves them."""
     dated = last != UNDATED
     paced = previous != UNDATED
     idle = (clock - last).clamp(min=0).log1p() * dated
@@ -115,12 +111,13 @@ class Batcher:
         users, targets = pick(buffer.users, positions), pick(buffer.items, positions).long()
         if self._reads_history:
             depths = pick(buffer.depths, positions).long() * real
-        else:  # A user's embedding stands for all of their events, earlier or later.
+        else:  # A per-user embedding is trained on all of the user's events, earlier or later.
             depths = buffer.by_user.count_below(users, horizons) * real
         last, previous = buffer.time_before(users, depths), buffer.time_before(users, depths - 1)
 
-        # An item without events is no negative: nobody passed it over, for all that we know.
-        size = min(self._subset_size or len(buffer.met), len(buffer.met))
+        # Items without events are not sampled as negatives: they may never have been shown.
+        active = buffer.active_items
+        size = min(self._subset_size or len(active), len(active))
         self._scratch = with_room(self._scratch, len(buffer.levels))
         return Batch(
             histories=buffer.histories(users, depths),
@@ -130,6 +127,6 @@ class Batcher:
             unseen=unseen.bool(),
             moments=moments[::GROUP].contiguous(),
             subset=draw_subset(
-                targets, buffer.met, buffer.met_count, size, generator, self._scratch
+                targets, active, buffer.active_count, size, generator, self._scratch
             ),
         )

@@ -1,4 +1,4 @@
-"""Many growing lists of integers in one tensor, so that whole batches are read at once."""
+"""Many growing rows of integers in one tensor, so that whole batches are read at once."""
 
 import torch
 from torch import Tensor
@@ -7,13 +7,13 @@ from ..tensors import pick, ragged, with_room
 
 
 class RaggedArray:
-    """One run of values per owner. A run that outgrows its room moves to the end of the tensor."""
+    """One row of values per owner. A row that outgrows its capacity moves to the tensor's end."""
 
     def __init__(self, device: torch.device) -> None:
         self.values = torch.zeros(1, dtype=torch.int32, device=device)
         self.starts = torch.zeros(1, dtype=torch.int64, device=device)
         self.lengths = torch.zeros_like(self.starts)
-        self.halvings = 0  # Enough for a bisection of the longest run.
+        self.halvings = 0  # The steps of a binary search of the longest row.
         self._rooms = torch.zeros_like(self.starts)
         self._used = 0
 
@@ -23,7 +23,7 @@ class RaggedArray:
         self._rooms = with_room(self._rooms, owners)
 
     def extend(self, owners: Tensor, values: Tensor) -> Tensor:
-        """Append each value to its owner's run, in order, and return its place there."""
+        """Append each value to its owner's row, in order, and return its index there."""
         in_order, order = owners.sort(stable=True)
         touched, added = in_order.unique_consecutive(return_counts=True)
         needed = self.lengths[touched] + added
@@ -43,12 +43,12 @@ class RaggedArray:
         return pick(self.values, pick(self.starts, owners) + places)
 
     def whole(self, owners: Tensor) -> tuple[Tensor, Tensor]:
-        """These owners' runs end to end: each value's place among the owners, and the value."""
+        """These owners' rows, concatenated: each value's index into `owners`, and the value."""
         rows, places = ragged(pick(self.lengths, owners))
         return rows, self.at(pick(owners, rows), places)
 
     def count_below(self, owners: Tensor, bounds: Tensor) -> Tensor:
-        """How many values of each ascending run lie below its bound: a bisection of all at once."""
+        """How many values of each sorted row lie below its bound: a batched binary search."""
         starts = pick(self.starts, owners)
         ends = starts + pick(self.lengths, owners)
         cursors = starts.clone()
@@ -65,6 +65,6 @@ class RaggedArray:
         starts = self._used + rooms.cumsum(0) - rooms
         self._used += int(rooms.sum())
         self.values = with_room(self.values, self._used + 1)
-        lists, places = ragged(self.lengths[owners])
-        self.values[starts[lists] + places] = self.at(owners[lists], places)
+        rows, places = ragged(self.lengths[owners])
+        self.values[starts[rows] + places] = self.at(owners[rows], places)
         self.starts[owners], self._rooms[owners] = starts, rooms

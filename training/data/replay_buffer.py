@@ -1,4 +1,4 @@
-"""Replay memory: every positive event, with the history and the trend that preceded it."""
+"""The replay buffer: every positive event, with the history and the trend that preceded it."""
 
 from collections.abc import Sequence
 
@@ -14,11 +14,11 @@ from .ragged import RaggedArray
 from .views import Histories, PastTrend
 
 _BLOCK_EVENTS = 65_536  # Bounds the scratch for the trend of one addition.
-_FULL_REPEATS = 3  # A view, a cart and a purchase are no spam. Later repeats teach ever less.
+_FULL_REPEATS = 3  # A view, a cart and a purchase count in full. Later repeats weigh ever less.
 
 
 class ReplayBuffer:
-    """A log on the device. An event's position is the moment when it became known.
+    """An event log on the device. A moment is a position in it: the number of events known.
 
     Each event records its item's trend just after it. That gives any item's trend at any past
     moment, so a replayed event competes with what was trending then, and never counts itself.
@@ -46,8 +46,8 @@ class ReplayBuffer:
         self.gaps = column(torch.float32)  # The time since their newest on it, or infinity.
         self.clocks = column(torch.float64)
         self.levels_after = column(torch.float32, TREND_TERMS)  # Relative to the clock.
-        self.met = column(torch.int64)  # The items that have events, oldest first.
-        self.met_count = column(torch.int64)
+        self.active_items = column(torch.int64)  # The items that have events, oldest first.
+        self.active_count = column(torch.int64)
         self.by_user = RaggedArray(device)
         self.by_item = RaggedArray(device)
 
@@ -69,9 +69,9 @@ class ReplayBuffer:
         positions = torch.arange(start, start + len(events), device=self.device)
         self.reserve_items(int(events.items.max()) + 1)
         self.by_user.reserve(len(self.user_numbers))
-        newly_met = items[self.by_item.extend(items, positions) == 0]
-        self.met = _appended(self.met, int(self.met_count), newly_met)
-        self.met_count += len(newly_met)
+        newly_active = items[self.by_item.extend(items, positions) == 0]
+        self.active_items = _appended(self.active_items, int(self.active_count), newly_active)
+        self.active_count += len(newly_active)
         self.users = _appended(self.users, start, users)
         self.items = _appended(self.items, start, items)
         self.times = _appended(self.times, start, times)
@@ -96,8 +96,8 @@ class ReplayBuffer:
                     moves[visitor] = user
                 self._merged_into[visitor] = user
         if not moves:
-            return self.met[:0]
-        visitors, users = self.met.new_tensor(
+            return self.active_items[:0]
+        visitors, users = self.active_items.new_tensor(
             [(numbers[visitor], self._number(user)) for visitor, user in moves.items()]
         ).T
         self.by_user.reserve(len(numbers))
@@ -136,10 +136,7 @@ class ReplayBuffer:
         return self.user_numbers.setdefault(self._owner(token), len(self.user_numbers))
 
     def _repeats(self, users: Tensor, start: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The users' events from `start` on, and how each follows their earlier ones on its item.
-
-        That is the depth of the last of those, their number, and the time since the newest.
-        """
+        """For the users' events from `start` on: positions, `previous`, `repeats` and `gaps`."""
         rows, positions = self.by_user.whole(users)
         pairs, order = (rows << 32 | pick(self.items, positions)).sort(stable=True)
         positions = pick(positions, order)
@@ -153,7 +150,7 @@ class ReplayBuffer:
         return positions[new], previous[new], repeats[new].int(), gaps[new].float()
 
     def _recount(self, changed: Tensor) -> Tensor:
-        """Count each item anew from the first of these events that it has. Returns the items."""
+        """Recompute each item's trend from its first changed event on. Returns the items."""
         items, rows = self.items[changed].long().unique(return_inverse=True)
         firsts = torch.full_like(items, self.size).scatter_reduce_(0, rows, changed.long(), "amin")
         kept = self.by_item.count_below(items, firsts)

@@ -25,7 +25,7 @@ def passes(end: int, count: int, batch_size: int, rng: np.random.Generator) -> I
 
 
 class Stream:
-    """Mixes new events with replayed ones. Replay is earned by new events, so it cannot overfit."""
+    """Mixes new events with replayed ones, at a fixed ratio so that replay cannot overfit."""
 
     def __init__(self, batch_size: int, replay_ratio: float, rng: np.random.Generator) -> None:
         self._batch_size = batch_size
@@ -34,7 +34,7 @@ class Stream:
         self._earned = 0.0
 
     def examples(self, start: int, end: int, with_replay: bool = True) -> Iterator[Examples]:
-        """New events meet the trend as it was served, before any of them had been counted."""
+        """New events see the trend as it was served, before any of them had been counted."""
         ratio = self._replay_ratio * with_replay
         new_per_step = max(1, round(self._batch_size / GROUP / (1 + ratio))) * GROUP
         for first in range(start, end, new_per_step):
@@ -59,7 +59,7 @@ class Stream:
                 yield again._replace(moments=again.starts, unseen=again.unseen & False)
 
     def _replay_starts(self, count: int, end: int) -> Ints:
-        """Half are spread evenly over the log, half evenly over the logarithm of their age."""
+        """Half are uniform over the log, and half log-uniform in age."""
         shares = self._rng.random(count)
         recent = GROUP * max(end / GROUP, 1) ** shares
         ages = np.where(self._rng.random(count) < 0.5, recent, GROUP + shares * end)

@@ -1,7 +1,7 @@
 """Bridges a silence, such as a night, or the time between an imported log and the first live event.
 
 One event after it would age every other count, and leave its own item in the lead. So the trend
-from before the silence is served on, and gives way to the new one as more users come.
+from before the silence is served on, and fades into the new one as more users come.
 """
 
 from torch import Tensor
@@ -12,20 +12,21 @@ from .replay_buffer import ReplayBuffer
 _HOUR = 3600
 _SILENCE_SECONDS = 8 * _HOUR
 _TRICKLE_SECONDS = 72 * _HOUR  # If the newest votes took longer than this, that is a silence too.
-_VOTES_PER_USER = 3  # A user's newest few events are votes. Only votes wear the old trend down.
+_VOTES_PER_USER = 3  # A user's newest few events are votes. Only votes fade the old trend.
 _NEWEST_VOTES = 150
 _HALVING_VOTES = 10
-_VOTE_HALF_LIFE_SECONDS = 16 * _HOUR  # A vote that has itself faded replaces nothing.
-_SEARCHED_EVENTS = (512, 8192, 131_072, 2_097_152)  # Each only if the last had too few votes.
+_VOTE_HALF_LIFE_SECONDS = 16 * _HOUR  # Old votes count for less against the old trend.
+_SEARCHED_EVENTS = (512, 8192, 131_072, 2_097_152)  # Widened until there are enough votes.
 
 
 def bridge(buffer: ReplayBuffer) -> tuple[Tensor, Tensor]:
     """Items, and their levels with the old trend mixed in. Empty unless a silence just ended."""
     votes = _newest_votes(buffer)
     if not len(votes) or not _holds_silence(buffer, int(votes[0])):
-        return buffer.met[:0], buffer.levels[:0]
+        return buffer.active_items[:0], buffer.levels[:0]
     last, share = _end_of_activity(buffer.clock - buffer.clocks[votes])
-    moment, items = votes[last : last + 1] + 1, buffer.met[: int(buffer.met_count)].clone()
+    moment = votes[last : last + 1] + 1
+    items = buffer.active_items[: int(buffer.active_count)].clone()
     elapsed = buffer.rates * buffer.clock
     now = (buffer.levels[items] - elapsed).exp()
     counts = now.lerp(buffer.trend.at(moment, items)[0].double().expm1(), share)
@@ -35,8 +36,8 @@ def bridge(buffer: ReplayBuffer) -> tuple[Tensor, Tensor]:
 
 
 def _newest_votes(buffer: ReplayBuffer) -> Tensor:
-    """Their positions, in order."""
-    votes = buffer.met[:0]
+    """The positions of the newest votes, in order."""
+    votes = buffer.active_items[:0]
     for searched in _SEARCHED_EVENTS:
         start = max(buffer.size - searched, 0)
         users, order = buffer.users[start : buffer.size].flip(0).sort(stable=True)
@@ -48,7 +49,7 @@ def _newest_votes(buffer: ReplayBuffer) -> Tensor:
 
 
 def _holds_silence(buffer: ReplayBuffer, start: int) -> bool:
-    """From this position on. Repeats break no silence, or one user's could hide it."""
+    """Whether a silence follows `start`. Repeats are ignored, or one user could hide it."""
     is_new = buffer.repeats[start : buffer.size] == 0
     is_new[0] = is_new[-1] = True
     pauses = buffer.clocks[start : buffer.size][is_new].diff()
@@ -56,7 +57,7 @@ def _holds_silence(buffer: ReplayBuffer, start: int) -> bool:
 
 
 def _end_of_activity(ages: Tensor) -> tuple[int, float]:
-    """The last old vote of a busy time, and the share of its trend that later votes leave.
+    """The last vote of the old busy period, and the weight that its trend still has.
 
     That need not be the last one before the silence, since a log may end in stragglers.
     """

@@ -31,7 +31,7 @@ class _Selection(NamedTuple):
     """The items of a step. The negatives take the first slots, and pooled items those after."""
 
     slots: Tensor  # By item; -1 for the rest of the catalogue.
-    items: Tensor  # By slot; -1 where a negative stands a second time.
+    items: Tensor  # By slot; -1 for a duplicate negative.
     size: Tensor
 
 
@@ -44,7 +44,7 @@ class FusedKernels(Kernels):
         examples, negatives = len(batch.weights), len(batch.subset.items)
         window, width = self._network.tower.window, items.rows.shape[1]
         widths = width, max(triton.next_power_of_2(width), 16)
-        by_item = _lists(self._attributes.by_item)
+        by_item = _unpacked(self._attributes.by_item)
         seeds = torch.randint(2**62, (2, 2), generator=self._generator, device=items.rows.device)
         self._make_room()
 
@@ -111,7 +111,7 @@ class FusedKernels(Kernels):
         )
         pooled = ints.new_empty(examples, WINDOW)
         histories.walk_history[examples,](
-            own.users, own.depths, candidates.targets, _lists(own.by_user), own.items,
+            own.users, own.depths, candidates.targets, _unpacked(own.by_user), own.items,
             own.previous, tuple(selection), candidates.own_columns, candidates.own_counts, pooled,
             negatives, window, seed, float(dropout),
         )  # fmt: skip
@@ -123,14 +123,14 @@ class FusedKernels(Kernels):
             groups, negatives, TREND_TERMS, dtype=PRODUCTS[past.rates.device.type]
         )
         histories.look_up_trend[triton.cdiv(negatives, _TREND_TILE), groups](
-            trend, batch.moments, batch.subset.items, _lists(past.by_item), past.clocks,
+            trend, batch.moments, batch.subset.items, _unpacked(past.by_item), past.clocks,
             past.levels_after, past.rates, negatives, past.by_item.halvings, _TREND_TILE,
         )  # fmt: skip
         return trend
 
 
-def _lists(lists: RaggedArray) -> tuple[Tensor, Tensor, Tensor]:
-    return lists.values, lists.starts, lists.lengths
+def _unpacked(array: RaggedArray) -> tuple[Tensor, Tensor, Tensor]:
+    return array.values, array.starts, array.lengths
 
 
 def _state(table: EmbeddingTable) -> tuple[Tensor, Tensor, Tensor]:

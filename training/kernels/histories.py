@@ -1,4 +1,4 @@
-"""Triton kernels that read the replay memory: each example's history, and each negative's trend."""
+"""Triton kernels that read the replay buffer: each example's history, and each negative's trend."""
 # Triton compiles these functions under its own typing rules.
 # pyright: reportArgumentType=false, reportReturnType=false, reportGeneralTypeIssues=false
 
@@ -30,7 +30,7 @@ def look_up_trend(
     halvings: tl.tensor,
     TILE: tl.constexpr,
 ) -> None:
-    """As `Memory.trend_at`, for a tile of the negatives at one moment."""
+    """As `PastTrend.at`, for a tile of the negatives at one moment."""
     events, starts, lengths = by_item
     columns, terms = tl.program_id(0) * TILE + tl.arange(0, TILE), tl.arange(0, TERMS)[None, :]
     valid, moment = columns < negative_count, tl.load(moments + tl.program_id(1))
@@ -39,14 +39,12 @@ def look_up_trend(
     length, count = tl.load(lengths + items).to(tl.int32), tl.zeros((TILE,), tl.int32)
     for halving in range(halvings):
         probe = count + (1 << (halvings - 1 - halving))
-        count = tl.where(
-            tl.load(events + probe - 1, probe <= length, moment) < moment, probe, count
-        )
+        position = tl.load(events + probe - 1, probe <= length, moment)
+        count = tl.where(position < moment, probe, count)
 
     latest = tl.load(events + count - 1, count > 0, 0).to(tl.int64)
-    elapsed = (tl.load(clocks + tl.maximum(moment - 1, 0)) - tl.load(clocks + latest)).to(
-        tl.float32
-    )
+    now = tl.load(clocks + tl.maximum(moment - 1, 0))
+    elapsed = (now - tl.load(clocks + latest)).to(tl.float32)
     levels = tl.load(levels_after + latest[:, None] * TERMS + terms)
     decayed = levels - elapsed[:, None] * tl.load(rates + terms).to(tl.float32)
     counts = tl.where(count[:, None] > 0, tl.log(1 + tl.exp(tl.maximum(decayed, DEAD))), 0.0)
@@ -71,21 +69,21 @@ def walk_history(
     seed: tl.tensor,
     dropout: tl.tensor,
 ) -> None:
-    """List one example's own negatives and the items that it pools, and give the latter slots."""
+    """List one example's masked negatives and its pooled items, and give the latter slots."""
     events, starts, _ = by_user
     slots, selected, selected_count = selection
     row = tl.program_id(0).to(tl.int64)
     depth, target = tl.load(depths + row).to(tl.int32), tl.load(targets + row)
     events += tl.load(starts + tl.load(users + row)) + depth - 1
-    reach, found = tl.minimum(depth, OWN_ITEMS), tl.zeros((), tl.int32)
-    for first in range(0, reach, WALKED):
+    span, found = tl.minimum(depth, OWN_ITEMS), tl.zeros((), tl.int32)
+    for first in range(0, span, WALKED):
         ages = first + tl.arange(0, WALKED)
-        valid = ages < reach
+        valid = ages < span
         positions = tl.load(events - ages, valid, 0)
         item = tl.load(items + positions)
         slot = tl.load(slots + item)
 
-        is_repeat = tl.load(previous + positions) >= depth - reach
+        is_repeat = tl.load(previous + positions) >= depth - span
         is_own = valid & (slot >= 0) & (slot < negative_count) & (slot != target) & ~is_repeat
         places = found + tl.cumsum(is_own.to(tl.int32)) - 1
         tl.store(own_columns + row * OWN_ITEMS + places, slot, is_own)
@@ -120,18 +118,18 @@ def pool_history(
     WIDE: tl.constexpr,
     BACKWARD: tl.constexpr,
 ) -> None:
-    """One example's decayed sums. Backward, both tables hold gradients, and the flow turns."""
+    """One example's decayed sums. With BACKWARD, both tables hold gradients, and it scatters."""
     row, entries = tl.program_id(0).to(tl.int64), tl.arange(0, WIDE)[None, :]
     decays = tl.arange(0, POOLS)[:, None]
     pools += (row * DECAYS + decays) * WIDTH + entries
     in_pools = (decays < DECAYS) & (entries < WIDTH)
     sums = tl.load(pools, in_pools, 0.0) if BACKWARD else tl.zeros((POOLS, WIDE), tl.float32)
-    reach = tl.minimum(tl.load(depths + row).to(tl.int32), window)
-    for first in range(0, reach, POOLED):
+    span = tl.minimum(tl.load(depths + row).to(tl.int32), window)
+    for first in range(0, span, POOLED):
         ages = first + tl.arange(0, POOLED)
-        item = tl.load(pooled + row * WINDOW + ages, ages < reach, -1)
+        item = tl.load(pooled + row * WINDOW + ages, ages < span, -1)
         slot = tl.load(slots + item, item >= 0, 0).to(tl.int64)
-        weighted = (decays < DECAYS) & (ages < reach)[None, :]
+        weighted = (decays < DECAYS) & (ages < span)[None, :]
         weights = tl.load(pooling + decays * WINDOW + ages[None, :], weighted, 0.0)
         rows = embeddings + slot[:, None] * WIDTH + entries
         wanted = (item >= 0)[:, None] & (entries < WIDTH)

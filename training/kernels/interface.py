@@ -22,7 +22,7 @@ class Reading(NamedTuple):
     negatives: Tensor  # [negatives, dimensions]
     trend: Tensor  # [groups, negatives, terms]
     candidates: Candidates
-    # After the backward pass, moves the rows that were read. Takes the rate and the kept share.
+    # After the backward pass, updates the rows that were read. Takes the rate and Adagrad's decay.
     update: Callable[[float, Tensor], None]
 
 
@@ -44,9 +44,5 @@ class Kernels(ABC):
 
     def loss(self, scores: Scores, candidates: Candidates, weights: Tensor) -> Tensor:
         """The examples' weighted losses, summed."""
-        return (
-            objective(self._settings, self._generator)(
-                scores.matrix(self._network.products), candidates
-            )
-            @ weights
-        )
+        losses = objective(self._settings, self._generator)
+        return losses(scores.matrix(self._network.products), candidates) @ weights

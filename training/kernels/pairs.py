@@ -1,4 +1,4 @@
-"""The sparse passes of the rank estimate: each example against its target and its own items."""
+"""The sparse passes of the rank estimate: each example against its target and masked negatives."""
 # Triton compiles these functions under its own typing rules.
 # pyright: reportArgumentType=false, reportReturnType=false, reportGeneralTypeIssues=false
 
@@ -16,9 +16,8 @@ def _load_row(
 ) -> tl.tuple:
     entries = tl.arange(0, WIDE)
     embedding = tl.load(embeddings + row * WIDTH + entries, entries < WIDTH, 0.0)
-    return embedding.to(tl.float32), tl.load(trend + row * TERMS + tl.arange(0, TERMS)).to(
-        tl.float32
-    )
+    counts = tl.load(trend + row * TERMS + tl.arange(0, TERMS))
+    return embedding.to(tl.float32), counts.to(tl.float32)
 
 
 @triton.jit
@@ -45,7 +44,7 @@ def _load_masked(
 
 
 @triton.jit(do_not_specialize=["negative_count"])
-def excuse_row(
+def start_row(
     scores: tl.tuple,
     candidates: tl.tuple,
     target_scores: tl.tensor,
@@ -55,7 +54,7 @@ def excuse_row(
     WIDE: tl.constexpr,
     ESTIMATOR: tl.constexpr,
 ) -> None:
-    """Score a row's target, and start its sums at minus what the tiles will add wrongly."""
+    """Score a row's target, and start its sums at minus the masked terms that the tiles add."""
     queries, trend_weights, embeddings, trend = scores
     ranks, slope_sums, embedding_sums, trend_sums = sums
     row, entries = tl.program_id(0).to(tl.int64), tl.arange(0, WIDE)

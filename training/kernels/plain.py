@@ -76,15 +76,14 @@ class PlainKernels(Kernels):
         embeddings = own if has_events is None else own * has_events[:, None]
         if len(attributes):
             sizes = pick(self._attributes.by_item.lengths, items)
-            embeddings = embeddings + _sums(
-                of_attributes, places, sizes, pick(sizes, owners).rsqrt()
-            )
+            weights = pick(sizes, owners).rsqrt()
+            embeddings = embeddings + _sums(of_attributes, places, sizes, weights)
         if dropout:
             embeddings = embeddings * self._dropout_mask(*embeddings.shape, dropout)
         return _Rows(own, attributes, of_attributes, unit(embeddings, SOFTNESS))
 
     def _assign_slots(self, negatives: Tensor, history_items: Tensor, pooled: Tensor) -> Tensor:
-        """The batch's items, each once and negatives first. Any other past item gets the slot -1."""
+        """The batch's distinct items, negatives first. Any other history item gets slot -1."""
         self._slots = with_room(self._slots.to(history_items.device), len(self._network.items.rows))
         items = torch.cat([negatives, pick(history_items, pooled)])
         items = items[first_places(items, self._slots) == places_in(items)]

@@ -4,8 +4,8 @@ An estimate is one sum per row, so its gradient for the query is known before th
 forward pass sums both at once, as flash attention does. The backward pass computes the tiles again
 and sums them by column. Products are in the trend's type, bf16 on a GPU, and sums in fp32.
 
-The tiles know no mask. A pass over the few masked pairs takes their terms out again, rounding as
-the tiles do, which keeps the inner loops short and the replay buffer linear.
+The tiles apply no mask. A pass over the few masked pairs takes their terms out again, rounding as
+the tiles do, which keeps the inner loops short and memory use linear.
 """
 # A launch turns tensors and numbers into Triton's types, and takes options of its own.
 # pyright: reportArgumentType=false, reportCallIssue=false, reportReturnType=false
@@ -18,7 +18,7 @@ from torch import Tensor
 
 from ...ranking.trend import TREND_TERMS
 from ..model.losses import Candidates, Scores
-from .pairs import excuse_row, finish_row
+from .pairs import finish_row, start_row
 from .tiles import PART, sum_columns, sum_rows
 
 _PROGRAMS = 264  # Two for each multiprocessor of an H100 or H200.
@@ -47,9 +47,9 @@ class _FusedRanks(torch.autograd.Function):
         scores = tuple(factor.to(trend.dtype).contiguous() for factor in factors)
         targets, ranks, slopes = (queries.new_empty(examples) for _ in range(3))
         sums = ranks, slopes, *(queries.new_empty(examples, n) for n in (width, TREND_TERMS))
-        excuse_row[examples,](
-            scores, candidates, targets, sums, negatives, width, triton.next_power_of_2(width), estimator,
-            num_warps=1,
+        start_row[examples,](
+            scores, candidates, targets, sums, negatives,
+            width, triton.next_power_of_2(width), estimator, num_warps=1,
         )  # fmt: skip
         tile, stages = _NARROW if width == PART.value else _WIDE
         span = tile * _span(triton.cdiv(negatives, tile), len(trend))
@@ -87,6 +87,6 @@ def fused_ranks(scores: Scores, candidates: Candidates, estimator: str) -> Tenso
             torch.nn.functional.pad(t, (0, padding)) for t in (queries, embeddings)
         )
     own = candidates.own_columns, candidates.own_starts, candidates.own_counts
-    lists = candidates.targets, candidates.sampling_weights, *own
-    ranks: Any = _FusedRanks.apply(queries, trend_weights, embeddings, trend, lists, estimator)
+    unpacked = candidates.targets, candidates.sampling_weights, *own
+    ranks: Any = _FusedRanks.apply(queries, trend_weights, embeddings, trend, unpacked, estimator)
     return ranks

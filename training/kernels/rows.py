@@ -1,4 +1,4 @@
-"""Triton kernels that make a step's item embeddings from the tables, and move the rows behind them.
+"""Triton kernels that make a step's item embeddings from the tables, and update their rows.
 
 Only the device knows how many items a step has, so a fixed set of programs strides over them.
 """
@@ -43,12 +43,11 @@ def _descend(
     WIDTH: tl.constexpr,
     WIDE: tl.constexpr,
 ) -> None:
-    """As `Table.update`."""
+    """As `EmbeddingTable.update`."""
     rows, squares, changed = table
     entries = tl.arange(0, WIDE)[None, :]
-    square = tl.load(squares + numbers, valid, 0.0) * tl.load(kept) + tl.sum(
-        gradients * gradients, 1
-    )
+    square = tl.load(squares + numbers, valid, 0.0) * tl.load(kept)
+    square += tl.sum(gradients * gradients, 1)
     rows, wanted = rows + numbers[:, None] * WIDTH + entries, valid[:, None] & (entries < WIDTH)
     steps = gradients * (rate * tl.rsqrt(square + ROW_EPSILON))[:, None]
     tl.store(rows, tl.load(rows, wanted) - steps, wanted)
@@ -117,7 +116,7 @@ def update_items(
     WIDTH: tl.constexpr,
     WIDE: tl.constexpr,
 ) -> None:
-    """The way back through `compose_embeddings`: move own rows, and sum the attributes' gradients."""
+    """The backward pass of `compose_embeddings`: updates item rows, sums attribute gradients."""
     entries = tl.arange(0, WIDE)[None, :]
     for first in range(tl.program_id(0) * ROWS, tl.load(selection[2]), tl.num_programs(0) * ROWS):
         slots, items = _selected(selection, first)
@@ -149,7 +148,7 @@ def update_attributes(
     WIDTH: tl.constexpr,
     WIDE: tl.constexpr,
 ) -> None:
-    """Move the touched rows of a tile, and leave their gradients cleared for the next step."""
+    """Update the touched rows of a tile, and clear their gradients for the next step."""
     numbers = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
     valid = tl.load(touched + numbers, numbers < count, 0) != 0
     if tl.max(valid.to(tl.int32)) > 0:

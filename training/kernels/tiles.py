@@ -11,7 +11,7 @@ from ..data import batches
 
 GROUP = tl.constexpr(batches.GROUP)
 TERMS = tl.constexpr(TREND_TERMS)
-PART = tl.constexpr(64)  # Tiles have powers of two for sides, so embeddings are cut into parts.
+PART = tl.constexpr(64)  # A tile's sides are powers of two, so embeddings are cut into parts.
 TREND_PART = tl.constexpr(16)  # The narrowest that tensor cores take.
 
 

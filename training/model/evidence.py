@@ -1,8 +1,8 @@
-"""Serves a learned embedding only as far as distinct users bear it out.
+"""Shrinks the embeddings of items with few distinct users toward a prior, before they are served.
 
 A new row takes large steps and is then normalised, so one event can turn it fully toward a query.
-If that is the query of an empty history, every newcomer shares it. So an embedding with few users is
-shrunk toward a prior: what its attributes say, as far as users bear those out, or else the average.
+If that is the query of an empty history, every new user shares it. The prior is the embedding of
+the item's attributes, as far as those have users, and otherwise the average embedding.
 The first user counts for nothing: any share would put the item ahead of all others with one user.
 """
 
@@ -29,7 +29,7 @@ class Evidence:
         self._of_items = self._of_attributes = buffer.users.new_zeros(0, TRUSTED_USERS)
 
     def note_events(self, start: int) -> None:
-        """Those of the replay buffer from this position on."""
+        """Record the users of the replay buffer's events from this position on."""
         buffer = self._buffer
         users, items = buffer.users[start : buffer.size], buffer.items[start : buffer.size].long()
         self._of_items = with_room(self._of_items, buffer.item_count, _NOBODY)
@@ -51,7 +51,7 @@ class Evidence:
         few = (users < TRUSTED_USERS).nonzero()[:, 0]
         trust = (users[few, None] - 1).clamp(min=0) / (TRUSTED_USERS - 1)
         priors = self._from_attributes(items[few])
-        # What the attributes leave open is average.
+        # The average fills in for what the attributes do not explain.
         said = priors.norm(dim=1, keepdim=True)
         priors += (1 - said) * average
         # Attributes hold a learned embedding in place, so with them it is trusted sooner.
@@ -73,7 +73,7 @@ class Evidence:
 
 
 def _between(starts: Tensor, ends: Tensor, shares: Tensor) -> Tensor:
-    """In direction and in length. A plain mean is shorter than both, which would lower its rank."""
+    """Interpolates direction and length apart. A plain mean is shorter, and would rank lower."""
     lengths = starts.norm(dim=1, keepdim=True).lerp(ends.norm(dim=1, keepdim=True), shares)
     return unit(starts.lerp(ends, shares)) * lengths
 

@@ -1,8 +1,8 @@
 """The batch rank objective of Liu and Natarajan (AAAI 2018, arXiv 1711.04019).
 
-A target's rank is the number of negatives that score at least as high. An estimator makes that count
-smooth by summing a function of each negative's lead, Δ = its score - the target's. A concave loss of
-the estimate then spends the effort at the top of the list.
+A target's rank is the number of negatives that score at least as high. An estimator smooths that
+count by summing a function of each negative's lead, Δ = its score - the target's. A concave loss
+of the estimate then spends the effort at the top of the list.
 """
 
 from collections.abc import Callable
@@ -16,9 +16,7 @@ from torch.nn.functional import pad
 
 from ..tensors import pick, places_in, ragged
 
-_NEGATIVES_STEP = (
-    128  # Products in bf16 are compiled for each shape, so there should be few shapes.
-)
+_NEGATIVES_STEP = 128  # bf16 products are compiled for each shape, so pad to few shapes.
 
 
 class Scores(NamedTuple):
@@ -42,9 +40,9 @@ class Scores(NamedTuple):
 
 @dataclass(frozen=True)
 class Candidates:
-    """Who competes in a matrix of scores, which has a row per example and a column per negative."""
+    """The targets, weights and mask of a score matrix: a row per example, a column per negative."""
 
-    targets: Tensor  # Each row's own column.
+    targets: Tensor  # The column of each row's target.
     sampling_weights: Tensor  # How many items of the catalogue each column represents.
     # The items in each user's history, which are masked for that user: a ragged array by row.
     own_columns: Tensor
@@ -53,7 +51,7 @@ class Candidates:
 
     @cached_property
     def masked(self) -> tuple[Tensor, Tensor]:
-        """The rows and columns of the pairs that do not compete."""
+        """The rows and columns of the masked pairs: each row's target and its user's own items."""
         rows, places = ragged(self.own_counts)
         own = pick(self.own_columns, pick(self.own_starts, rows) + places)
         return torch.cat([places_in(self.targets), rows]), torch.cat([self.targets, own])
@@ -103,7 +101,7 @@ def exponential_loss(ranks: Tensor, log_base: Tensor | float) -> Tensor:
 
 
 def leads_over_targets(scores: Tensor, candidates: Candidates) -> Tensor:
-    """Δ for every negative, and minus infinity for what is no negative."""
+    """Δ for every negative, and minus infinity for masked pairs."""
     leads = scores - scores.gather(1, candidates.targets[:, None])
     return leads.index_put_(candidates.masked, leads.new_full((), -torch.inf))
 
@@ -111,9 +109,8 @@ def leads_over_targets(scores: Tensor, candidates: Candidates) -> Tensor:
 class _RankEstimate(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, scores: Tensor, candidates: Candidates, estimator: Estimator) -> Tensor:
-        ranks, ctx.slopes = estimator(
-            leads_over_targets(scores, candidates), candidates.sampling_weights
-        )
+        leads = leads_over_targets(scores, candidates)
+        ranks, ctx.slopes = estimator(leads, candidates.sampling_weights)
         ctx.candidates = candidates
         return ranks
 
@@ -132,6 +129,5 @@ def estimate_ranks(scores: Tensor, candidates: Candidates, estimator: Estimator)
 
 def counted_ranks(scores: Tensor, candidates: Candidates) -> Tensor:
     """The plain count of negatives that score at least as high, scaled up to the catalogue."""
-    return (leads_over_targets(scores, candidates) >= 0).to(
-        scores.dtype
-    ) @ candidates.sampling_weights
+    is_ahead = leads_over_targets(scores, candidates) >= 0
+    return is_ahead.to(scores.dtype) @ candidates.sampling_weights

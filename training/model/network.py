@@ -15,7 +15,7 @@ class Network:
     ) -> None:
         self.products = products
         self.items = EmbeddingTable(dimensions, generator)
-        # An attribute that no event has met yet says nothing, which noise would hide.
+        # Attributes start at zero, so that an untrained one adds no noise to its items.
         self.attributes = EmbeddingTable(dimensions, generator, initial_length=0)
         self.tower = (UserTower if tower == "user" else HistoryTower)(dimensions, generator)
         # Users' own embeddings can memorise their events, and a free scale would reward that.

@@ -85,7 +85,7 @@ def pairwise_ranks(violations: Tensor, item_count: Tensor | int) -> tuple[Tensor
 def drawn_leads(
     scores: Tensor, candidates: Candidates, draws: int, generator: torch.Generator
 ) -> Tensor:
-    """The leads of negatives drawn with replacement, each as likely as the items it stands for."""
+    """The leads of negatives drawn with replacement, in proportion to their sampling weights."""
     columns = torch.multinomial(
         candidates.sampling_weights, len(scores) * draws, True, generator=generator
     )

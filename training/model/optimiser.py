@@ -16,7 +16,7 @@ _DECAY_PER_EXAMPLE = -math.log(0.999) / 512
 
 
 def kept_after(examples: Tensor) -> Tensor:
-    """The share of an accumulator that outlasts a step of this many examples."""
+    """The accumulators' decay factor for a step of this many examples."""
     return torch.exp(-_DECAY_PER_EXAMPLE * examples)
 
 

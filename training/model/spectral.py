@@ -9,7 +9,7 @@ from .towers import unit
 
 _ROUNDS = 6
 _LENGTH = 0.3
-# For the optimiser: from 0, the faintest gradient would make a full first step and undo the start.
+# Adagrad's initial accumulator. From 0, any gradient would take a full step and undo the start.
 START_SQUARES = 20.0
 
 
@@ -20,7 +20,7 @@ def spectral_start(
     dimensions: int,
     generator: torch.Generator,
 ) -> tuple[Tensor, Tensor]:
-    """Users' and items' rows of the leading singular embeddings of the degree-normalised matrix."""
+    """Users' and items' rows of the leading singular vectors of the degree-normalised matrix."""
     weights = (users.bincount()[users] * items.bincount()[items]).rsqrt()
     with warnings.catch_warnings(action="ignore"):  # That sparse tensors are in beta.
         entries = torch.sparse_coo_tensor(torch.stack([users, items]), weights, shape)

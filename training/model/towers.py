@@ -12,7 +12,7 @@ from ..data.batches import Batch
 from ..tensors import first_places, pick, with_room
 from .optimiser import Dense, EmbeddingTable, take_gradient
 
-SOFTNESS = 0.01  # A learned embedding with nothing in it yet should not be blown up to full length.
+SOFTNESS = 0.01  # Keeps a near-zero, untrained embedding from being normalised to full length.
 _HIDDEN = 256
 _BLEND_HIDDEN = 32
 _INITIAL_SCALE = 5.0
@@ -20,9 +20,9 @@ _INITIAL_TREND_WEIGHT = 0.1  # So that an untrained model ranks by trend.
 _TOWER_RATE, _BLEND_RATE = 0.1, 0.3  # Relative to the items' rate.
 
 
-def unit(embeddings: Tensor, softness: float = EPSILON) -> Tensor:
-    """Scaled to length 1, except that what is shorter than √softness stays short."""
-    return embeddings * torch.rsqrt(embeddings.square().sum(-1, keepdim=True) + softness)
+def unit(vectors: Tensor, softness: float = EPSILON) -> Tensor:
+    """Scaled to length 1, except that a vector shorter than √softness stays short."""
+    return vectors * torch.rsqrt(vectors.square().sum(-1, keepdim=True) + softness)
 
 
 def _linear(inputs: int, outputs: int, generator: torch.Generator) -> nn.Linear:
@@ -33,7 +33,7 @@ def _linear(inputs: int, outputs: int, generator: torch.Generator) -> nn.Linear:
 
 
 class HistoryTower(nn.Module):
-    """From a history's pooled sums to the direction of its user embedding. It has no per-user weights."""
+    """From a history's pooled sums to a unit user embedding. It has no per-user weights."""
 
     window = WINDOW
 
@@ -54,7 +54,7 @@ class HistoryTower(nn.Module):
 
 
 class UserTower(nn.Module):
-    """Matrix factorisation: an embedding for each user. It cannot serve a user that it has not met."""
+    """Matrix factorisation: an embedding for each user. It cannot serve an unknown user."""
 
     window = 0  # It pools no events.
 
@@ -81,7 +81,7 @@ class UserTower(nn.Module):
 
 
 class Blend(nn.Module):
-    """From a history's length and tempo to the weight of its user embedding and of each trend term."""
+    """From a history's context features to the user embedding's scale and the trend weights."""
 
     def __init__(self, generator: torch.Generator, learns_scale: bool) -> None:
         super().__init__()
@@ -96,7 +96,7 @@ class Blend(nn.Module):
     def forward(self, context: Tensor, teaches: Tensor) -> tuple[Tensor, Tensor]:
         """Only rows marked in `teaches` send gradients back.
 
-        Taste looks better than it is on events that the embeddings have already been trained on.
+        On events that they were already trained on, the embeddings look better than they are.
         """
         weights = self.weights(self.context(context).tanh())
         weights = torch.where(teaches[:, None], weights, weights.detach())

@@ -9,7 +9,7 @@ from ...store.models import Commands
 class State(Enum):
     STARTING = auto()  # It has no model yet.
     TRAINING = auto()
-    HELD = auto()  # It has been rolled back, and learns nothing.
+    HELD = auto()  # Rolled back to a checkpoint, with training paused.
 
 
 class Action(Enum):

@@ -1,4 +1,4 @@
-"""One model from its fit or its checkpoint on: how far it has read, and what it has published."""
+"""One generation of the model, from a fit or a restore on: what it has read and published."""
 
 import time
 from collections.abc import Callable
@@ -18,7 +18,7 @@ from .live import recent_cases, unlearned_cases
 from .publisher import Publisher, PublishJob
 from .refits import Refits
 
-_REPLAYED_UP_TO_BACKLOG = 2 * EVENTS_PER_ROUND  # Further behind, new events get all the time.
+_REPLAYED_UP_TO_BACKLOG = 2 * EVENTS_PER_ROUND  # Further behind, replay stops to catch up.
 
 
 class Generation:
@@ -36,7 +36,7 @@ class Generation:
         self._delta_maker = self._new_delta_maker()
 
     def restore(self, checkpoint: Tensors, positions: Ints | None = None) -> None:
-        """With later positions, the events up to them are remembered without being learned."""
+        """With later positions, the events up to them fill the replay buffer, untrained."""
         self._load(checkpoint)
         self.positions = self.positions if positions is None else positions
         self.learner.remember(self._read_histories(self.positions)[0])
@@ -44,7 +44,7 @@ class Generation:
     def restore_and_catch_up(self, checkpoint: Tensors, heads: Ints) -> int:
         """Learn the backlog from the histories, which unlike the streams hold no deleted event.
 
-        Returns its size. If it calls for a fit, it is left to that.
+        Returns the backlog's size. If that makes a fit due, the backlog is left to the fit.
         """
         self._load(checkpoint)
         learned, backlog = self._read_histories(self.positions, heads)
@@ -64,9 +64,8 @@ class Generation:
             self.publish(whole=True, compared=False)
         self.learner.fit()
         self.positions, self.refits = heads, Refits(fitted=self.learner.buffer.size)
-        self._delta_maker = (
-            self._new_delta_maker()
-        )  # The embeddings share no space with the untrained.
+        # A new generation: the fitted embeddings are not in the same space as the preview's.
+        self._delta_maker = self._new_delta_maker()
 
     def has_news(self, heads: Ints) -> bool:
         items_changed = self._store.items.version(self.catalogue_version) > self.catalogue_version
@@ -116,10 +115,8 @@ class Generation:
 
     def _load(self, checkpoint: Tensors) -> None:
         self.learner.load_state(checkpoint)
-        self.refits, self.positions = (
-            Refits(*checkpoint["refits"].tolist()),
-            checkpoint["positions"],
-        )
+        self.refits = Refits(*checkpoint["refits"].tolist())
+        self.positions = checkpoint["positions"]
 
     def _learn(self, events: Events, backlog: int) -> None:
         with_replay = backlog <= _REPLAYED_UP_TO_BACKLOG
@@ -127,7 +124,7 @@ class Generation:
         metrics.UNREPLAYED.inc(0 if with_replay else len(events))
 
     def _read_histories(self, positions: Ints, heads: Ints | None = None) -> tuple[Events, Events]:
-        """The events up to the positions, and those from there to the heads."""
+        """The events up to `positions`, and those from there to the streams' `heads`."""
         streamed, places = self._store.walks.scan(positions if heads is None else heads)
         self._describe_items()  # After the read, so that it covers every item of these events.
         is_read = is_up_to(places, positions)

@@ -60,7 +60,7 @@ def _cases(buffer: ReplayBuffer, positions: Ints) -> list[Case]:
         Case(History(items[rows == row], times[rows == row]), target)
         for row, target in enumerate(buffer.items[chosen].tolist())
     ]
-    return [case for case in cases if case.target not in case.history.items]  # No list has those.
+    return [case for case in cases if case.target not in case.history.items]  # Seen: never listed.
 
 
 class LiveQuality:

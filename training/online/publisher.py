@@ -30,7 +30,7 @@ class PublishJob(NamedTuple):
     draft: Draft
     is_snapshot: bool
     recent: Sequence[Case]  # On these it must do about as well as the model in service.
-    unlearned: Sequence[Case]  # The model in service has not met these.
+    unlearned: Sequence[Case]  # The model in service was not trained on these.
     checkpoint: Callable[[], Tensors] | None
 
 
@@ -75,9 +75,9 @@ class Publisher:
             scored, ndcg, trending = self._live.score(served, job.unlearned)
             models.update(self._term, live_scored=scored, live_ndcg=ndcg, trending_ndcg=trending)
 
-        trial = guard.Trial(served, job.recent)
+        regression = guard.RegressionCheck(served, job.recent)
         model = Model(delta, None if job.is_snapshot else served)  # Raises unless finite.
-        trial.check(model)
+        regression.check(model)
 
         if job.is_snapshot:
             self._snapshot_bytes = patiently(models.publish_snapshot, self._term, delta)

@@ -1,4 +1,4 @@
-"""When a fit from the histories beats learning from the stream."""
+"""Decides when a full refit from the histories beats learning from the stream."""
 
 from dataclasses import dataclass
 
@@ -12,14 +12,14 @@ _LATE_SECONDS = 86_400
 
 @dataclass
 class Refits:
-    """The stream teaches each event once, in order of arrival. That suits traffic, not imports.
+    """Online learning sees each event once, in order of arrival. That suits traffic, not imports.
 
     The counts are of positive events, so that a flood of impressions does not dilute them.
     """
 
     fitted: int = 0  # How many the last fit had.
     streamed: int = 0  # How many have come since.
-    # Those that the stream could not teach properly: undated or late ones, and those whose item
+    # Those that online learning handled badly: undated or late ones, and those whose item
     # got an attribute only afterwards.
     mistaught: int = 0
 

@@ -146,7 +146,7 @@ class Trainer:
         metrics.EVENTS_PER_SECOND.set(count / (time.monotonic() - started))
         self._is_behind = bool((heads > generation.positions).any())
         is_early = self._is_behind and time.monotonic() < generation.published_at + _ROUND_SECONDS
-        if self._publisher.is_empty() and not is_early:  # Under steady traffic it never rests.
+        if self._publisher.is_empty() and not is_early:  # Steady traffic never leaves it idle.
             self._publish()
 
     def _is_checkpoint_due(self) -> bool:
@@ -242,7 +242,7 @@ class Trainer:
     def _begin_anew(self) -> None:
         learner = Learner(self._settings, self._backend, self._count_step)
         self._generation = Generation(self._store, learner, self._publisher)
-        gc.collect()  # A learner refers to itself, and the last one's memory is needed now.
+        gc.collect()  # A learner has reference cycles, and the old one's memory is needed now.
 
     def _wait_for_lull(self) -> None:
         """Let an import finish, so that it is fitted once and whole."""
