@@ -76,7 +76,7 @@ class ItemTable:
     def best(
         self, queries: Floats, items: Ints, ends: Ints, k: int, unknown: Floats, boosts: Floats
     ) -> list[Ranking]:
-        """For each query, the best k of its candidates. Those are a ragged array, and may repeat."""
+        """Each query's best k of its candidates, which are a ragged array and may repeat."""
         planes = np.empty((self._sign_words, 4), np.uint64)
         scratch = planes, np.empty(len(items), np.float32), np.empty_like(items)
         best, scores = np.empty((len(ends), k), np.int64), np.empty((len(ends), k), np.float32)
