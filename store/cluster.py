@@ -1,6 +1,6 @@
 """Sends each command to its primary in a Redis Cluster, through failovers and resharding.
 
-redis-py's own client waits out a slot's migration, for all of which our scripts would be refused.
+redis-py's cluster client would only wait, and our scripts are refused as long as a slot migrates.
 """
 
 import contextlib
@@ -50,7 +50,7 @@ class Cluster:
             raise
 
     def _followed(self, node: Node, command: Command, reply: Any) -> Any:
-        """The reply from wherever the command's keys have gone."""
+        """Follows MOVED, ASK and TRYAGAIN, and returns the final reply."""
         give_up = time.monotonic() + node.options["socket_timeout"]
         while isinstance(reply, AskError | TryAgainError) and time.monotonic() < give_up:
             if isinstance(reply, MovedError):
@@ -96,7 +96,7 @@ class Cluster:
         return ranges
 
     def _discover(self) -> list[tuple[int, int, Node]]:
-        """Asks any node that it has heard of, and the one that failed last."""
+        """Asks each known node until one answers. The one that failed most recently comes last."""
         failure = redis.RedisError()
         for asked in sorted(self._nodes.values(), key=lambda node: node is self._failed):
             try:
@@ -125,9 +125,9 @@ def _slot(command: Command) -> int:
 
 
 def _guarded(command: Command) -> Command:
-    """A script also names a key that never exists, so a node that is losing the slot refuses it.
+    """Adds a key that never exists to a script, so that a node that is losing the slot refuses it.
 
-    There it would fail half-way, at the first key that it deletes and then uses again.
+    Otherwise it would fail there half-way, at the first key that it deletes and then uses again.
     """
     if command[0] != "EVAL" or command[1].startswith("#!lua flags=no-writes"):
         return command

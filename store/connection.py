@@ -33,7 +33,7 @@ def partition_of(user_id: str) -> int:
 
 
 class Script:
-    """These files, joined. It is sent whole, so that no restart or new node can have forgotten it.
+    """Lua files, joined. Sent by EVAL, since a restarted or new node has no cached scripts.
 
     With `flags`, "allow-oom" lets it run in a full Redis, and "no-writes" on a replica too.
     """
@@ -60,7 +60,7 @@ class Connection:
         return f"{self.prefix}:{{{tag}}}:{name}"
 
     def execute(self, commands: Sequence[Command]) -> list[Any]:
-        """Sent together, so that their writes share one fsync. Each but a script has one key."""
+        """Pipelined, so that their writes share one fsync. Only a script may have several keys."""
         return self._servers.execute(commands) if commands else []
 
     def call(self, *command: Any) -> Any:
@@ -73,7 +73,7 @@ class Connection:
         return self._servers.primaries()
 
     def follow_failover(self) -> None:
-        """A primary that has been demoted goes on answering reads, but refuses this script."""
+        """A demoted primary still answers reads but refuses this script, which makes us switch."""
         self.call(*_NEEDS_PRIMARY([self.state_key]))
 
     def _open(self) -> str:

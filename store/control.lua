@@ -1,7 +1,7 @@
 -- Changes to the manifest, the commands and the status, which share the hash `head`.
 -- They are tiny, and a full Redis must not stop the trainer that trims it.
 --
--- KEYS: the head, the lease, the list of checkpoints.
+-- KEYS: that hash, the lease, the list of checkpoints.
 -- ARGV: the step, then its own arguments.
 
 local HEAD, LEASE, CHECKPOINTS = unpack(KEYS)

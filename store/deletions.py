@@ -16,7 +16,7 @@ from .type_registry import TypeRegistry
 from .walks import Place, Span, Walks
 
 _EXPIRED_AT_ONCE, _VISITORS_AT_ONCE = 20, 500
-_SLACK = 1.1  # Waiting a little longer drops a busy user's impressions in few, large steps.
+_SLACK = 1.1  # Expiring a little late drops a busy user's impressions in few, large batches.
 
 
 class Selection(NamedTuple):
@@ -46,13 +46,13 @@ class Deletions:
         self._models = models
 
     def delete_user(self, any_id: str) -> None:
-        """The id that was asked for goes last, so that asking again still finds the rest."""
+        """The given id is deleted last, so that a retry still finds the user's other ids."""
         user_id = self._steps.one("look", any_id)[0].decode()
         key = self._steps.key(VISITORS, user_id)
         while others := {*self._connection.call("HRANDFIELD", key, _VISITORS_AT_ONCE)} - {
             any_id.encode()
         }:
-            # Unlisting stops a merge's copying, and forgetting again ends one that came in between.
+            # Unlisting stops a merge's copying. Forget again, as one may have begun in between.
             self._forget(others, user_id)
             self._steps.run("unlist", [(user_id, visitor) for visitor in others])
             self._forget(others, user_id)
@@ -82,7 +82,7 @@ class Deletions:
         return count * (not dry_run) + self.delete_of_user(user_id, selection, dry_run)
 
     def expire_impressions(self, seconds: float) -> int:
-        """Do a share of the work, and return for how many users."""
+        """Expire the impressions of one batch of users, and return how many users it had."""
         now = time.time()
         limits = 0, now - seconds * _SLACK, "BYSCORE", "LIMIT", 0, _EXPIRED_AT_ONCE
         due = [
@@ -118,7 +118,7 @@ class Deletions:
     def _delete(self, chosen: list[tuple[str, np.ndarray]], dry_run: bool) -> int:
         if dry_run or not any(len(records) for _, records in chosen):
             return sum(len(records) for _, records in chosen)
-        # Before too, since a retry after a crash may find nothing left to tell the trainer of.
+        # Tell the trainer beforehand too: after a crash, the retry may find nothing to delete.
         self._models.count("erasures")
         count = self._remove(chosen)
         self._models.count("erasures")

@@ -1,4 +1,4 @@
-"""What Redis does with a write and with a deletion, and how much room it has."""
+"""Redis's persistence and memory: checking its settings, and rewriting its append-only file."""
 
 import time
 

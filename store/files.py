@@ -64,7 +64,7 @@ class ModelFiles:
         path, what = self._path(kind, version), f"read {kind} {version}"
         try:
             if kind == "snapshot" and self.shared_folder:
-                # On a full disk, each holds its own. An empty file cannot be mapped.
+                # Fall back to private memory on a full disk, or if the file is empty.
                 with contextlib.suppress(OSError, ValueError):
                     return self._mapped(path, self.shared_folder)
             return _checked(self._folder.get(path))
@@ -90,7 +90,7 @@ class ModelFiles:
             raise _unavailable(what, error) from error
 
     def _mapped(self, path: str, folder: Path) -> Tensors:
-        """Of a copy, which no later damage to the published file can reach."""
+        """Maps a local copy, so that later damage to the published file cannot affect it."""
         copy = folder / "-".join(path.split("/")[-2:])
         with (folder / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -129,7 +129,7 @@ def _checked(content: np.ndarray) -> Tensors:
 
 
 def _views(content: np.ndarray) -> Tensors:
-    """The library would copy the content, and stop every other thread meanwhile."""
+    """safetensors' own loader would copy the content, and hold the GIL meanwhile."""
     start, tensors = 8 + int(content[:8].view("<u8")[0]), {}
     for name, entry in json.loads(content[8:start].tobytes()).items():
         own = content[start:][slice(*entry["data_offsets"])]

@@ -60,7 +60,7 @@ class Folder:
 
 class LocalFolder(Folder):
     def _write(self, path: str, content: bytes) -> None:
-        """Syncs as it goes, or Redis would now and then wait for the whole file."""
+        """Syncs in parts, or Redis's own fsync would sometimes wait for the whole file."""
         with Path(path).open("wb") as file:
             for start in range(0, len(content), _SYNCED_BYTES):
                 file.write(memoryview(content)[start : start + _SYNCED_BYTES])
@@ -69,7 +69,7 @@ class LocalFolder(Folder):
 
 
 class S3Folder(Folder):
-    """One request for each operation. It never creates a bucket, which might be a typing error."""
+    """One request for each operation. It never creates a bucket, since the name might be a typo."""
 
     def __init__(self, filesystem: Any, path: str) -> None:
         super().__init__(filesystem, path)
@@ -90,7 +90,7 @@ class S3Folder(Folder):
 
     def get(self, path: str) -> np.ndarray:
         with self._in_bucket():
-            content = self._filesystem.cat_file(path, max_concurrency=1)  # Or it asks for the size.
+            content = self._filesystem.cat_file(path, max_concurrency=1)  # Skips a HEAD request.
         return np.frombuffer(content, np.uint8).copy()  # A model writes its deltas into it.
 
     def download(self, path: str, copy: Path) -> None:

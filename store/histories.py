@@ -27,9 +27,9 @@ class NewEvent(NamedTuple):
     user_id: str
     item: int
     type: int
-    time_us: int | None  # None is the time of arrival, which identifies nothing.
+    time_us: int | None  # None is the time of arrival, which cannot mark a duplicate.
     event_id: str = ""
-    # What only some events have, such as the list that one quotes. It is kept apart, as JSON.
+    # Optional fields, such as `recommendation_id`. They are stored apart, as JSON.
     details: Mapping[str, Any] | None = None
 
 
@@ -51,7 +51,7 @@ class Histories:
         self._types = types
 
     def record(self, events: Iterable[NewEvent]) -> list[bool]:
-        """Store the events that are no duplicates, and return for each whether it was new."""
+        """Store the events, skipping duplicates, and return for each whether it was new."""
         events, now_us = list(events), time.time_ns() // 1000
         sent_at = [now_us if event.time_us is None else event.time_us for event in events]
         packed, is_new = [_packed(event, now_us) for event in events], [False] * len(events)
@@ -71,20 +71,20 @@ class Histories:
                     for place, outcome in zip(places, reply[1:], strict=True):
                         is_new[place] = outcome == _NEW
                     continue
-                if reply.startswith(b"~"):  # Or a resend would not meet its original.
+                if reply.startswith(b"~"):  # Merge first, or a duplicate would go undetected.
                     self._merges.finish(sent_as, reply[1:].decode())
                 waiting |= dict.fromkeys(places, reply[1:].decode())
         return is_new
 
     def newest(self, any_id: str, before: Key, count: int) -> tuple[Owned, bool, int]:
-        """That many events, whether there are older ones, and how many the history has in all."""
+        """Up to `count` events, whether there are older ones, and the history's length."""
         (head,) = self._timelines.heads([any_id])
         records, rest = self._timelines.before(head, before)
         while rest and len(records) <= count:
             older, rest = self._timelines.before(head, rest)
             records = np.concatenate([older, records])
         (details,) = self._timelines.details([(any_id, records[-count:])])
-        if (user_id := self._merges.resolve(any_id)) != any_id:  # Asked last, as a merge may run.
+        if (user_id := self._merges.resolve(any_id)) != any_id:  # Last, in case of a merge.
             return self.newest(user_id, before, count)
         return Owned(user_id, records[-count:], details), len(records) > count, head.size
 
@@ -108,18 +108,18 @@ class Histories:
 
 
 def event_id(identity: int) -> str:
-    """An id that gives this identity again."""
+    """An event id that maps back to this identity, so that a re-import is seen as a duplicate."""
     return f"hash:{identity.to_bytes(8, 'little').hex()}" if identity else ""
 
 
 def _packed(event: NewEvent, now_us: int) -> bytes:
-    """An event that is stamped ahead counts from now, or it would outrank the user's next ones."""
+    """A future time is clamped to now, or the event would sort after the user's next ones."""
     time_us = now_us if event.time_us is None else event.time_us
     if hashed := _HASHED_ID.fullmatch(event.event_id):
         identity = bytes.fromhex(hashed[1])
     elif event.event_id:
         identity = hashlib.blake2b(event.event_id.encode(), digest_size=8).digest()
-    elif event.time_us is None:  # Always new, but a resent script must tell it from its twins.
+    elif event.time_us is None:  # Always new, yet a retried script must not store it twice.
         identity = secrets.token_bytes(8)
     else:
         identity = _SENT_TIME + time_us.to_bytes(7, "little") if time_us > now_us else b""

@@ -1,10 +1,10 @@
--- A history in its two forms, which have the same methods. docs/storage.md describes them, and
--- core/events.py the record. Each method takes records in the history's order.
+-- A user's history, short or long; both have the same methods, which take records in history order.
+-- `head` is the string at events:USER. See docs/storage.md, and core/events.py for the record.
 
 local TOKEN, HEADER, RECORD, MOST_SHORT = 8, 9, 40, 1000
 local ITEM_AT, TYPE_AT, TIME_AT, POSITION_AT = 9, 13, 17, 33
 local NO_IDENTITY = ('\0'):rep(8)
-local REWRITTEN_UP_TO_BYTES = 2048  -- Redis doubles the room of a string that is extended.
+local REWRITTEN_UP_TO_BYTES = 2048  -- Extending a string would double its allocation.
 
 local function type_of(record)
   return (struct.unpack('<I4', record, TYPE_AT))
@@ -27,7 +27,7 @@ local function count_by_type(records, counts, step)
   return counts
 end
 
--- The long form: the head has the counts by type, and each type has these four lanes.
+-- The long form: `head` has the counts by type, and each type has four lanes (see lanes.lua).
 
 local TIMELINE = {letter = 't', width = 36, sorted_by = 24, most = 64}
 local BY_ITEM = {letter = 'i', width = 24, sorted_by = 24, most = 32}
@@ -111,7 +111,7 @@ function Long:add(records)
   self:change(records)
 end
 
--- Returns those that it had.
+-- Returns the records that were present.
 function Long:remove(records)
   local found = {}
   for _, record in ipairs(records) do
@@ -123,7 +123,7 @@ function Long:remove(records)
   return found
 end
 
--- The short form: the head has the records.
+-- The short form: `head` has the records themselves.
 
 local Short = {}
 Short.__index = Short
@@ -132,7 +132,7 @@ function Short:counts()
   return count_by_type(records_in(self.head, HEADER), {}, 1)
 end
 
--- The bytes of the head up to and including the records that sort before these three.
+-- The offset in `head` at which a record with this sort key belongs.
 function Short:bytes_before(time, arrival, position)
   local low, high = 0, (#self.head - HEADER) / RECORD
   local middle = high - 1  -- Most events are the newest.
@@ -148,7 +148,7 @@ function Short:bytes_before(time, arrival, position)
   return HEADER + low * RECORD
 end
 
--- The search is quick because few bytes are like the first of a hash.
+-- A substring search, which is quick since few bytes match a hash's first byte (unless that is 0).
 function Short:has_id(identity, item, event_type)
   local wanted, at = identity .. struct.pack('<I4I4', item, event_type), HEADER
   work = work + #self.head / (identity:byte() == 0 and 100 or 5000)
@@ -207,7 +207,7 @@ function Short:remove(records)
   return found
 end
 
--- A history that is not stored is empty, and has the token that is given.
+-- A user with nothing stored gets an empty history with this token.
 local function history_of(user, token)
   local stored = redis.call('GET', user.head)
   local head = stored or (token or NO_IDENTITY) .. 'S'

@@ -8,9 +8,9 @@ from ..core.catalogue import Item
 from .connection import Connection, Script, StoreReplacedError
 
 STAMP_FIELDS = "name", "version", "has_feed"
-MAX_STORED_NUMBERS = 10_000  # Each change of an item rewrites all of them.
+MAX_STORED_NUMBERS = 10_000  # Numeric attributes per item. Each change rewrites all of them.
 
-_NUMBER = "#"  # Starts the stored name of a number.
+_NUMBER = "#"  # Starts the stored name of a numeric attribute.
 _UPSERT, _READ_CHANGES = Script("upsert_items.lua"), Script("read_changes.lua", flags="no-writes")
 
 
@@ -42,7 +42,7 @@ class Items:
         ]
 
     def upsert(self, changes: Sequence[ItemChange], is_limited: bool = True) -> list[int | None]:
-        """Apply the changes in order. Returns each item's number, or None if it has no room."""
+        """Apply in order. Returns each item's number, or None if it exceeds MAX_STORED_NUMBERS."""
         waiting, numbers = [_stored(change) for change in changes], []
         limit, count = MAX_STORED_NUMBERS if is_limited else 0, len(changes)
         while len(numbers) < len(waiting):
@@ -57,7 +57,7 @@ class Items:
     def stamp(self, at_least: int, fields: list[bytes | None] | None = None) -> Stamp:
         """From the `STAMP_FIELDS` that were read with a history, or else from Redis.
 
-        `at_least` is a version that the caller had before they were read.
+        `at_least` is a version that the caller saw earlier: a lower one means Redis lost data.
         """
         name, version, has_feed = fields or self._connection.call(
             "HMGET", self._connection.state_key, *STAMP_FIELDS

@@ -20,7 +20,7 @@ end
 local Lane = {}
 Lane.__index = Lane
 
--- A shape has a letter, the bytes of a row and of the part that sorts it, and a page's most rows.
+-- A shape has a letter for the name, the bytes of a row and of its sort key, and the rows per page.
 local function lane(key, shape, event_type)
   local name = shape.letter .. struct.pack('>I4', event_type)
   return setmetatable({key = key, name = name, width = shape.width, shape = shape}, Lane)
@@ -34,7 +34,7 @@ function Lane:page_at(prefix)
   return page and page:sub(NAME + 1)
 end
 
--- The bytes of the page's rows that start at or before this prefix.
+-- The offset just after the page's last row that sorts at or before this prefix.
 function Lane:bytes_up_to(page, prefix, length)
   local low, high, width = 0, #page / self.width, self.width
   while low < high do
@@ -69,7 +69,7 @@ function Lane:replace(page, rows)
   work = work + 10
 end
 
--- Puts these rows in, each in place of any that sorts the same, or with `dropping` takes them out.
+-- Upserts these rows by their sort key, or with `dropping` deletes them.
 function Lane:change(rows, dropping)
   local width, sorted_by, last = self.width, self.shape.sorted_by, #rows
   table.sort(rows, function(left, right) return compare(left, 1, right, sorted_by) < 0 end)
@@ -80,7 +80,7 @@ function Lane:change(rows, dropping)
       while first > 1 and compare(page, 1, rows[first - 1], sorted_by) <= 0 do
         first = first - 1
       end
-    else  -- All that are left go before the first page.
+    else  -- The remaining rows sort before the first page, and join it.
       local start = '[' .. self.name
       page = redis.call('ZRANGE', self.key, start, start .. '\255', 'BYLEX', 'LIMIT', 0, 1)[1]
       page, first = page and page:sub(NAME + 1) or '', 1

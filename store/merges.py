@@ -1,7 +1,7 @@
 """Merging a visitor into a user.
 
-The two usually lie in different partitions. So a merge is a sequence of steps that may all be
-repeated, in an order that leaves every event readable wherever it is cut short.
+The two usually lie in different partitions. So a merge is a sequence of idempotent steps, in an
+order that leaves every event readable wherever it is interrupted.
 """
 
 import json
@@ -57,13 +57,13 @@ class Merges:
         self._steps.one("retire", visitor_id, user_id, token)
 
     def finish_all(self) -> None:
-        """Those that are under way, and those whose caller died half-way."""
+        """Finish the merges that are under way, and those whose caller died half-way."""
         for visitors in self._connection.on_each_partition("SMEMBERS", MERGING):
             for visitor in visitors:
                 self.resolve(visitor.decode())
 
     def resolve(self, any_id: str) -> str:
-        """The user that this id stands for, who by then has all of its events."""
+        """The user that this id stands for. Any unfinished merge of the id is finished first."""
         key = self._connection.key(partition_of(any_id), ALIASES)
         if (alias := self._connection.call("HGET", key, any_id)) is None:
             return any_id

@@ -1,8 +1,8 @@
--- Moves some of a history of format 1: a token, then records of 30 bytes in order.
+-- Migrates a history of format 1 (a token, then sorted records of 30 bytes), a part at a time.
 
 local OLD_RECORD, MOVED_AT_ONCE = 30, 500
 
--- Returns whether all of it has been moved. The new history's length tells how far it has come.
+-- Returns whether all of it has been moved. The new history's length is the resume point.
 function steps.migrate(user)
   local old = user.keys[5]
   local token = redis.call('GETRANGE', old, 0, TOKEN - 1)

@@ -19,9 +19,9 @@ function steps.begin(state)
   return redis.call('HEXISTS', state, 'migrating')
 end
 
--- One of format 1 might be reading the histories, and publish what it made of half of them.
-function steps.depose_trainer(head, lease)
-  redis.call('HINCRBY', head, 'term', 1)
+-- A trainer of format 1 might otherwise publish a model fitted on half-migrated histories.
+function steps.revoke_lease(manifest, lease)
+  redis.call('HINCRBY', manifest, 'term', 1)
   redis.call('DEL', lease)
 end
 
@@ -33,7 +33,7 @@ function steps.fence(old_aliases, aliases)
   redis.call('SET', old_aliases, 'format 2')
 end
 
--- A row's type had two bytes. Returns how many entries it moved.
+-- Widens each row's type from two bytes to four. Returns how many entries it moved.
 function steps.stream(old, new)
   local entries = redis.call('XRANGE', old, '-', '+', 'COUNT', 50)
   for _, entry in ipairs(entries) do
@@ -47,7 +47,7 @@ function steps.stream(old, new)
   return #entries
 end
 
--- A user's visitors were a set.
+-- A user's visitors were a set, and become a hash.
 function steps.visitors(key)
   if type_of(key) == 'set' then
     local visitors = redis.call('SMEMBERS', key)

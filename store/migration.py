@@ -1,6 +1,6 @@
 """Brings a store of format 1 to format 2, in place.
 
-Every step is atomic and may be repeated, so the migration may be killed at any point, and any
+Every step is atomic and idempotent, so the migration may be killed at any point, and any
 number of processes may work at it at once. None serves until it is done.
 """
 
@@ -26,7 +26,7 @@ def migrate(connection: Connection) -> None:
     if not step("begin", "catalogue", "state"):
         return
     log.warning("Migrating the stored data to format 2. It is safe to interrupt.")
-    step("depose_trainer", "model", "head", "lease")
+    step("revoke_lease", "model", "head", "lease")
     for partition in range(PARTITIONS):
         step("fence", partition, "aliases", ALIASES)
     for partition in range(PARTITIONS):

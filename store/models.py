@@ -17,11 +17,11 @@ _CONTROL = Script("control.lua", flags="allow-oom")
 
 
 class LeaseHeldError(Exception):
-    """Another trainer is at work on this store, or has been."""
+    """Another trainer holds the lease, or has held it since this one's term began."""
 
 
 class Term(NamedTuple):
-    """One holding of the lease: a fencing token. Once there is a later one, it can change nothing."""
+    """One holding of the lease. It is a fencing token: a later term blocks its writes."""
 
     number: int
     holder: str
@@ -38,7 +38,7 @@ class Manifest(NamedTuple):
 
     version: int = 0  # Every version after the snapshot's is a delta.
     snapshot: int = 0
-    generation: int = 0  # The snapshot's. An index of that version or a later one goes with it.
+    generation: int = 0  # The snapshot's. Only an index of at least this version fits it.
     checkpoint: int = 0
     index: int = 0  # pyright: ignore[reportIncompatibleMethodOverride]
     skipped: int = 0  # A version that a trainer which lost its lease might yet write.
@@ -53,7 +53,7 @@ class Commands(NamedTuple):
     refits_ordered: int = 0
     refits_done: int = 0
     erasures: int = 0  # Rises with each deletion of events.
-    erasures_purged: int = 0  # From the streams and the replay buffer.
+    erasures_purged: int = 0  # How many of those have left the streams and the replay buffer.
     erasures_rewritten: int = 0  # The sum of those two when Redis last rewrote its files.
 
 
@@ -101,7 +101,7 @@ class Models:
         )
 
     def advance(self, model: Model | None, manifest: Manifest) -> Model | None:
-        """The model one file nearer to the manifest, or None if it is there already."""
+        """Apply the next snapshot or delta. None if the model is already up to date."""
         version = model.version if model else 0
         if version < manifest.snapshot:
             snapshot = Delta.from_tensors(self.files.read("snapshot", manifest.snapshot))
@@ -141,7 +141,7 @@ class Models:
         return size
 
     def publish_snapshot(self, term: Term, snapshot: Delta) -> int:
-        previous = self.manifest().snapshot  # Its files stay, for followers that are reading them.
+        previous = self.manifest().snapshot  # Its files stay, as workers may be reading them.
         size = self.files.write("snapshot", version := snapshot.version, snapshot.to_tensors())
         self.update(term, version=version, snapshot=version, generation=snapshot.generation)
         self.files.remove_before("snapshot", previous)
@@ -150,7 +150,7 @@ class Models:
 
     def publish_checkpoint(self, term: Term, version: int, checkpoint: Tensors) -> None:
         now, earlier, manifest = time.time(), self.checkpoints(), self.manifest()
-        # Those after the current one were damaged or rolled back, and are nothing to return to.
+        # Checkpoints newer than the current one were damaged or rolled back, so they are dropped.
         kept = {
             self.commands().held_at,
             *_worth_keeping([e for e in earlier if e.version <= manifest.checkpoint], now),
@@ -168,7 +168,7 @@ class Models:
         self.files.remove_before("index", min(previous, version))
 
     def _read(self, part: type[Part]) -> Part:
-        """All three are fields of one hash, so that one script can check the lease and set any."""
+        """All three parts share one hash, so that one script can check the lease and set any."""
         stored = self._connection.call("HMGET", self._keys[0], *part._fields)
         fields = zip(part(), stored, strict=True)
         return part._make(

@@ -45,7 +45,7 @@ class Node:
             return self._exchange(self._connection_class(**self.options), commands)
         try:
             return self._exchange(line, commands)
-        except redis.ConnectionError:  # It may have been closed while idle. Any command may repeat.
+        except redis.ConnectionError:  # Perhaps closed while idle. All commands are safe to retry.
             self.hang_up()
             return self._exchange(self._connection_class(**self.options), commands)
 
@@ -53,7 +53,7 @@ class Node:
         return checked(self.send([command]))[0]
 
     def greet(self) -> Greeting:
-        """By HELLO, which no access list can forbid."""
+        """Uses HELLO, which no ACL can forbid."""
         (reply,) = self.send([("HELLO", 2)])
         facts = {} if isinstance(reply, Exception) else pairs(reply)
         version = facts.get(b"version", b"5 or older").decode()
@@ -64,7 +64,7 @@ class Node:
         return Greeting(facts[b"mode"] == b"cluster", facts[b"role"] == b"master")
 
     def hang_up(self) -> None:
-        """The next call connects anew, to wherever the server's name then leads."""
+        """The next call reconnects, and so resolves the host name again."""
         self._idle = []
 
     def _exchange(self, line: Any, commands: Sequence[Command]) -> list[Any]:
@@ -136,5 +136,5 @@ def checked(replies: list[Any]) -> list[Any]:
 
 
 def pairs(reply: list[Any]) -> dict[bytes, Any]:
-    """Of a reply in which names and values take turns."""
+    """A flat reply of names and values, as a dict."""
     return dict(zip(reply[::2], reply[1::2], strict=True))

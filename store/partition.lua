@@ -13,7 +13,7 @@ local function tick()
   return clock
 end
 
--- Returns its position.
+-- Queues a row for the trainer's stream, and returns its position.
 local function stream(row)
   sequence, streamed[#streamed + 1] = sequence + 1, row
   return sequence * PARTITIONS + partition

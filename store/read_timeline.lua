@@ -1,7 +1,7 @@
--- Reads the pages of a lane from the one that holds a row on.
+-- Reads a lane's pages forward, from the last page that starts before a sort key.
 --
 -- KEYS: a long history's pages.
--- ARGV: the lane's name, the row's sorting part, and how many pages to read.
+-- ARGV: the lane's name, the sort key, and how many pages to read.
 
 local start, at = '[' .. ARGV[1], '[' .. ARGV[1] .. ARGV[2]
 local first = redis.call('ZRANGE', KEYS[1], at, start, 'BYLEX', 'REV', 'LIMIT', 0, 1)[1]

@@ -1,9 +1,9 @@
--- Takes one step for each of several ids of a partition, for as long as others can wait.
+-- Runs one step for each of several ids of a partition. It stops early rather than stall Redis.
 --
 -- KEYS: the partition's, then each id's.
 -- ARGV: the step, the partition, the stream's cap, the number of keys and of arguments for each id,
 --       then each id and its arguments.
--- Returns the replies of as many ids as it got to.
+-- Returns a reply for each id that it reached; the caller resends the rest.
 
 local MOST_WORK = 3000
 

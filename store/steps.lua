@@ -1,13 +1,13 @@
--- The steps of recording, merging and deleting. Each is for one id, and may be repeated.
+-- The steps of recording, merging and deleting. Each is for one id, and is idempotent.
 
 local MERGE_TYPE = 0xffffffff
-local SENT_TIME = '\254'  -- Starts the identity of an event that was stamped ahead: its own stamp.
+local SENT_TIME = '\254'  -- With the time as sent, identifies an id-less event dated in the future.
 
 local function alias_of(user)
   return redis.call('HGET', ALIASES, user.id)
 end
 
--- Returns those that are no duplicates, and a 1 or a 0 for each as it is new or not.
+-- Returns the indexes of the new records, and the outcomes: 1 for each new one, 0 for a duplicate.
 local function new_among(history, records)
   local new, outcomes, taken = {}, {}, {}
   for place, record in ipairs(records) do
@@ -51,7 +51,7 @@ local function add(user, history, packed, details, has_impression, stamped)
   return outcomes
 end
 
--- The id stays among the partition's users.
+-- Leaves the id in USERS, where a walk needs it to find a merged visitor's events.
 local function erase(user, history)
   for event_type, count in pairs(history:counts()) do
     type_counts[event_type] = (type_counts[event_type] or 0) - count
@@ -85,12 +85,12 @@ function steps.look(user)
 end
 
 -- Lists a visitor under this user. Returns false if this id has itself become a visitor's.
--- The entry is 0 at first, the merge's arrival while events are copied, and its negative after.
+-- The entry is 0 at first, the copies' `arrival` while copying, and its negative once that is done.
 function steps.expect(user, visitor)
   return not alias_of(user) and redis.call('HSETNX', user.visitors, visitor, 0) >= 0
 end
 
--- Makes this id stand for the user, which closes its history to changes. Returns whether it does.
+-- Aliases this id to the user, which freezes its history. Returns whether it is that user's alias.
 function steps.redirect(visitor, user_id)
   if not alias_of(visitor) and redis.call('EXISTS', visitor.visitors) == 0 then
     redis.call('HSET', ALIASES, visitor.id, user_id)
@@ -99,8 +99,8 @@ function steps.redirect(visitor, user_id)
   return alias_of(visitor) == user_id
 end
 
--- Adds some of a visitor's events. Returns the user's token and whether that was the last of them,
--- or false if the user has been deleted. A late copy adds nothing, or it might undo a deletion.
+-- Adds some of a visitor's events. Returns the user's token and whether copying is done, or false
+-- if the user has been deleted. Once it is done, repeats add nothing: they might undo a deletion.
 function steps.copy(user, visitor, is_last, token, packed, details, has_impression)
   local arrival, history = tonumber(redis.call('HGET', user.visitors, visitor)), history_of(user, token)
   if not arrival then
@@ -177,7 +177,7 @@ function steps.remove(user, packed)
   return #removed
 end
 
--- Notes from when the user's oldest impression is, unless no event of these types is left.
+-- Schedules the user's next expiry by their oldest impression, or unschedules it if none is left.
 function steps.note_impressions(user, oldest_seconds, types)
   local counts = history_of(user):counts()
   for _, event_type in ipairs(cjson.decode(types)) do

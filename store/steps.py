@@ -1,4 +1,4 @@
-"""The keys of a partition and of its users, and the running of the scripts that change them."""
+"""The keys of a partition and of its users, and the runner of the Lua steps that change them."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from .connection import PARTITIONS, Connection, Script, partition_of
 
 STREAM, COUNTS, USERS, ALIASES = "stream:2", "counts", "ids", "merged"
 MERGING, IMPRESSED = "merging", "impressed"
-HEAD, PAGES, DETAILS, VISITORS = "events:", "pages:", "details:", "visitors:"  # Before a user's id.
+HEAD, PAGES, DETAILS, VISITORS = "events:", "pages:", "details:", "visitors:"  # Then the user's id.
 
 STREAM_CAP_EVENTS = 250_000  # Per partition. A trainer further behind refits from the histories.
 RECORDS_PER_STEP = 200
@@ -39,7 +39,7 @@ class Steps:
         return self.run(step, [job])[0]
 
     def run(self, step: str, jobs: Sequence[Job]) -> list[Any]:
-        """A step of steps.lua. A full Redis takes no new event or merge, but finishes the rest."""
+        """Run a step of steps.lua. A full Redis refuses only new events and new merges."""
         script = _GROWING if step in ("record", "expect") else _ALWAYS_ALLOWED
         return self.run_script(script, step, jobs)
 
@@ -55,10 +55,8 @@ class Steps:
         while waiting:
             commands = []
             for partition, places in waiting.items():
-                prefix, own = (
-                    self._prefixes[partition],
-                    [jobs[p] for p in places[:_JOBS_PER_SCRIPT]],
-                )
+                prefix = self._prefixes[partition]
+                own = [jobs[p] for p in places[:_JOBS_PER_SCRIPT]]
                 starts = [prefix + name for name in names]
                 keys = [prefix + name for name in _PARTITION_KEYS]
                 keys += [start + job[0] for job in own for start in starts]

@@ -13,7 +13,7 @@ from .steps import COUNTS, STREAM
 
 STREAMED = np.dtype([("user", "<i8"), ("item", "<u4"), ("type", "<u4"), ("time_us", "<i8")])
 
-_MERGE = 2**32 - 1  # The type of a row that has a visitor's token, and as its time the user's.
+_MERGE = 2**32 - 1  # A merge's row: `user` is the visitor's token, and `time_us` the user's.
 _ENTRIES_PER_READ = 256
 
 
@@ -32,7 +32,7 @@ class Streams:
         self._connection = connection
 
     def heads(self) -> Ints:
-        """How far each partition has come."""
+        """The position of each partition's newest row."""
         counts = self._connection.on_each_partition("HGET", COUNTS, "events")
         return np.array([int(count or 0) for count in counts])
 

@@ -23,7 +23,7 @@ _READ_FORWARD = Script("read_timeline.lua", flags="no-writes")
 
 
 class Key(NamedTuple):
-    """A place in a history's order."""
+    """A history's sort key."""
 
     time_us: int
     arrival: int = 0
@@ -85,7 +85,7 @@ class Timelines:
         return list(map(HistoryHead.parse, user_ids, stored))
 
     def after(self, head: HistoryHead, key: Key, types: Mask | None = None) -> Part:
-        """The next events. `types` only spares a long history the reading of the others."""
+        """The next events. `types` is only a hint: a short history returns every type."""
         if not head.counts:
             records = head.records
             return Part(records if key == START else records[key.precedes(records)], None)
@@ -121,13 +121,13 @@ class Timelines:
             key = part.rest
 
     def pages_before(self, user_id: str, kind: int, key: Key, count: int) -> Command:
-        """Gives the pages newest first."""
+        """The command that reads them, newest first."""
         name, pages = lane(b"t", kind), self._steps.key(PAGES, user_id)
         bounds = b"(" + name + key.packed(), b"[" + name
         return "ZRANGE", pages, *bounds, "BYLEX", "REV", "LIMIT", 0, count
 
     def details(self, owned: Sequence[tuple[str, np.ndarray]]) -> list[list[bytes | None]]:
-        """For each user's records."""
+        """For each user, each record's optional fields as JSON, or None."""
         commands = [
             ("HMGET", self._steps.key(DETAILS, user_id), *records["position"].view("V8").tolist())
             for user_id, records in owned
@@ -156,7 +156,7 @@ def decoded(kind: int, pages: Iterable[bytes]) -> np.ndarray:
 
 
 def in_order(parts: Sequence[np.ndarray]) -> np.ndarray:
-    """Each part is in order already."""
+    """Merge arrays of records that are each sorted."""
     if len(parts) == 1:
         return parts[0]
     records = np.frombuffer(b"".join([part.tobytes() for part in parts]), RECORD)

@@ -10,7 +10,7 @@ from ..core.user_history import NumberedTypes
 from .connection import Connection, Script
 from .totals import totals
 
-MAX_TYPES = 256  # With stored events, apart from the built-in names and those with a weight.
+MAX_TYPES = 256  # Types with stored events, not counting built-in or weighted ones.
 
 _NUMBER_TYPES = Script("number_types.lua", flags="allow-oom")
 
@@ -25,7 +25,7 @@ class TypeRegistry:
         self.numbers(DEFAULT_WEIGHTS)
 
     def numbers(self, names: Iterable[str], is_limited: bool = True) -> dict[str, int]:
-        """Leaves out those that are new and for which there is no room."""
+        """Each name's number. New names beyond MAX_TYPES are left out."""
         admitted = list(dict.fromkeys(names))
         is_expected = self.event_types.is_expected
         if is_limited and not all(n in self._in_use or is_expected(n) for n in admitted):
@@ -42,7 +42,7 @@ class TypeRegistry:
         return {name: known.numbers[name] for name in admitted}
 
     def covering(self, kinds: np.ndarray) -> NumberedTypes:
-        """The types, up to the highest of these numbers at least."""
+        """The cached types, refreshed if any of these numbers is newer."""
         known = self.known
         return known if kinds.max(initial=0) < len(known.names) else self.current()
 
@@ -56,7 +56,7 @@ class TypeRegistry:
         return known
 
     def events(self, streamed: np.ndarray) -> Events:
-        """The positive ones."""
+        """The positive events among these stream rows."""
         weights = self.covering(streamed["type"]).weights[streamed["type"]]
         items, times = streamed["item"].astype(np.int64), streamed["time_us"] / 1e6
         return Events(streamed["user"], items, times, weights)[weights > 0]

@@ -1,9 +1,9 @@
 -- Creates items or changes the given fields. Each real change raises the catalogue's version.
 --
--- KEYS: the state, the numbers, the items, the change log.
--- ARGV: the most numbers that an item may gather, or 0; then one JSON object per item, with
+-- KEYS: the state, the item numbers, the items, the change log.
+-- ARGV: the most numeric attributes per item, or 0 for any; then one JSON object per item, with
 --       `item_id` and the fields to set. A null removes its field.
--- Returns the numbers of as many items as others can wait for, with false for each that it refused.
+-- Returns each item's number, or false if refused. It stops early rather than stall Redis.
 
 local MOST_BYTES = 200000
 

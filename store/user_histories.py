@@ -1,4 +1,4 @@
-"""Reads what a list needs to know of its user: a short history whole, and a long one in outline."""
+"""Reads user histories for ranking: a short one whole, and of a long one only what a list needs."""
 
 import random
 import time
@@ -29,15 +29,15 @@ from .timelines import (
 )
 from .type_registry import TypeRegistry
 
-_FIRST_PAGES, _MOST_PAGES = 7, 256  # Seven pages, if at least half full, hold the tower's window.
+_FIRST_PAGES, _MOST_PAGES = 7, 256  # Seven half-full pages hold WINDOW events.
 _BY_ITEM_BYTES = 24
 _DEEPEST = 25 * WINDOW  # Events of each type. It bounds a list's work.
 
 
 class Outline(NamedTuple):
-    runs: list[np.ndarray]  # Of records, each in order.
-    all_items: dict[int, Ints]  # By type.
-    horizon: float = 0  # Up to this time, events that the tower reads may be missing.
+    runs: list[np.ndarray]  # Arrays of records, each sorted.
+    all_items: dict[int, Ints]  # By event type, every item that the user has such an event on.
+    horizon: float = 0  # Up to this time, events that the model reads may be missing.
 
 
 class UserHistories:
@@ -52,9 +52,9 @@ class UserHistories:
     def read(
         self, user_ids: Sequence[str], seen: Sequence[Sequence[Seen]]
     ) -> tuple[list[UserHistory], list[bytes | None]]:
-        """Each user's past, fit for their seen rules, and in one round trip the catalogue's stamp.
+        """Each user's history, with all that their seen rules need, and the catalogue's stamp.
 
-        A merged visitor gets their user's, with any of their own that have yet to be moved.
+        A merged visitor gets their user's history, plus any own events that are yet to be moved.
         """
         stored, stamp = self._fetch(user_ids)
         user_histories = {}
@@ -67,7 +67,7 @@ class UserHistories:
         return [user_histories[user_id] for user_id in user_ids], stamp
 
     def sample(self, count: int) -> list[UserHistory]:
-        """Of up to that many users, taken at random."""
+        """The histories of up to `count` random users."""
         drawn = [*chain(*self._connection.on_each_partition("ZRANDMEMBER", USERS, count))]
         user_ids = [user.decode() for user in random.sample(drawn, min(count, len(drawn)))]
         return self.read(user_ids, [()] * len(user_ids))[0]
@@ -75,7 +75,7 @@ class UserHistories:
     def _fetch(
         self, user_ids: Iterable[str]
     ) -> tuple[dict[str, tuple[HistoryHead, bytes | None]], list[bytes | None]]:
-        """In few commands, since each costs the client more than its reply does."""
+        """One pipeline of few commands, since the client's cost is mostly per command."""
         partitions: defaultdict[int, list[str]] = defaultdict(list)
         for user_id in dict.fromkeys(user_ids):
             partitions[partition_of(user_id)].append(user_id)
@@ -101,7 +101,7 @@ class UserHistories:
     def _joined(
         self, head: HistoryHead, alias: bytes | None, rules: set[Seen], depth: int = WINDOW
     ) -> UserHistory:
-        """Reads further back while dislikes and removals leave the tower's window unfilled."""
+        """Reads further back while dislikes and removals leave fewer than WINDOW positives."""
         runs, all_items, horizon = self._with_user(head, alias, rules, depth)
         user_history = self._user_history(in_order(runs), all_items)
         times = user_history.positives.times
@@ -112,7 +112,7 @@ class UserHistories:
     def _with_user(
         self, head: HistoryHead, alias: bytes | None, rules: set[Seen], depth: int
     ) -> Outline:
-        """The visitor is read before the user, so that no event passes between them unread."""
+        """Reads the visitor before the user, so that a concurrent merge hides no event."""
         runs, all_items, horizon = outline = self._outline(head, rules, depth)
         if head.counts and not alias:  # Its merge may have ended while it was read.
             key = self._alias_keys[partition_of(head.user_id)]
@@ -176,7 +176,7 @@ class UserHistories:
     def _verdicts(
         self, pages: str, types: NumberedTypes, all_items: dict[int, Ints], runs: list[np.ndarray]
     ) -> list[np.ndarray]:
-        """The newest event of each type on the items that were disliked and also wanted."""
+        """Each type's newest event on items with both a dislike and an event that could end it."""
         are_dislikes: Mask = types.weights < 0
         if not len(disliked := items_of(all_items, are_dislikes)):
             return []
@@ -204,7 +204,7 @@ class UserHistories:
 
 
 def _members(pages: list[bytes]) -> Ints:
-    """Each row is a place in a bitmap, and the 32 bits there."""
+    """The items in a sparse bitmap, whose rows are a word's index and its 32 bits."""
     places, bits = np.frombuffer(rows_of(pages), ">u4").reshape(-1, 2).T
     words = np.zeros(places[-1] // 2 + 1 if len(places) else 0, np.uint64)
     words.view(np.uint32)[places] = bits

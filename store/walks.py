@@ -2,7 +2,7 @@
 
 A walk starts by noting each partition's clock: its cut. It then meets every event under the id
 that had it at the cut. If that id has been merged since, the walk skips those events in the user's
-history, where their `arrival` is past the cut, and fetches them when it comes to the visitor.
+history, where their `arrival` is after the cut, and fetches them when it comes to the visitor.
 """
 
 from collections.abc import Iterator
@@ -24,11 +24,11 @@ _EVENTS_PER_PAGE, _EVENTS_PER_SCAN = 4000, 100_000
 
 
 class Place(NamedTuple):
-    """Where a walk has got to."""
+    """A walk's cursor."""
 
     cut: tuple[int, ...]
     partition: int = 0
-    user_id: str = ""  # The last that it came to.
+    user_id: str = ""  # The last one visited.
     rest: Key | None = None  # Where to go on with that id, if it is not done.
     is_moved: bool = False  # Whether `rest` is a place in the history that the id was merged into.
 
@@ -41,7 +41,7 @@ class Visit(NamedTuple):
 
 
 class Span(NamedTuple):
-    """From the first time until just before the second."""
+    """The end is exclusive."""
 
     start_us: int = 0
     end_us: int = 2**62
@@ -154,7 +154,7 @@ class Walks:
             yield Visit(user, records, own, following._replace(rest=rest, is_moved=True))
 
     def _merged(self, heads: list[HistoryHead], partition: int) -> dict[str, tuple[str, int]]:
-        """For those that are visitors, their user and the arrival of their events there."""
+        """For each merged visitor, their user and the `arrival` of their events in its history."""
         key, merged = self._connection.key(partition, ALIASES), []
         aliases = self._connection.call("HMGET", key, *(head.user_id for head in heads))
         for head, alias in zip(heads, aliases, strict=True):
