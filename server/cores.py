@@ -1,6 +1,6 @@
 """Keeps a worker's threads together on one core, and moves them when another core is freer.
 
-Only one of them runs at a time anyway. Spread over cores, they spend half of a call's time in
+The GIL lets only one run at a time anyway. Spread over cores, they spend half of a call's time in
 waking each other, which the system's scheduler cannot know.
 """
 
@@ -16,13 +16,13 @@ _WORTH_A_MOVE = 0.25  # Of a core.
 
 
 def keep_together(stop: threading.Event) -> None:
-    """Does nothing but on Linux. The main thread, which loads models, stays free to move."""
+    """Linux only. The main thread, which loads models, stays free to move."""
     if hasattr(os, "sched_setaffinity"):
         threading.Thread(target=_follow_free_cores, args=[stop], daemon=True).start()
 
 
 def freest(core: int, free: dict[int, float], own_use: float) -> int:
-    """`free` is each core's idle share. What the worker itself takes of its own counts as free."""
+    """`free` is each core's idle share. The worker's own use of `core` counts as idle."""
     best = max(free, key=lambda other: (free[other], random.random()))
     return best if core not in free or free[best] > free[core] + own_use + _WORTH_A_MOVE else core
 
@@ -31,7 +31,7 @@ def _follow_free_cores(stop: threading.Event) -> None:
     with contextlib.suppress(OSError):  # A sandbox may forbid it.
         free, used = _free_seconds(), time.process_time()
         _move_to(core := random.choice([*os.sched_getaffinity(os.getpid())]))
-        # Out of step, so that two workers on one core do not both leave it.
+        # Jittered, so that two workers on one core do not both leave it.
         while not stop.wait(period := _PERIOD_SECONDS * (0.5 + random.random())):
             before, free, used_before, used = free, _free_seconds(), used, time.process_time()
             allowed = os.sched_getaffinity(os.getpid()) & free.keys() & before.keys()

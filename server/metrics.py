@@ -40,7 +40,7 @@ def count_events(**outcomes: int) -> None:
 
 
 def count_lists(kinds: list[ListKind]) -> list[str]:
-    """Returns the lists' ids. They name the kind, so that no replica has to remember them."""
+    """Returns the lists' ids. Each contains its kind, so that no worker has to store them."""
     for kind in set(kinds):
         labelled(_LISTS, kind).inc(kinds.count(kind))
     return [f"{kind}-{random.getrandbits(64):016x}" for kind in kinds]

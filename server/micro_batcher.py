@@ -1,4 +1,4 @@
-"""Lets calls that arrive together be answered together."""
+"""Batches concurrent calls."""
 
 import threading
 import time
@@ -17,15 +17,15 @@ class _Ticket(Generic[Question, Answer]):
     def __init__(self, question: Question) -> None:
         self.question = question
         self.outcome: Answer | BaseException | None = None
-        self.called = threading.Lock()  # Opened with the outcome, or to make this thread the next.
+        self.called = threading.Lock()  # Released with the outcome, or to lead the next batch.
         self.called.acquire()
 
 
 class MicroBatcher(Generic[Question, Answer]):
-    """One caller's thread answers all that are waiting, and then the next takes over.
+    """One caller's thread answers all waiting calls as a batch, then hands over to the next caller.
 
-    Each stage of the work then runs for a whole group while its code and weights are in the cache.
-    A call waits for company only while others keep arriving, and only if a recent group was large.
+    Each stage then runs for the whole batch while its code and weights are in the CPU's cache.
+    It waits for more calls only under load: if a recent batch was large, and while more arrive.
     """
 
     def __init__(self, answer_all: Callable[[list[Question]], list[Answer]]) -> None:
@@ -36,7 +36,7 @@ class MicroBatcher(Generic[Question, Answer]):
         self._patience = 0
 
     def answer(self, question: Question) -> Answer:
-        """A failure is raised for the whole group."""
+        """A failure is raised in every call of the batch."""
         ticket: _Ticket[Question, Answer] = _Ticket(question)
         with self._lock:
             self._waiting.append(ticket)

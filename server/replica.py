@@ -52,7 +52,7 @@ class Replica:
         self._waits_since: float | None = None
 
     def check_store(self) -> None:
-        """While Redis does not answer the follower, no call waits for it."""
+        """Fail fast while the background refresh finds that Redis times out."""
         if self._is_store_silent:
             raise StoreTimeoutError("Redis does not answer")
 
@@ -78,7 +78,7 @@ class Replica:
     def user_histories(
         self, user_ids: Sequence[str], seen: Sequence[Sequence[Seen]]
     ) -> list[UserHistory]:
-        """For those seen rules, with the catalogue at least as new as the first read of them."""
+        """Also catches the catalogue up to the version that was read with the histories."""
         self.check_store()
         had = self.catalogue_version
         user_histories, stamp = self._store.user_histories.read(user_ids, seen)
@@ -138,7 +138,7 @@ class Replica:
             self._serve(index)
 
     def _waits_for_index(self, manifest: Manifest) -> bool:
-        """Without one, each list would go through the whole catalogue. The builder may be down."""
+        """A new generation waits for its index to avoid full scans. The wait is bounded."""
         model, index = self.model, self.index
         is_indexed = model and index and index.generation == model.generation
         if not (
@@ -154,7 +154,7 @@ class Replica:
 
     @contextlib.contextmanager
     def _asking_again(self, ask: Callable[[], None]) -> Iterator[None]:
-        """An idle trainer would never replace a damaged file by itself."""
+        """Asks for a damaged file to be rewritten, which an idle trainer would never do."""
         try:
             yield
         except UnreadableFileError:

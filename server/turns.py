@@ -1,7 +1,7 @@
 """Long calls take turns, and stop once their callers have gone.
 
 Only one thread runs Python at a time, so more long calls at once would finish no sooner, and every
-short call would wait behind each of them for the interpreter's lock.
+short call would wait behind each of them for the GIL.
 """
 
 import contextlib
@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 
 _AT_ONCE = 2  # One works while the other waits for Redis, or is in a long step.
 _TURN_SECONDS = 0.01
-# A short call waits this long for the interpreter's lock after each of its reads and writes.
+# A short call waits this long for the GIL after each of its reads and writes.
 _SWITCH_SECONDS, _USUAL_SWITCH_SECONDS = 0.0005, sys.getswitchinterval()
 
 
@@ -23,7 +23,7 @@ class AbandonedError(Exception):
 
 
 class _Turns:
-    """First come, first served. A thread that releases a semaphore could take it straight back."""
+    """A FIFO semaphore. With a plain one, a thread could release it and take it straight back."""
 
     def __init__(self) -> None:
         self._lock, self._taken = threading.Lock(), 0

@@ -1,4 +1,4 @@
-"""What a worker does to the store by itself. Any number of workers may do it at once."""
+"""A worker's background jobs on the store. Any number of workers may run them at once."""
 
 import logging
 import threading
@@ -14,7 +14,7 @@ from ..store.walks import Span
 
 _PERIOD_SECONDS = 10
 _RETENTION_PERIOD_SECONDS = 3600
-_BREATH_SECONDS = 0.02  # Between two shares of a long job, for the requests' sake.
+_PAUSE_SECONDS = 0.02  # Between the batches of a long job, to let requests through.
 _FIRST_DATED_US = 1
 
 log = logging.getLogger(__name__)
@@ -51,13 +51,13 @@ class Upkeep:
 
     def _expire_impressions(self) -> None:
         while self.store.deletions.expire_impressions(self.impression_seconds):
-            if self.stop.wait(_BREATH_SECONDS):
+            if self.stop.wait(_PAUSE_SECONDS):
                 return
 
     def _apply_retention(self) -> None:
         end_us = int((time.time() - self.retention_seconds) * 1e6)
         place, old = self.store.walks.start(), Selection(Span(_FIRST_DATED_US, end_us))
-        while place and not self.stop.wait(_BREATH_SECONDS):
+        while place and not self.stop.wait(_PAUSE_SECONDS):
             _, place = self.store.deletions.delete_page(place, old)
 
     def _rewrite_files(self) -> None:

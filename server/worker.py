@@ -19,9 +19,7 @@ from .transport.grpc_front import DRAIN_SECONDS, GrpcFront
 from .transport.http_connections import KEEP_ALIVE_SECONDS, timed_protocol
 from .transport.http_front import http_app
 
-_OBJECTS_PER_COLLECTION = (
-    10_000  # More than a group of calls has alive, so that it is not searched.
-)
+_OBJECTS_PER_COLLECTION = 10_000  # More than a batch of calls keeps alive, so the GC skips those.
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class Listeners:
     http_port: int
     keys: Keys
     tls: Tls | None
-    are_shared: bool = False  # With other workers. If not, no second server can open them.
+    are_shared: bool = False  # SO_REUSEPORT, for several workers. Off, no second server can bind.
 
 
 def serve(

@@ -161,7 +161,7 @@ def _type_of(event: pb.Event) -> str:
 
 
 def _new_event(event: pb.Event, item: int, event_type: int) -> NewEvent:
-    """A placeholder for an event's own id would make all of them duplicates of the first."""
+    """An event id such as "null" is ignored, or all such events would count as duplicates."""
     time_us = event.time.ToMicroseconds() if event.HasField("time") else None
     own_id, quoted = event.event_id, event.recommendation_id
     details = {"recommendation_id": quoted} if quoted and quoted not in PLACEHOLDERS else None

@@ -203,7 +203,7 @@ def _conditions(checked: Rules) -> int:
 
 
 def _may_take_long(call: Call) -> bool:
-    """Such a call is a group by itself, so that it holds up no others."""
+    """Such a call bypasses the micro-batcher, so that it holds up no others."""
     checked, wanted, *_ = call.page
     is_large = wanted.k > _LONGEST_BATCHED or _conditions(checked) > _MOST_CONDITIONS_BATCHED
     return bool(is_large or wanted.diversity or checked.boosts or len(call.basket) > 1)

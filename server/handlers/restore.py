@@ -1,4 +1,4 @@
-"""The call that takes a backup. What a server once stored must come back, whatever the limits."""
+"""The call that restores a backup. Whatever was once stored is accepted, despite the limits."""
 
 from ...protos.v1 import recommender_pb2 as pb
 from . import validation
@@ -17,7 +17,6 @@ def restore(request: pb.RestoreRequest, items: ItemCalls, events: EventCalls) ->
 
 def _check_event(event: pb.Event) -> None:
     validation.check_stored_event(event)
-    validation.check_length(
-        "type", event.type, validation.MAX_ID_BYTES
-    )  # Lower case may be longer.
+    # Types are stored in lower case, which may take more than MAX_TYPE_BYTES.
+    validation.check_length("type", event.type, validation.MAX_ID_BYTES)
     validation.moment("time", event.time)

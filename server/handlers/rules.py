@@ -60,7 +60,7 @@ def page(request: ListRequest) -> Page:
 
 
 def visitors_page(request: pb.RecommendRequest) -> Page:
-    """An app asks the same of many visitors, so what it asks is read only once."""
+    """An app sends the same rules for many users, so the parsed rules are cached."""
     check_visitor(request)
     (asked := pb.RecommendRequest()).CopyFrom(request)
     asked.ClearField("user_id")

@@ -1,4 +1,4 @@
-"""What is stored, set against what the served model has learned."""
+"""What is stored, compared with what the served model has learned."""
 
 import re
 

@@ -18,7 +18,7 @@ Kind = Literal["list", "history", "events", "aliases", "items"]
 _FOREIGN = "page_token is not one that this call returned"
 
 MAX_LISTED = 10_000  # A list's token holds the items of its earlier pages.
-_PLACE = PARTITIONS + 5  # Its numbers, which the bytes of its user's id follow.
+_PLACE = PARTITIONS + 5  # The numbers in a walk's cursor. The user id's bytes follow them.
 _LENGTHS: dict[Kind, range] = {
     "list": range(MAX_LISTED),
     "history": range(3, 4),

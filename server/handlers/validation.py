@@ -39,7 +39,7 @@ class NotFoundError(Exception):
 def sift(
     field: str, batch: Sequence[Entry], check: Callable[[Entry], Checked]
 ) -> tuple[list[Checked], list[pb.Rejection]]:
-    """Part a batch into what passes the check and what does not."""
+    """Split a batch into what passes the check and what does not."""
     check_count(field, batch, MAX_BATCH)
     good, rejected = [], []
     for index, entry in enumerate(batch):

@@ -60,5 +60,5 @@ def is_loopback(host: str) -> bool:
 
 
 def _digest(key: str) -> bytes:
-    """Looking up a digest takes a time that says nothing of the key."""
+    """Keys are looked up by digest, so that timing reveals nothing about them."""
     return hashlib.sha256(key.encode()).digest()

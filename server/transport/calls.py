@@ -69,7 +69,7 @@ class Call:
         return GetMessageClass(self.method.input_type)
 
     def admit(self, keys: Keys, authorization: str) -> None:
-        """Comes before the request is parsed, so that a stranger costs next to nothing."""
+        """Comes before the request is parsed, so that an unauthorised call is cheap."""
         try:
             keys.check(authorization, self.scope)
         except (UnauthenticatedError, PermissionDeniedError) as error:

@@ -15,7 +15,7 @@ from ..turns import AbandonedError, taking_turns
 from .access import Keys, Tls
 from .calls import SERVICE, Call, CallError, explained
 
-# Each open stream holds a thread, so streams have threads and places of their own.
+# Each open stream holds a thread, so streams have threads and limits of their own.
 MAX_STREAMS, MAX_REFLECTION_STREAMS = 16, 16
 MAX_CALLS = 128  # At work or waiting for a thread. gRPC itself refuses any more.
 DRAIN_SECONDS = 5

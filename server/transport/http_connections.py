@@ -1,4 +1,4 @@
-"""How long an HTTP connection may stay open without a call at work, and how many may."""
+"""Idle timeouts for HTTP connections, and a limit on their number."""
 
 import asyncio
 import contextlib
@@ -46,15 +46,15 @@ def timed_protocol() -> type[H11Protocol]:
             _stop_timer(self)
 
         def _set_timer(self) -> None:
-            """A trickle of bytes does not start it again."""
-            seconds = self._patience()
+            """A trickle of bytes does not restart the timer."""
+            seconds = self._timeout()
             if self._timed != (seconds, self.cycle):
                 self._timed = seconds, self.cycle
                 _stop_timer(self)
                 if seconds and self in self.connections:
                     idle[self] = self.loop.call_later(seconds, _drop, self)
 
-        def _patience(self) -> float | None:
+        def _timeout(self) -> float | None:
             if self.cycle and not self.cycle.response_complete:
                 return None
             if self.conn.their_state is h11.SEND_BODY:  # Uvicorn would discard it for ever.

@@ -108,7 +108,7 @@ class _Threads:
         self._free, self._pool = asyncio.Semaphore(_THREADS), ThreadPoolExecutor(_THREADS)
         self._turn_pool = ThreadPoolExecutor(MAX_CALLS)  # No other call queues behind these.
         if any(call.takes_turns for call in calls):
-            # Started now: beside a busy thread, each start would stop the event loop for some ms.
+            # Start the threads now: under load, each start would block the event loop for some ms.
             started = threading.Barrier(MAX_CALLS)
             wait([self._turn_pool.submit(started.wait) for _ in range(MAX_CALLS)])
 
@@ -183,7 +183,7 @@ def _answer(call: Call, request: Request, body: bytes) -> Response:
 
 
 def _without_foreign_pages(app: ASGIApp, on_loopback: bool) -> ASGIApp:
-    """A browser lets any site post to loopback, or point its own name there and read as well."""
+    """Blocks CSRF and DNS rebinding, by which any web page could reach a server on loopback."""
 
     def is_foreign(headers: Headers) -> bool:
         host, origin = headers.get("host", "localhost"), headers.get("origin")

@@ -1,4 +1,4 @@
-"""Protobuf JSON, a little more forgiving: an id may be an integer, and a time or a span seconds."""
+"""Protobuf JSON, a little more forgiving: ids may be integers, times and durations seconds."""
 
 import json
 from collections.abc import Callable, Iterable
@@ -27,7 +27,7 @@ def decoded(text: bytes) -> Any:
 
 
 def parse_request(body: bytes, request: Message) -> dict[int, str]:
-    """Fill the request, and return why each entry of its batch that could not be read was not."""
+    """Fill the request. Returns the error for each unreadable entry of its batch, by index."""
     fields, batch = decoded(body), _BATCH_FIELDS.get(type(request), "")
     batched = isinstance(fields, dict) and batch and isinstance(fields.get(batch), list)
     entries = fields.pop(batch) if batched else []
@@ -39,7 +39,7 @@ def parse_request(body: bytes, request: Message) -> dict[int, str]:
 def fill_each(
     batch: Any, entries: Iterable[Any], decode: Callable[[Any], Any] = lambda entry: entry
 ) -> dict[int, str]:
-    """An entry that cannot be read is left blank, so that it is rejected in its place, alone."""
+    """An entry that cannot be read is left blank, so that only it is rejected, at its index."""
     unreadable = {}
     for index, entry in enumerate(entries):
         message = batch.add()
