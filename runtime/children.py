@@ -103,9 +103,7 @@ class Role:
         store.models.note(index_gpu_problem=problem)
         builder = Builder(
             self.settings.index_seconds,
-            lambda count: [
-                user_history.positives for user_history in store.user_histories.sample(count)
-            ],
+            lambda count: [history.positives for history in store.user_histories.sample(count)],
             store.models.publish_index,
             gpu.nearest if gpu else nearest_on_cpu,
         )
@@ -115,9 +113,8 @@ class Role:
             manifest = store.models.manifest()
             if store.models.lease_holder() not in ("", self._name):  # On a standby machine.
                 continue
-            with contextlib.suppress(
-                UnreadableFileError, FilesUnavailableError
-            ):  # Others report it.
+            # The workers report these.
+            with contextlib.suppress(UnreadableFileError, FilesUnavailableError):
                 model = store.models.caught_up(model)
                 if model:
                     builder.keep_up_with(model, is_wanted=manifest.unreadable_indexes > complaints)
@@ -125,7 +122,7 @@ class Role:
 
     @property
     def _name(self) -> str:
-        """The folder's lock makes it unique, and a restart gets its own lease back at once."""
+        """Names the lease's holder. Unique by the folder's lock, and stable across a restart."""
         return f"{socket.gethostname()}:{self.settings.data_dir}"
 
     def _listeners(self) -> "Listeners":
@@ -140,9 +137,7 @@ class Role:
 
 
 def open_store(
-    settings: Settings,
-    timeout_seconds: float,
-    shared_folder: Path | None = None,
+    settings: Settings, timeout_seconds: float, shared_folder: Path | None = None
 ) -> Store:
     give_up = time.monotonic() + _REDIS_WAIT_SECONDS
     while True:
@@ -196,7 +191,7 @@ def main(role: str, report_to: int, log_level: int) -> None:
         is_one_of_many = role == "worker" and settings.workers > 1
         shared_folder = settings.data_dir / SHARED_FOLDER if is_one_of_many else None
         store = open_store(settings, timeout_seconds, shared_folder)
-        # Until here there was nothing to finish, not even a migration.
+        # Up to here SIGTERM may simply kill the process: even a migration is safe to interrupt.
         signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=stop.set).start())
         getattr(Role(settings, store, report, stop, redacted), role)()
     except (

@@ -1,4 +1,4 @@
-"""What must be ours before anything starts: the data folder, the ports, and who gets in."""
+"""Checks before start-up: the data folder's lock, the ports, the API keys and TLS."""
 
 import errno
 import fcntl

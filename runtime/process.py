@@ -28,8 +28,8 @@ class Child:
     folder: Path
     environment: dict[str, str]
     inherited: tuple[int, ...]
-    greeting: bytes = b""  # Sent down the lifeline, where `ps` cannot see it.
-    crash_variable: str = ""  # After a crash it names the signal, so that the child can play safe.
+    greeting: bytes = b""  # Sent on standard input, where `ps` cannot see it.
+    crash_variable: str = ""  # After a crash this variable names the signal, to turn off the GPU.
     process: subprocess.Popen[bytes] = field(init=False)
     _started_at: float = 0
     _restart_at: float | None = None
@@ -67,7 +67,7 @@ class Child:
             self._pause_seconds, self._restart_at = pause, now + pause
 
     def restart_after_first_crash(self) -> bool:
-        """For a start-up, in which any other exit is final. Returns whether it did."""
+        """For start-up, where any other exit is fatal. Returns whether it restarted the child."""
         if is_first := self._note_first_crash():
             log.error("The %s crashed as it started; trying once more.", self.name)
             self._cut_lifeline()

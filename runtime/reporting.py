@@ -9,7 +9,7 @@ class UserError(Exception):
 
 
 class Redactor(logging.Formatter):
-    """Libraries quote what they were given, so secrets are struck from all that a process says."""
+    """Libraries quote what they were given, so secrets are removed from every log line."""
 
     def __init__(self, process: str, secrets: Iterable[str]) -> None:
         super().__init__(f"%(asctime)s {process} %(levelname)s %(message)s")

@@ -131,7 +131,7 @@ class Supervisor:
         return Child(role, command, folder, environment, inherited, greeting, variable)
 
     def _await_reports(self, reports: int, count: int) -> None:
-        """Each front writes one line: an empty one when it is ready, or why it gave up."""
+        """Each worker or exporter writes one line: empty when it is ready, or why it gave up."""
         while count > 0:
             has_ended = [child for child in self._children if child.process.poll() is not None]
             if select.select([reports], [], [], 0 if has_ended else _POLL_SECONDS)[0]:
