@@ -73,10 +73,8 @@ def _lines(path: Path) -> Iterator[Line]:
             if header["format"] > FORMAT_VERSION:
                 raise UserError(f"{path} has format {header['format']}. Upgrade Tiderank.")
             for kind, fields in map(json.loads, file):
-                if (
-                    kind == "item" and header["format"] == 1
-                ):  # Only its attributes tell of an upsert.
-                    fields["events_only"] = True
+                if kind == "item" and header["format"] == 1:
+                    fields["events_only"] = True  # Format 1 shows an upsert only by attributes.
                 yield kind, fields
     except (OSError, EOFError, ValueError, zlib.error) as error:
         raise UserError(f"{path} is not a whole backup: {error}") from error

@@ -76,7 +76,7 @@ def _tour_files(client: Client, events: Path, items: Path | None) -> None:
         raise UserError(f"{events} holds no events that could be used.")
     _train(client)
     visitor = _greet_visitor(client)
-    # Two clicks that go together, from far enough down the list to say something about a taste.
+    # Two related clicks, from far enough down the list to differ from what is merely popular.
     first = client.recommend(visitor, 100).items[-1:]
     recent = [item.item_id for item in first]
     clicks = first + client.recommend(visitor, 1, recent_item_ids=recent).items

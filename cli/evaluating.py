@@ -116,7 +116,7 @@ def _seconds(window: str) -> float:
 
 
 def _check_writable(report: Path, inputs: list[Path | None]) -> None:
-    """Now, and not after minutes of work."""
+    """Fail now, and not after minutes of work."""
     if report.resolve() in [path.resolve() for path in inputs if path]:
         raise UserError(f"--report would overwrite {report}, which is being read.")
     if report.is_dir() or not os.access(report if report.exists() else report.parent, os.W_OK):

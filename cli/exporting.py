@@ -35,7 +35,7 @@ def export(entries: Iterable[Event] | Iterable[Item], path: Path) -> int:
 
 
 def in_parts(item: Item) -> Iterator[Item]:
-    """An item may have gathered more numbers than one upsert takes."""
+    """Splits an item that has more numeric attributes than one upsert takes."""
     numbers = [*item.numbers.items()]
     for start in range(0, len(numbers) or 1, _NUMBERS_AT_ONCE):
         yield replace(item, numbers=dict(numbers[start : start + _NUMBERS_AT_ONCE]))
@@ -43,7 +43,7 @@ def in_parts(item: Item) -> Iterator[Item]:
 
 @contextmanager
 def new_file(path: Path) -> Iterator[Path]:
-    """Gives a place to write. The file appears whole or not at all, and only for its owner."""
+    """Yields a path to write to. The file appears atomically, and only its owner can read it."""
     if path.exists():
         raise UserError(f"{path} exists already. Remove it, or choose another name.")
     try:

@@ -44,7 +44,7 @@ def _missing_from(feed: Entries[Item], client: Client, most_share: float) -> lis
     shown = [
         item for item in client.list_items() if not (item.hidden or item.missing or item.deleted)
     ]
-    has_feed = client.status().has_feed  # Since then, an id that only events name is no product.
+    has_feed = client.status().has_feed  # After a feed, items known only from events are unlisted.
     listed = {item.item_id for item in shown if not (has_feed and item.events_only)}
     if len(lacking := listed - fed) > most_share * len(listed):
         raise UserError(

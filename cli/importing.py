@@ -29,7 +29,7 @@ class RowReport:
         self._causes: set[str] = set()
 
     def reject(self, row: BadRow) -> None:
-        """A flood of one cause must not hide the first row of another."""
+        """Many rows with one error must not hide the first row with another."""
         self.rejected += 1
         cause = _PARTICULARS.sub("", row.reason)
         if self._shown < _SHOWN_REJECTIONS * (1 if cause in self._causes else 2):
@@ -71,7 +71,7 @@ def import_entries(
 
 
 def check_only(client: Client, entries: list[Event] | list[Item]) -> Written:
-    """The server's own checks. It is only asked about items whose ids look like placeholders."""
+    """Runs the server's checks locally. Only item ids that look like placeholders need a call."""
     from ..server.handlers import validation
 
     @cache
