@@ -1,4 +1,4 @@
-"""One cell as an id, a truth, a number or a time. What could mean two things is never guessed."""
+"""Parses one cell as an id, a boolean, a number or a time. An ambiguous one is never guessed."""
 
 import ast
 import contextlib
@@ -39,11 +39,11 @@ _SPREADSHEET_DAYS = (32_874, 54_789)  # 1990 to 2050, as Excel counts.
 
 
 class AmbiguousError(ValueError):
-    """Probably true of the whole column."""
+    """The cell can be read in two ways, and so probably can its whole column."""
 
 
 def text(column: str, value: Any) -> str:
-    """A whole number is its digits, also where a data frame has made a float of it."""
+    """A whole number becomes its digits, even if a data frame has turned it into a float."""
     if isinstance(value, str):
         return value
     if value is None or value != value:

@@ -18,7 +18,7 @@ class Columns:
     last_resorts: Mapping[str, Sequence[str]] = field(default_factory=dict)
     families: Sequence[str] = ()  # These take a suffix, as in `numbers.price`.
     chosen: Sequence[tuple[str, str]] = ()  # The user's own pairs of meaning and name, or "".
-    # Where none of these meanings is found: names too unsure to take, and too likely to pass over.
+    # If none of these meanings is found, a column matching the pattern is an error, not a guess.
     suspects: Mapping[tuple[str, ...], str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

@@ -71,5 +71,5 @@ def _records(
 
 
 def _are_whole_rows(lines: list[str], separator: str, width: int) -> bool:
-    """Two lines with one separator each are as likely to be a sentence."""
+    """Just two lines with one separator each could as well be a quoted sentence."""
     return width + len(lines) > 4 and all(line.count(separator) == width - 1 for line in lines)

@@ -17,7 +17,7 @@ from .columns import Columns, FileError
 from .csv_records import BadRow
 from .rows import Cells, RowReader
 
-UNKNOWN_TIME = 0.0  # The API's word for it is the epoch itself.
+UNKNOWN_TIME = 0.0  # The API marks an unknown time as the epoch.
 
 _ITEM_ID = ("product_id", "movie_id", "article_id")
 _LESS_LIKELY_ITEM_ID = ("item", "product", "sku")
@@ -38,7 +38,7 @@ _EVENT_COLUMNS = Columns(
         "type": ("event", "event_name", "action"),
         "time": ("created_at", "ts"),
     },
-    # Imported without their times, events would all come again in an import with them.
+    # Events imported without their times would all be doubled by a later import with them.
     suspects={("time", "date"): r"(date|time|timestamp|[ _]at|[ _]ts)$"},
 )
 _ITEM_COLUMNS = Columns(
@@ -82,7 +82,7 @@ Entry = TypeVar("Entry", Event, Item)
 
 @dataclass(frozen=True)
 class Dialect:
-    """What a file cannot say of itself."""
+    """The user's options for what cannot be inferred from a file."""
 
     columns: Sequence[tuple[str, str]] = ()  # Pairs of a meaning and a column's name.
     date_order: DateOrder | None = None
@@ -92,7 +92,7 @@ class Dialect:
 
 
 class Entries(Generic[Entry]):
-    """Yields each row as (line, entry), or as a BadRow that says why it is none."""
+    """Yields each row as (line, entry), or as a BadRow with the reason."""
 
     def __init__(self, path: Path, columns: Columns, dialect: Dialect) -> None:
         self.table = RowReader(path, replace(columns, chosen=dialect.columns))
@@ -113,7 +113,7 @@ class Entries(Generic[Entry]):
         raise NotImplementedError
 
     def _time(self, row: Cells, column: str) -> float | None:
-        """A doubt about the file's first time is one about the file."""
+        """If the file's first time is ambiguous, the whole file is refused, not just the row."""
         try:
             time = cells.seconds(column, row.get(column), lambda: self._date_order)
             if time and not self._has_read_a_time and cells.looks_like_spreadsheet_days(time):

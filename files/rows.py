@@ -164,7 +164,7 @@ def _json_object(line: int, content: str) -> tuple[int, dict[str, Any]] | BadRow
 
 
 def _values(column: Any) -> list[Any]:
-    """Python's times end at microseconds, and those of pandas at nanoseconds."""
+    """Python's times have only microseconds, while pandas writes nanoseconds."""
     if getattr(column.type, "unit", "") == "ns" and hasattr(column.type, "tz"):
         column = column.cast("timestamp[us]", safe=False)
     return column.to_pylist(maps_as_pydicts="lossy")
