@@ -39,7 +39,7 @@ BATCH = 1000
 _BATCH_BYTES = 3 * 1024 * 1024  # Safely under the server's limit on a request.
 _ITEMS_PER_BATCH_CALL = 10_000
 _WORTH_RETRYING = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED)
-_OVERLOADED = "Concurrent RPC limit"  # gRPC's words. Its code also stands for lasting faults.
+_OVERLOADED = "Concurrent RPC limit"  # gRPC's message. Its status code also covers lasting faults.
 _NO_TRAINER_SECONDS = 30  # Long enough for one to start.
 
 Entry = TypeVar("Entry", pb.Event, pb.Item, pb.RecommendRequest)
@@ -122,7 +122,7 @@ class Client:
         events: Iterable[Event] = (),
         aliases: Iterable[Alias] = (),
     ) -> None:
-        """Store what another server has listed, also where it would be rejected as new input."""
+        """Store what another server has listed, even what would be rejected as new input."""
         parts: dict[str, Iterable[Any]] = {
             "items": (item.to_proto() for item in items),
             "events": (event.to_proto() for event in events),
@@ -143,9 +143,7 @@ class Client:
             try:
                 for batch in batches:
                     yield pb.RecordEventsRequest(events=[event.to_proto() for event in batch])
-            except (
-                Exception
-            ) as failure:  # gRPC reads this on a thread of its own, and would hide it.
+            except Exception as failure:  # gRPC iterates on its own thread, and would swallow it.
                 failures.append(failure)
 
         replies = self._stub.StreamEvents(requests(), metadata=self._metadata)
@@ -245,7 +243,7 @@ class Client:
         user_id: str = "",
         **options: Unpack[ListOptions],
     ) -> Recommendations:
-        """To one item, or to a basket."""
+        """Items similar to one item, or to a basket."""
         basket = [item_ids] if isinstance(item_ids, str) else item_ids
         fields = request_fields(item_ids=basket, k=k, user_id=user_id, **options)
         return self._list(self._stub.SimilarItems, pb.SimilarItemsRequest(**fields))

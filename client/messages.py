@@ -23,7 +23,7 @@ class Event:
     recommendation_id: str = ""
 
     def __post_init__(self) -> None:
-        # Stamped once, here, so that this object counts once however often it is sent.
+        # The id is made once, here, so that this object counts once however often it is sent.
         if self.time is None and (not self.event_id or self.event_id in PLACEHOLDERS):
             object.__setattr__(self, "event_id", uuid.uuid4().hex)
 
