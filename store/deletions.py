@@ -52,10 +52,10 @@ class Deletions:
         while others := {*self._connection.call("HRANDFIELD", key, _VISITORS_AT_ONCE)} - {
             any_id.encode()
         }:
-            # Unlisting stops a merge's copying. Forget again, as one may have begun in between.
+            self._steps.run("cancel", entries := [(user_id, visitor) for visitor in others])
             self._forget(others, user_id)
-            self._steps.run("unlist", [(user_id, visitor) for visitor in others])
-            self._forget(others, user_id)
+            self._steps.run("unlist", entries)
+            self._forget(others, user_id)  # Again, as a merge may have begun in between.
         if (visitors := self._steps.one("delete", user_id)) is None:
             return self.delete_user(any_id)
         self._forget({*visitors, any_id.encode()}, user_id)

@@ -37,6 +37,8 @@ class Merges:
             and self._steps.one("expect", user_id, visitor_id)
             and self._steps.one("redirect", visitor_id, user_id)
         ):
+            if self._steps.one("look", visitor_id)[0].decode() not in (visitor_id, user_id):
+                self._steps.one("unlist", user_id, visitor_id)  # It lost a race to another user.
             raise MergeRefusedError(
                 "visitor_id belongs to another user, or is a user with visitors of their own; "
                 "give the browser a new visitor id at each logout"

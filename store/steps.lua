@@ -12,12 +12,12 @@ local function new_among(history, records)
   local new, outcomes, taken = {}, {}, {}
   for place, record in ipairs(records) do
     local identity, subject = record:sub(1, 8), record:sub(ITEM_AT, TIME_AT - 1)
-    local item, event_type, time = struct.unpack('<I4I4i8', record, ITEM_AT)
+    local item, event_type = struct.unpack('<I4I4', record, ITEM_AT)
     local at_own_time = SENT_TIME .. record:sub(TIME_AT, TIME_AT + 6)
     local id = identity == NO_IDENTITY and at_own_time or identity
-    local is_timed = identity == NO_IDENTITY
+    local sent_time = id:sub(1, 1) == SENT_TIME and struct.unpack('<I7', id, 2)
     local is_old = taken[id .. subject] or history:has_id(id, item, event_type)
-      or is_timed and history:has_time(time, item, event_type)
+      or sent_time and history:has_time(sent_time, item, event_type)
     outcomes[place] = is_old and '0' or '1'
     if not is_old then
       new[#new + 1], taken[id .. subject], taken[at_own_time .. subject] = place, true, true
@@ -87,7 +87,15 @@ end
 -- Lists a visitor under this user. Returns false if this id has itself become a visitor's.
 -- The entry is 0 at first, the copies' `arrival` while copying, and its negative once that is done.
 function steps.expect(user, visitor)
-  return not alias_of(user) and redis.call('HSETNX', user.visitors, visitor, 0) >= 0
+  local is_listed = tonumber(redis.call('HGET', user.visitors, visitor))
+  return not alias_of(user) and (is_listed or redis.call('HSET', user.visitors, visitor, 0)) and true
+end
+
+-- Stops any copying, ahead of a deletion. If that is cut short, a later merge starts afresh.
+function steps.cancel(user, visitor)
+  if redis.call('HEXISTS', user.visitors, visitor) == 1 then
+    redis.call('HSET', user.visitors, visitor, '')
+  end
 end
 
 -- Aliases this id to the user, which freezes its history. Returns whether it is that user's alias.

@@ -164,5 +164,5 @@ def in_order(parts: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _pages_for_each(kinds: Sequence[int] | dict[int, int]) -> int:
-    """At least two, since the first may hold nothing new."""
-    return max(_PAGES_PER_PART // max(len(kinds), 1), 2)
+    """At least three, since the first two may end at the key that the reading goes on from."""
+    return max(_PAGES_PER_PART // max(len(kinds), 1), 3)

@@ -37,7 +37,7 @@ _DEEPEST = 25 * WINDOW  # Events of each type. It bounds a list's work.
 class Outline(NamedTuple):
     runs: list[np.ndarray]  # Arrays of records, each sorted.
     all_items: dict[int, Ints]  # By event type, every item that the user has such an event on.
-    horizon: float = 0  # Up to this time, events that the model reads may be missing.
+    horizon: float = -1  # Up to this time, if any, events that the model reads may be missing.
 
 
 class UserHistories:
@@ -105,7 +105,7 @@ class UserHistories:
         runs, all_items, horizon = self._with_user(head, alias, rules, depth)
         user_history = self._user_history(in_order(runs), all_items)
         times = user_history.positives.times
-        if not horizon or depth >= _DEEPEST or (len(times) == WINDOW and times[0] >= horizon):
+        if horizon < 0 or depth >= _DEEPEST or (len(times) == WINDOW and times[0] >= horizon):
             return user_history
         return self._joined(head, alias, rules, 5 * depth)
 
@@ -122,7 +122,9 @@ class UserHistories:
         user = self._outline(self._timelines.heads([alias.decode()])[0], rules, depth)
         for kind, items in user.all_items.items():
             all_items[kind] = np.concatenate([all_items.get(kind, NO_ITEMS), items])
-        return Outline(runs + user.runs, all_items, max(horizon, user.horizon))
+        records = in_order(runs + user.runs)  # Those that have been copied are in both.
+        _, firsts = np.unique(records[["position", "time_us", "item", "type"]], return_index=True)
+        return Outline([records[np.sort(firsts)]], all_items, max(horizon, user.horizon))
 
     def _outline(self, head: HistoryHead, rules: set[Seen], depth: int) -> Outline:
         if not head.counts:
@@ -157,7 +159,7 @@ class UserHistories:
             if are_for_tower[kind] and 0 < len(run) < head.counts[kind]
         ]
         runs += self._verdicts(pages, types, all_items, runs)
-        return Outline(runs, all_items, max(horizons, default=0))
+        return Outline(runs, all_items, max(horizons, default=-1))
 
     def _back_to(
         self, user_id: str, kind: int, pages: list[bytes], since: float, depth: int

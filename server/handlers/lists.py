@@ -31,7 +31,7 @@ _DEFAULT_HALF_LIFE_SECONDS = 16 * 3600
 NewReply = Callable[[], pb.RecommendResponse]
 
 
-class Call(NamedTuple):
+class ListCall(NamedTuple):
     """A request that has passed its checks."""
 
     kind: metrics.ListKind
@@ -76,12 +76,14 @@ class ListCalls:
         if request.item_id or not request.item_ids:
             validation.check_id("item_id", request.item_id)
         basket = [*filter(None, [request.item_id]), *request.item_ids]
-        call = Call("similar", request.user_id, rules.page(request), basket=basket)
+        call = ListCall("similar", request.user_id, rules.page(request), basket=basket)
         return self._answer(call, request.allow_degraded)
 
     def trending(self, request: pb.TrendingRequest) -> pb.RecommendResponse:
         half_life = validation.seconds_or(request, "half_life", _DEFAULT_HALF_LIFE_SECONDS)
-        call = Call("trending", request.user_id, rules.page(request), half_life_seconds=half_life)
+        call = ListCall(
+            "trending", request.user_id, rules.page(request), half_life_seconds=half_life
+        )
         return self._answer(call, request.allow_degraded)
 
     def rank_items(self, request: pb.RankItemsRequest) -> pb.RecommendResponse:
@@ -95,7 +97,7 @@ class ListCalls:
         known = [item_id for item_id in request.item_ids if item_id not in unknown]
         given = Rules(Filter(only_item_ids=known or [""]), [], boosts)  # Empty would mean all.
         page = Page(given, wanted, include_attributes=request.include_attributes)
-        reply = self._answer(Call("rank", request.user_id, page, request.recent_item_ids))
+        reply = self._answer(ListCall("rank", request.user_id, page, request.recent_item_ids))
         lowest = min([0, *(item.score for item in reply.items)])
         for item_id in unknown:
             reply.items.add(item_id=item_id, score=lowest, reason="new")
@@ -105,7 +107,7 @@ class ListCalls:
         rules.check_visitor(request)
         validation.check_id("item_id", request.item_id)
         page = Page(rules.rules(request), Arrangement(1))
-        call = Call("recommend", request.user_id, page, request.recent_item_ids)
+        call = ListCall("recommend", request.user_id, page, request.recent_item_ids)
         (asked,) = self._requests([call])
         self._replica.catch_up()  # The history may name items that came while it was read.
         sources, item = self._replica.sources(), self._catalogue.numbers.get(request.item_id)
@@ -120,7 +122,7 @@ class ListCalls:
         ]
         return pb.ExplainResponse(model_version=sources.model and sources.model.version, **fields)
 
-    def _answer(self, call: Call, allow_degraded: bool = False) -> pb.RecommendResponse:
+    def _answer(self, call: ListCall, allow_degraded: bool = False) -> pb.RecommendResponse:
         try:
             if _may_take_long(call):
                 return self._answer_all([call])[0]
@@ -131,11 +133,11 @@ class ListCalls:
             return self._degraded(call)
 
     def _answer_all(
-        self, calls: Sequence[Call], new: NewReply = pb.RecommendResponse
+        self, calls: Sequence[ListCall], new: NewReply = pb.RecommendResponse
     ) -> list[pb.RecommendResponse]:
         return self._replies(calls, self._requests(calls), new)
 
-    def _degraded(self, call: Call) -> pb.RecommendResponse:
+    def _degraded(self, call: ListCall) -> pb.RecommendResponse:
         """A trending list that needs no Redis. What the call itself names is still left out."""
         (own_filter, _, boosts), wanted, earlier, _ = call.page
         named = self._catalogue.known([*call.recent_item_ids, *call.basket])
@@ -146,12 +148,12 @@ class ListCalls:
         metrics.DEGRADED.inc()
         return reply
 
-    def _requests(self, calls: Sequence[Call]) -> list[Request]:
+    def _requests(self, calls: Sequence[ListCall]) -> list[Request]:
         user_ids, seen = [call.user_id for call in calls], [call.page.rules.seen for call in calls]
         histories, now = self._replica.user_histories(user_ids, seen), time.time()
         return [self._request(*pair, now) for pair in zip(calls, histories, strict=True)]
 
-    def _request(self, call: Call, user: UserHistory, now: float) -> Request:
+    def _request(self, call: ListCall, user: UserHistory, now: float) -> Request:
         (own_filter, seen, boosts), wanted, earlier, _ = call.page
         if call.recent_item_ids:
             user = user.then_viewed(self._catalogue.known(call.recent_item_ids), now)
@@ -165,7 +167,7 @@ class ListCalls:
         return Request(query, wanted, own_filter, excluded, boosts)
 
     def _replies(
-        self, calls: Sequence[Call], requests: Sequence[Request], new: NewReply
+        self, calls: Sequence[ListCall], requests: Sequence[Request], new: NewReply
     ) -> list[pb.RecommendResponse]:
         sources, made = self._replica.sources(), [new() for _ in calls]
         results = recommend(requests, sources, time.time(), self._rng)
@@ -177,16 +179,18 @@ class ListCalls:
         return made
 
 
-def _recommend_call(request: pb.RecommendRequest) -> Call:
-    return Call("recommend", request.user_id, rules.visitors_page(request), request.recent_item_ids)
+def _recommend_call(request: pb.RecommendRequest) -> ListCall:
+    return ListCall(
+        "recommend", request.user_id, rules.visitors_page(request), request.recent_item_ids
+    )
 
 
-def _in_turn(request: pb.RecommendRequest) -> Call:
+def _in_turn(request: pb.RecommendRequest) -> ListCall:
     next_turn()
     return _recommend_call(request)
 
 
-def _groups(calls: Sequence[Call], budget: int) -> Iterator[Sequence[Call]]:
+def _groups(calls: Sequence[ListCall], budget: int) -> Iterator[Sequence[ListCall]]:
     """Each is about as much work as `budget` plain lists, so that none holds up others for long."""
     start = cost = 0
     for end, call in enumerate(calls, 1):
@@ -202,7 +206,7 @@ def _conditions(checked: Rules) -> int:
     return len(own.all_tags) + len(own.any_tags) + len(own.no_tags) + len(own.ranges) + len(boosts)
 
 
-def _may_take_long(call: Call) -> bool:
+def _may_take_long(call: ListCall) -> bool:
     """Such a call bypasses the micro-batcher, so that it holds up no others."""
     checked, wanted, *_ = call.page
     is_large = wanted.k > _LONGEST_BATCHED or _conditions(checked) > _MOST_CONDITIONS_BATCHED

@@ -107,9 +107,9 @@ def test_streams_are_capped_and_histories_are_not(store, monkeypatch):
 def test_a_sample_holds_whole_histories(store):
     assert store.user_histories.sample(5) == []
     store.histories.record(NewEvent(f"user-{n % 20}", n, 0, n) for n in range(60))
-    assert [len(user_history.history.items) for user_history in store.user_histories.sample(5)] == [
-        3
-    ] * 5
+    assert [
+        len(user_history.positives.items) for user_history in store.user_histories.sample(5)
+    ] == [3] * 5
 
 
 def test_memory_follows_the_events_stored(store):
@@ -153,3 +153,10 @@ def test_an_event_stamped_ahead_counts_from_its_arrival_and_a_resend_is_a_duplic
     assert records_of(store, "user")["time_us"].max() <= time.time_ns() // 1000
     monkeypatch.setattr(time, "time_ns", lambda: (now_us + 7200 * 10**6) * 1000)
     assert store.histories.record([ahead]) == [False], "also once its time has passed"
+
+
+def test_a_resend_to_a_worker_whose_clock_is_behind_is_a_duplicate(store, monkeypatch):
+    event = NewEvent("user", 1, 0, (now := time.time_ns()) // 1000)
+    assert store.histories.record([event]) == [True]
+    monkeypatch.setattr(time, "time_ns", lambda: now - 10**9)
+    assert store.histories.record([event]) == [False]

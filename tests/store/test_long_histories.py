@@ -2,6 +2,7 @@
 
 import random
 import time
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -110,3 +111,21 @@ def test_a_write_and_a_list_move_no_more_bytes_as_the_history_grows(tmp_path):
         client = redis_of(store)
         few, many = bytes_moved(0, 3000), bytes_moved(3000, 40_000)
     assert (np.array(many) < 1.5 * np.array(few)).all()
+
+
+def test_a_walk_gets_past_a_page_that_deletions_have_left_one_event(store):
+    kinds = store.types.numbers(f"type-{n}" for n in range(16)).values()
+    store.histories.record(NewEvent("user", n, 0, n) for n in range(1200))
+    store.histories.record(NewEvent("user", 0, kind, 5000) for kind in kinds)
+    for time_us in range(200):  # Each page in turn is left with its last event.
+        left = 1216 - time_us
+        assert sum(len(o.records) for page in islice(pages(store), 99) for o in page) == left
+        store.deletions.delete_of_user("user", Selection(Span(199 - time_us, 200 - time_us)))
+
+
+def test_an_undated_history_is_read_back_past_what_dislikes_cancel(store):
+    dislike = store.types.numbers(["dislike"])["dislike"]
+    store.histories.record(NewEvent("user", n, 0, 0) for n in range(2000))
+    store.histories.record(NewEvent("user", n, dislike, 1) for n in range(1300, 2000))
+    (read,), _ = store.user_histories.read(["user"], [()])
+    assert read.positives.items.tolist() == [*range(1100, 1300)]

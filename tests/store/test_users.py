@@ -159,3 +159,36 @@ def test_old_impressions_are_dropped_and_nothing_else_is(store):
     assert store.totals().by_type == {0: 1, impression: 1}
     assert store.deletions.expire_impressions(day / 2) == 1
     assert items_of(store, "ann") == [2]
+
+
+def test_a_list_reads_each_event_once_at_every_step_of_a_merge(store):
+    def look(_):
+        (read,), _ = store.user_histories.read(["cookie"], [()])
+        assert read.positives.items.tolist() == [1, 2, 3]
+
+    record(store, "cookie", 1, 2, 3)
+    with before_each_round_trip(store, look):
+        store.merges.merge("cookie", "ann")
+
+
+@pytest.mark.parametrize("round_trips", range(7))
+def test_a_deletion_that_was_cut_short_loses_nothing_of_a_later_merge(store, round_trips):
+    record(store, "cookie", 1)
+    store.merges.merge("cookie", "ann")
+    with crashing_after(store, round_trips):
+        store.deletions.delete_user("ann")
+    record(store, "cookie", 2)
+    store.merges.merge("cookie", "ann")
+    assert 2 in items_of(store, "ann")
+
+
+def test_a_user_who_lost_a_race_for_a_visitor_can_still_be_merged(store):
+    def steal(round_trip):
+        if round_trip == 1:
+            store.merges.merge("cookie", "bob")
+
+    with before_each_round_trip(store, steal), pytest.raises(MergeRefusedError):
+        store.merges.merge("cookie", "ann")
+    record(store, "ann", 1)
+    store.merges.merge("ann", "cat")
+    assert items_of(store, "cat") == [1]

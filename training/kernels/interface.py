@@ -11,7 +11,6 @@ from ..data.attributes import Attributes
 from ..data.batches import Batch
 from ..model.losses import Candidates, Scores
 from ..model.network import Network
-from ..model.objectives import objective
 from ..settings import TrainingSettings
 
 
@@ -42,7 +41,6 @@ class Kernels(ABC):
     @abstractmethod
     def read(self, batch: Batch, dropout: float = 0, history_dropout: float = 0) -> Reading: ...
 
+    @abstractmethod
     def loss(self, scores: Scores, candidates: Candidates, weights: Tensor) -> Tensor:
         """The examples' weighted losses, summed."""
-        losses = objective(self._settings, self._generator)
-        return losses(scores.matrix(self._network.products), candidates) @ weights

@@ -7,7 +7,8 @@ from torch import Tensor
 
 from ...ranking.tower import POOLING, SPANS
 from ..data.batches import OWN_ITEMS, Batch
-from ..model.losses import Candidates
+from ..model.losses import Candidates, Scores
+from ..model.objectives import objective
 from ..model.optimiser import take_gradient
 from ..model.towers import SOFTNESS, unit
 from ..tensors import first_places, pick, places_in, with_room
@@ -61,6 +62,10 @@ class PlainKernels(Kernels):
             ),
             update=update,
         )
+
+    def loss(self, scores: Scores, candidates: Candidates, weights: Tensor) -> Tensor:
+        matrix = scores.matrix(self._network.products)
+        return objective(self._settings, self._generator)(matrix, candidates) @ weights
 
     @torch.no_grad()
     def embeddings(self, items: Tensor, has_events: Tensor) -> Tensor:
