@@ -175,16 +175,16 @@ function Short:add(records)
     self.head = head:sub(1, HEADER)
     return setmetatable(self, Long):add(all)
   end
+  -- Lua hashes every string that it makes, so the part that stays is copied only once.
   local parts, start, copied = {}, nil, nil
   for _, record in ipairs(records) do
     local stop = self:bytes_before(struct.unpack('<i8i8i8', record, TIME_AT))
-    start = start or #head + RECORD * #records <= REWRITTEN_UP_TO_BYTES and 0 or stop
-    parts[#parts + 1] = head:sub((copied or start) + 1, stop) .. record
-    copied = stop
+    parts[#parts + 1] = head:sub((copied or stop) + 1, stop) .. record
+    start, copied = start or stop, stop
   end
   local tail = table.concat(parts) .. head:sub(copied + 1)
-  if start == 0 or #head == HEADER then
-    redis.call('SET', self.key, head:sub(1, start) .. tail)
+  if start + #tail <= REWRITTEN_UP_TO_BYTES or #head == HEADER then
+    redis.call('SET', self.key, (start == #head and head or head:sub(1, start)) .. tail)
   else
     redis.call('SETRANGE', self.key, start, tail)
   end
