@@ -16,6 +16,7 @@ from tiderank.training.data.attributes import title_words
 from tiderank.training.data.batches import Examples
 from tiderank.training.deltas import DeltaMaker
 from tiderank.training.learner import IncompatibleCheckpointError, Learner
+from tiderank.training.model.towers import Blend
 from tiderank.training.settings import TrainingSettings
 
 TASTES = [(0, 0), (1, 1), (2, 2), (3, 3)]
@@ -288,3 +289,17 @@ def test_a_weightier_event_teaches_more():
 )
 def test_the_words_of_a_title(title, words):
     assert [word[1:] for word in title_words(title)] == words
+
+
+def test_the_trend_weights_stop_at_a_sum_of_zero_and_recover_from_there():
+    blend, context = Blend(torch.Generator(), learns_scale=True), torch.ones(1, 7)
+
+    def sum_after_pushing(direction, steps):
+        for _ in range(steps):
+            total = blend(context, torch.tensor([True]))[1].sum()
+            (-direction * total).backward()
+            blend.update(0.1, torch.tensor(1.0))
+        return total.item()
+
+    assert sum_after_pushing(-1, 200) == pytest.approx(0, abs=1e-6)
+    assert sum_after_pushing(1, 10) > 1

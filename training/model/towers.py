@@ -100,11 +100,20 @@ class Blend(nn.Module):
         """
         weights = self.weights(self.context(context).tanh())
         weights = torch.where(teaches[:, None], weights, weights.detach())
-        scale, trend = weights[:, :1].exp(), weights[:, 1:]
-        # Their sum is kept from going negative. Passes over a small log teach that an item with
-        # more events has fewer to come, which would put the least known items first.
-        trend = trend - trend.mean(1, keepdim=True).clamp(max=0)
+        scale, trend = weights[:, :1].exp(), _with_sum_at_least_zero(weights[:, 1:])
         return scale if self._learns_scale else scale.detach(), trend
 
     def update(self, rate: float, kept: Tensor) -> None:
         self.learned.update(rate * _BLEND_RATE, kept)
+
+
+def _with_sum_at_least_zero(weights: Tensor) -> Tensor:
+    """Passes over a small log teach that an item with more events has fewer to come.
+
+    That would put the least known items first. At the limit, only gradients that raise the sum get
+    through: under a plain clamp none would, and the sum could never recover.
+    """
+    shortfall = weights.detach().mean(1, keepdim=True).clamp(max=0)
+    if (weights := weights - shortfall).requires_grad:
+        weights.register_hook(lambda g: g - (shortfall < 0) * g.mean(1, keepdim=True).clamp(min=0))
+    return weights
