@@ -14,6 +14,7 @@ import redis
 
 from tiderank.client import Event, Item
 from tiderank.core.events import Events
+from tiderank.store.steps import STREAM
 from tiderank.training.backend import CPU
 from tiderank.training.learner import Learner
 from tiderank.training.settings import TrainingSettings
@@ -28,7 +29,7 @@ ROLES = ("worker", "builder", "trainer")
 def footprint(server: Server) -> np.ndarray:
     """With the streams trimmed, as a checkpoint leaves them."""
     with redis.Redis(unix_socket_path=str(server.data_dir / "redis/redis.sock")) as client:
-        for key in client.keys("*:stream"):
+        for key in client.keys(f"*:{STREAM}"):
             client.xtrim(key, 0, approximate=False)
         used = client.info("memory")["used_memory"]
     return np.array([used, *(server.child(role).memory_info().rss for role in ROLES)])
@@ -41,7 +42,7 @@ def trainer_bytes_per_event(count: int = 3_000_000) -> tuple[float, float]:
     users, items = rng.integers(0, count // 20, count), rng.integers(0, ITEMS, count)
     learner.remember(Events(users, items, 1.7e9 + np.arange(count)))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1024 if psutil.LINUX else 1)
-    owners = learner.memory, learner.memory.by_user, learner.memory.by_item
+    owners = learner.buffer, learner.buffer.by_user, learner.buffer.by_item
     held = sum(getattr(value, "nbytes", 0) for owner in owners for value in vars(owner).values())
     return held / count, (peak - before) / count
 

@@ -16,6 +16,7 @@ import redis
 from matplotlib.figure import Figure
 
 from tiderank.client import Event, Item
+from tiderank.store.steps import STREAM
 
 sys.path.append(str(Path(__file__).parents[2] / "tests/support"))
 from harness import Server
@@ -27,7 +28,7 @@ ITEMS, USERS, TICKS_PER_SECOND, EVENTS_PER_TICK = 5000, 5000, 20, 3
 
 def sample(server: Server) -> list[float]:
     with redis.Redis(unix_socket_path=str(server.data_dir / "redis/redis.sock")) as client:
-        entries = sum(client.xlen(key) for key in client.keys("*:stream"))
+        entries = sum(client.xlen(key) for key in client.keys(f"*:{STREAM}"))
     return [*(server.child(role).memory_info().rss / 2**20 for role in ROLES), entries]
 
 

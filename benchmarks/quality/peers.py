@@ -80,6 +80,6 @@ class LightFmWarp(Refitted):
 
     def predict(self, cases: Sequence[Case]) -> tuple[np.ndarray, np.ndarray]:
         model, users = self._model, np.array([case.user for case in cases])
-        met = np.isin(users, self._users)
-        tastes = model.user_embeddings[np.where(met, users, 0)]
-        return tastes @ model.item_embeddings.T + model.item_biases, met
+        known = np.isin(users, self._users)
+        user_factors = model.user_embeddings[np.where(known, users, 0)]
+        return user_factors @ model.item_embeddings.T + model.item_biases, known
