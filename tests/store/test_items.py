@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from tiderank.core.catalogue import Item
 from tiderank.store.connection import StoreReplacedError
 from tiderank.store.deletions import Selection
-from tiderank.store.event_types import MAX_TYPES
 from tiderank.store.histories import NewEvent
 from tiderank.store.items import MAX_STORED_NUMBERS
+from tiderank.store.type_registry import MAX_TYPES
 
 text = st.text(max_size=5)
 changes = st.fixed_dictionaries(

@@ -189,7 +189,7 @@ def test_5_a_damaged_model_is_not_served(tmp_path, new_store, redis_url, name):
         server.client.upsert_items(Item(str(n)) for n in range(5))
         before = server.client.recommend("u")
         diverged = random_snapshot(5, version=2)
-        diverged.vectors[0] = float("nan")
+        diverged.embeddings[0] = float("nan")
         models.publish_delta(term, diverged)
         eventually(lambda: server.metric("tiderank_refresh_failures_total"), "it is refused")
         after = server.client.recommend("u")
