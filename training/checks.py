@@ -33,6 +33,9 @@ class Choice(NamedTuple):
 def choose_backend(settings: TrainingSettings) -> Choice:
     _limit_threads(settings.training_threads)
     torch.set_flush_denormal(True)
+    # Once it has freed a block this large, glibc reuses smaller ones instead of unmapping them.
+    # Otherwise each step's matrices cost thousands of page faults.
+    np.empty(31 << 20, np.uint8)
     if settings.device == "cpu":
         return Choice(CPU, {})
     if settings.device == "auto" and not torch.cuda.is_available():
