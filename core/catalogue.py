@@ -27,6 +27,10 @@ class Item:
     missing: bool = False
     deleted: bool = False
     events_only: bool = False  # Seen in events, but never upserted.
+    added_at: float = 0  # Epoch seconds; 0 if unknown.
+    # Only the trainer reads these two, so a `Catalogue` does not keep them.
+    description: str = ""
+    embedding: bytes = b""  # Little-endian float32.
 
 
 _NOTHING = Item(-1, "")
