@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Floats, Ints
+from ..core.arrays import Floats, Ints, largest
 from ..core.compiled import Matrix, add_row, compiled
+from ..ranking.layout import FEATURES
 from ..ranking.model import Model
 from ..ranking.trend import TREND_TERMS
 from .fast_scan import FastScanIndex, SearchEffort, in_pairs
@@ -17,6 +18,7 @@ _ROUNDS = 8
 _SAMPLE_PER_CLUSTER, _CODING_SAMPLE = 64, 3000
 _ROWS_AT_ONCE = 8192
 _CODE_BITS = 4
+_CODED_BLANKS = 32
 
 Nearest = Callable[[Floats, Floats], Ints]  # From centres and rows to each row's best centre.
 
@@ -29,14 +31,16 @@ def nearest_on_cpu(centres: Floats, rows: Floats) -> Ints:
 def coded(model: Model, clusters: int, nearest: Nearest = nearest_on_cpu) -> FastScanIndex:
     """An index that searches every cluster, until it is tuned."""
     rng = np.random.default_rng(model.version)
-    sample = model.rows(_likely_items(model, _SAMPLE_PER_CLUSTER * clusters, rng))
-    directions = _directions(sample, clusters, nearest)
-    # Include the trending items, or the codebooks would not cover the highest counts.
-    chosen = _likely_items(model, _CODING_SAMPLE, rng), *[model.fast_changing] * 4
+    blanks = np.flatnonzero(model.blankness)[:_CODED_BLANKS]
+    # Blank items all point one way, so one of them starts a cluster for all.
+    chosen = blanks[:1], _likely_items(model, _SAMPLE_PER_CLUSTER * clusters, rng)
+    directions = _directions(model.rows(np.concatenate(chosen)), clusters, nearest)
+    # Include trending and blank items, or the codebooks might not cover their features.
+    chosen = _likely_items(model, _CODING_SAMPLE, rng), blanks, *[model.fast_changing] * 4
     sample = in_pairs(model.rows(np.concatenate(chosen)))
     codes = _empty_codes(sample, clusters)
     errors = codes.pq.decode(codes.pq.compute_codes(sample)) - sample
-    code_error = float(errors[:, :-TREND_TERMS].std())
+    code_error = float(errors[:, : model.width - FEATURES].std())
     sizes, highest = np.zeros(clusters, np.int64), np.zeros((clusters, TREND_TERMS), np.float32)
     for items in np.array_split(np.arange(model.size), 1 + model.size // _ROWS_AT_ONCE):
         homes = nearest(directions, rows := model.rows(items))
@@ -51,15 +55,16 @@ def coded(model: Model, clusters: int, nearest: Nearest = nearest_on_cpu) -> Fas
 
 
 def _likely_items(model: Model, count: int, rng: np.random.Generator) -> Ints:
-    """A draw that favours items with events, since those are what lists are made of."""
-    keys = model.counts[:, -1] / 2 + rng.gumbel(size=model.size)
-    return rng.permutation(np.argpartition(-keys, min(count, model.size) - 1)[:count])
+    """A draw of items that are not blank. It favours those with events, which lists are made of."""
+    known = np.flatnonzero(model.blankness == 0)
+    keys = model.counts[known, -1] / 2 + rng.gumbel(size=len(known))
+    return rng.permutation(known[largest(keys, count)])
 
 
 def _directions(sample: Floats, clusters: int, nearest: Nearest) -> Floats:
-    """Spherical k-means on the embeddings alone: the counts are far larger and would swamp them."""
+    """Spherical k-means without the counts, which are far larger and would swamp the rest."""
     sample[:, -TREND_TERMS:] = 0
-    directions = sample[:clusters].copy()
+    directions = np.resize(sample, (clusters, sample.shape[1]))
     for _ in range(_ROUNDS):
         sums = 1e-3 * directions  # An empty cluster keeps its direction.
         _add_members(nearest(directions, sample), sample, sums)

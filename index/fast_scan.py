@@ -25,7 +25,7 @@ from ..core.compiled import (
     widen_vectors,
 )
 from ..core.sets import ItemSet, ItemSets
-from ..ranking.trend import TREND_TERMS
+from ..ranking.layout import BLANKNESS
 from .search import Index, faiss, parameters
 
 # The last candidate should score this many quantisation errors below the threshold. With many near
@@ -84,7 +84,7 @@ def _open_first(
     widen_vectors()
     multiply(queries, centres, estimates)
     for row in range(len(queries)):
-        lengths[row] = np.sqrt(dot(queries[row, :-TREND_TERMS], queries[row, :-TREND_TERMS]))
+        lengths[row] = np.sqrt(dot(queries[row, :BLANKNESS], queries[row, :BLANKNESS]))
         opened[row] = -1
         if _open(estimates[row], -np.inf, opened[row, :1], 0):
             highest = dot(queries[row], centres[opened[row, 0]])
@@ -206,8 +206,9 @@ class FastScanIndex(Index):
 
 
 def in_pairs(rows: Floats) -> Floats:
-    """Each PQ code covers two entries, so an odd width gets a zero in front."""
-    return np.insert(rows, 0, 0, axis=1) if rows.shape[1] % 2 else rows
+    """Each PQ code covers two entries, so an odd width gets a zero beside the blankness."""
+    zeros = np.zeros((len(rows), rows.shape[1] % 2), np.float32)
+    return np.concatenate([rows[:, :BLANKNESS], zeros, rows[:, BLANKNESS:]], axis=1)
 
 
 def read_index(tensors: Tensors) -> Index:

@@ -16,6 +16,7 @@ faiss: Any = _faiss  # Its Python methods are patched in at import, out of a typ
 
 FLAT_SPARE = 100  # The index lags the model, so its order is only nearly right.
 _FACTS = ("version", "generation", "built_at")
+_LAYOUT, _NO_GENERATION = 2, -1  # Rows of the first layout had no blankness.
 
 
 @dataclass
@@ -42,12 +43,14 @@ class Index:
 
     def to_tensors(self) -> Tensors:
         facts = {name: np.asarray(getattr(self, name)) for name in _FACTS}
-        return facts | {"faiss": faiss.serialize_index(self._index)}
+        return facts | {"layout": np.asarray(_LAYOUT), "faiss": faiss.serialize_index(self._index)}
 
     @classmethod
     def from_tensors(cls, tensors: Tensors, **own_fields: Any) -> Self:
         index = faiss.deserialize_index(tensors["faiss"])
         facts = {name: tensors[name].item() for name in _FACTS}
+        if tensors.get("layout") != _LAYOUT:  # No query fits it, so lists are exact until the next.
+            facts["generation"] = _NO_GENERATION
         return cls(**facts, size=index.ntotal, _index=index, **own_fields)
 
 

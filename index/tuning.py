@@ -9,10 +9,10 @@ import numpy as np
 from ..core.arrays import Floats, Ints
 from ..core.events import History
 from ..core.sets import ItemSets
+from ..ranking.layout import BLANKNESS
 from ..ranking.model import Model
 from ..ranking.queries import similarity
 from ..ranking.retrieve import Search, top_k
-from ..ranking.trend import TREND_TERMS
 from .fast_scan import FastScanIndex, SearchEffort
 
 _K = 10
@@ -74,7 +74,7 @@ def _effort(index: FastScanIndex, check: RecallCheck) -> SearchEffort:
     """The slack decides the recall. The rest lets most queries be settled in the first round."""
     queries = check.queries
     estimates = index.centres @ queries.T
-    lengths = np.linalg.norm(queries[:, :-TREND_TERMS], axis=1).clip(min=1e-9)
+    lengths = np.linalg.norm(queries[:, :BLANKNESS], axis=1).clip(min=1e-9)
 
     def with_slack(slack: float) -> SearchEffort:
         needed = (estimates > check.thresholds - slack * lengths).sum(axis=0)

@@ -55,7 +55,9 @@ def arrange(
     def sampled(among: ItemSet) -> Ints:
         """Gumbel top-k: a draw in which an item's chance grows with its score."""
         newest = among.members()[-_NEWEST_EXPLORED:]
-        scores = scorer.scores(newest, blanks_as_average=True)  # Or they would never be drawn.
+        # At their own scores, blank items would never be drawn.
+        query = scorer.model.blanks_as_average(scorer.query) if scorer.model else scorer.query
+        scores = scorer._replace(query=query).scores(newest)
         return newest[largest(scores + rng.gumbel(size=len(newest)), wanted.candidate_count)]
 
     eligible = preferred | demoted if demoted else preferred

@@ -60,8 +60,8 @@ class Counts:
         """The log counts of an item without events."""
         return (_JUST_BELOW * self._quiet).astype(np.float32)
 
-    def has_events(self) -> Mask:
-        return self._levels[: len(self._table), -1] > NO_EVENTS
+    def has_events(self, items: Ints) -> Mask:
+        return self._levels[items, -1] > NO_EVENTS
 
     def _count(self, items: Ints) -> None:
         levels = self._levels[items]

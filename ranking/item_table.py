@@ -1,12 +1,15 @@
-"""The served rows of all items: each is an embedding, and then log counts."""
+"""The served rows of all items: each is an embedding, its blankness, and then log counts."""
 
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..core.arrays import Floats, Ints, aligned_zeros, with_room
+from ..core.arrays import Floats, Ints, Mask, aligned_zeros, with_room
 from . import loops
-from .trend import TREND_TERMS
+from .layout import FEATURES
+
+_ZERO_UP_TO = 2e-7  # Older snapshots have 1e-7 in each entry of some blank embeddings.
+_BLANKNESS_WITH_USER = 0.9  # So that an item with one user ranks above those with none.
 
 
 class Ranking(NamedTuple):
@@ -36,7 +39,12 @@ class ItemTable:
     @property
     def counts(self) -> Floats:
         """A writable view."""
-        return self._codes[: self.size, :TREND_TERMS]
+        return self._codes[: self.size, 1:FEATURES]
+
+    @property
+    def blankness(self) -> Floats:
+        """A writable view."""
+        return self._codes[: self.size, 0]
 
     def patched(self, size: int, items: Ints, embeddings: Floats) -> Self:
         table = object.__new__(type(self))
@@ -56,13 +64,9 @@ class ItemTable:
         loops.gather_rows(*table, items, unknown, rows)
         return rows
 
-    def is_blank(self, item: int) -> bool:
-        return loops.is_blank(self._codes, self.size, item)
-
-    def penalties(self, items: Ints) -> Floats:
-        penalties = np.empty(len(items), np.float32)
-        loops.gather_penalties(self._codes, self.size, items, penalties)
-        return penalties
+    def mark_blanks(self, items: Ints, have_events: Mask) -> None:
+        are_blank = self._codes[items, loops.SIZE] <= _ZERO_UP_TO
+        self.blankness[items] = are_blank * np.where(have_events, _BLANKNESS_WITH_USER, 1)
 
     def pool(self, items: Ints, ends: Ints, weights: Floats, sums: Floats) -> None:
         """Adds each history's embeddings into its row of `sums`, once for each row of `weights`.

@@ -1,6 +1,6 @@
 """The compiled loops of `item_table.py`, over item embeddings and their quantised codes.
 
-A code holds an item's counts and two bits for each entry of its embedding: two cache lines at the
+A code holds an item's features and two bits for each entry of its embedding: two cache lines at the
 default width, where the row has thirteen. The bits give an unbiased estimate of a score with a
 known error, as in Gao and Long's RaBitQ (SIGMOD 2024).
 """
@@ -23,49 +23,21 @@ from ..core.compiled import (
     prefetch,
     widen_vectors,
 )
-from .trend import TREND_TERMS
+from .layout import FEATURES
 
-# A quantised code's float columns after the counts, and the 64-bit word at which its signs start.
-_SIZE, _VARIANCE, SIGNS = TREND_TERMS, TREND_TERMS + 1, TREND_TERMS // 2 + 1
+# A quantised code's float columns after the features, and the 64-bit word at which its signs start.
+SIZE, _VARIANCE, SIGNS = FEATURES, FEATURES + 1, (FEATURES + 3) // 2
 _MEAN_CODE_SQUARE = 4
 _DEVIATIONS = 4  # An item is skipped if its estimate is this many standard errors too low.
 _AHEAD = 4  # How many rows ahead a loop prefetches.
 _CODES_AT_ONCE = 32
 IN_SNAPSHOT = -1
 
-# A blank item's embedding is zeros or, if it has had one user, this in every entry.
-FAINT = 1e-7
-_FAINT_PENALTY = 0.9  # So that an item with one user ranks above those with none.
-
 
 @inlined
 def _place(base: Matrix, patches: Matrix, slots: Int32s, item: int) -> tuple[Matrix, int]:
     slot = int(slots[item])
     return (base, item) if slot == IN_SNAPSHOT else (patches, slot)
-
-
-@inlined
-def _penalty_of(code_size: np.float32) -> np.float32:
-    """0 for a known item. A blank one scores this share of -|user embedding|, the lowest score."""
-    if code_size > np.float32(2 * FAINT):
-        return np.float32(0)
-    return np.float32(_FAINT_PENALTY) if code_size > 0 else np.float32(1)
-
-
-@inlined
-def _penalty(codes: Matrix, size: int, item: int) -> np.float32:
-    return _penalty_of(codes[item, _SIZE]) if item < size else np.float32(1)
-
-
-@compiled
-def is_blank(codes: Matrix, size: int, item: int) -> bool:
-    return bool(_penalty(codes, size, item))
-
-
-@compiled
-def gather_penalties(codes: Matrix, size: int, items: Ints, penalties: Floats) -> None:
-    for place, item in enumerate(items):
-        penalties[place] = _penalty(codes, size, item)
 
 
 @compiled_apart
@@ -84,7 +56,7 @@ def quantise(items: Ints, embeddings: Matrix, codes: Matrix, words: WordMatrix) 
                 along += abs(entry) * np.float32(1 + 2 * is_large)
                 code_square += 1 + 8 * is_large
             words[item, SIGNS + 2 * word], words[item, SIGNS + 2 * word + 1] = major, minor
-        size = codes[item, _SIZE] = square / along if along else 0
+        size = codes[item, SIZE] = square / along if along else 0
         codes[item, _VARIANCE] = max(size * size * code_square - square, 0) / len(embedding)
 
 
@@ -98,16 +70,14 @@ def gather_rows(
             prefetch(*_place(base, patches, slots, items[place + _AHEAD]))
         if place >= 0:
             item, row = items[place], rows[place]
-            embedding, counts = unknown, unknown[base.shape[1] :]
+            embedding, features = unknown, unknown[base.shape[1] :]
             if item < size:
-                counts = codes[item]
-            if not _penalty(codes, size, item):
                 table, at = _place(base, patches, slots, item)
-                embedding = table[at]
+                embedding, features = table[at], codes[item]
             for entry in range(base.shape[1]):
                 row[entry] = embedding[entry]
-            for term in range(TREND_TERMS):
-                row[base.shape[1] + term] = counts[term]
+            for term in range(FEATURES):
+                row[base.shape[1] + term] = features[term]
 
 
 @compiled
@@ -143,7 +113,7 @@ def _bound(
     planes: WordMatrix, bounds: Floats,
 ) -> None:  # fmt: skip
     """An upper bound on each score. The user embedding is quantised to a sign and three bits."""
-    user_embedding, trend = query[:-TREND_TERMS], query[-TREND_TERMS:]
+    user_embedding, weights = query[:-FEATURES], query[-FEATURES:]
     step, total, rounding = np.float32(1e-30), 0, np.float32(0)
     for entry in user_embedding:
         step = max(step, abs(entry) / np.float32(7))
@@ -154,8 +124,7 @@ def _bound(
         for plane in range(3):
             planes[at >> 6, plane] |= np.uint64(steps >> plane & 1) << bit
     square = dot(user_embedding, user_embedding)
-    lowest = -np.sqrt(square)
-    of_unknown = lowest + dot(unknown[-TREND_TERMS:], trend)
+    of_unknown = dot(unknown[-FEATURES:], weights)
     rounding *= np.float32(_MEAN_CODE_SQUARE)
 
     last = max(size - 1, 0)
@@ -172,12 +141,10 @@ def _bound(
                 own[place] -= np.float32(2 * (steps + _steps_against(signs[1], planes[word])))
         for place in range(len(block)):
             code = codes[np.uint64(min(block[place], last))]
-            error = np.sqrt(code[_VARIANCE] * square + code[_SIZE] ** 2 * rounding)
-            bound = code[_SIZE] * own[place] * step + np.float32(_DEVIATIONS) * error
-            penalty = _penalty_of(code[_SIZE])
-            bound = penalty * lowest if penalty > 0 else bound
-            for term in range(TREND_TERMS):
-                bound += code[term] * trend[term]
+            error = np.sqrt(code[_VARIANCE] * square + code[SIZE] ** 2 * rounding)
+            bound = code[SIZE] * own[place] * step + np.float32(_DEVIATIONS) * error
+            for term in range(FEATURES):
+                bound += code[term] * weights[term]
             own[place] = bound if block[place] < size else of_unknown
 
 
@@ -207,8 +174,7 @@ def _choose(
 ) -> int:  # fmt: skip
     """Scores the items with the highest bounds, and then every other that might beat them."""
     _bound(codes, words, size, query, items, unknown, planes, bounds)
-    user_embedding, trend, count = query[:-TREND_TERMS], query[-TREND_TERMS:], 0
-    lowest = -np.sqrt(dot(user_embedding, user_embedding))
+    user_embedding, weights, count = query[:-FEATURES], query[-FEATURES:], 0
     for place, item in enumerate(items):
         bounds[place] += boosts[item] if len(boosts) else np.float32(0)
         if count < len(best) or bounds[place] > scores[-1]:
@@ -223,13 +189,11 @@ def _choose(
                 prefetch(*_place(base, patches, slots, queue[turn + _AHEAD]))
             if turn >= 0:
                 item = queue[turn]
-                counts = codes[item, :TREND_TERMS] if item < size else unknown[-TREND_TERMS:]
-                penalty = _penalty(codes, size, item)
-                if penalty > 0:
-                    score = penalty * lowest + dot(counts, trend)
-                else:
+                if item < size:
                     table, at = _place(base, patches, slots, item)
-                    score = dot(table[at], user_embedding) + dot(counts, trend)
+                    score = dot(table[at], user_embedding) + dot(codes[item, :FEATURES], weights)
+                else:
+                    score = dot(unknown[-FEATURES:], weights)
                 score += boosts[item] if len(boosts) else np.float32(0)
                 count = _enter(best, scores, count, item, score)
         if is_first_round:

@@ -7,11 +7,12 @@ from typing import Self
 
 import numpy as np
 
-from ..core.arrays import NO_ITEMS, Doubles, Floats, Ints, Mask, Tensors, end_to_end, largest
+from ..core.arrays import NO_ITEMS, Doubles, Floats, Ints, Tensors, end_to_end, largest
 from ..core.events import History
 from ..core.sets import ItemSet
 from .counts import Counts
 from .item_table import ItemTable, Ranking
+from .layout import BLANKNESS, FEATURES
 from .tower import Tower
 from .trend import TREND_TERMS
 
@@ -63,10 +64,7 @@ class Delta:
 
 
 class Model:
-    """One row per item, its embedding and then its log counts, so a score is one inner product.
-
-    The exception is a blank item, which has at most one user and no informative attribute. Its row
-    is the average, but it scores as if it pointed away from the query, so known items rank first.
+    """One row per item, laid out as in `layout.py`, so a score is one inner product.
 
     Without a base, the delta is a snapshot, and the model keeps its arrays. Later deltas write
     into them, but not into embeddings that it `shares` with other processes.
@@ -81,30 +79,30 @@ class Model:
         self.catalogue_version = delta.catalogue_version
         self.size = delta.size
         self.clock = delta.clock
-        self.width = delta.embeddings.shape[1] + TREND_TERMS
+        self.width = delta.embeddings.shape[1] + FEATURES
         self._tower = Tower(delta.tower, delta.embeddings.shape[1])
 
-        touched = np.union1d(delta.moved, delta.counted) if base else delta.moved[:0]
-        touched = touched[-_MOST_WATCHED:]  # A delta may touch every row.
+        changed = np.union1d(delta.moved, delta.counted) if base else delta.moved[:0]
+        touched = changed[-_MOST_WATCHED:]  # A delta may touch every row.
         before = base.rows(touched) if base else 0
         self._table = (
             base._table.patched(delta.size, delta.moved, delta.embeddings)
             if base
             else ItemTable(delta.embeddings, shares)
         )
-        self.counts = self._table.counts
+        self.blankness, self.counts = self._table.blankness, self._table.counts
         self._counts = Counts(
             self.counts, delta.clock, delta.counted, delta.levels, base and base._counts
         )
+        changed = np.append(changed, np.arange(base.size if base else 0, self.size))
+        self._table.mark_blanks(changed, self._counts.has_events(changed))
         # An item is new if it has no events, or only those of a few users in about the last week.
         self.is_new = self._counts.is_new[: self.size]
-        self._prior_row = np.append(
-            np.zeros(delta.embeddings.shape[1], np.float32), self._counts.prior
-        )
-        sampled = np.arange(0, self.size, 1 + self.size // 1024)
-        sample = self.rows(sampled[~self.are_blank(sampled)])
+        self._prior_row = np.zeros(self.width, np.float32)
+        self._prior_row[BLANKNESS:] = 1, *self._counts.prior
+        sample = self.rows(np.arange(0, self.size, 1 + self.size // 1024))
+        sample = sample[sample[:, BLANKNESS] == 0]
         self.average_row = sample.sum(axis=0) / max(len(sample), 1)
-        self._prior_row[:-TREND_TERMS] = self.average_row[:-TREND_TERMS]
         self._movers = self._moved_most(touched, self.rows(touched) - before, base)
         # Items whose scores change faster than an index is rebuilt.
         self.fast_changing = np.union1d(self._counts.leaders, self._movers[0])
@@ -119,11 +117,11 @@ class Model:
         """A copy. An item that is newer than the model is a blank one without events."""
         return self._table.rows(items, self._prior_row)
 
-    def are_blank(self, items: Ints) -> Mask:
-        return self._table.penalties(items) > 0
-
-    def ends_blank(self, ranking: Ranking) -> bool:
-        return len(ranking.items) > 0 and self._table.is_blank(ranking.items.item(-1))
+    def blanks_as_average(self, queries: Floats) -> Floats:
+        """A copy of the queries, under which a blank item has about an average item's taste."""
+        queries = queries.copy()
+        queries[..., BLANKNESS] = queries[..., :BLANKNESS] @ self.average_row[:BLANKNESS]
+        return queries
 
     @property
     def table(self) -> Floats:
@@ -132,14 +130,6 @@ class Model:
 
     def scores(self, queries: Floats, items: Ints) -> Floats:
         """For one query, or a row of scores for each of several."""
-        scores, user_embeddings = self.expected_scores(queries, items), queries[..., :-TREND_TERMS]
-        penalties = self._table.penalties(items)
-        average = user_embeddings @ self.average_row[:-TREND_TERMS]
-        scores -= np.multiply.outer(average, penalties > 0)
-        return scores - np.multiply.outer(np.linalg.norm(user_embeddings, axis=-1), penalties)
-
-    def expected_scores(self, queries: Floats, items: Ints) -> Floats:
-        """As `scores`, but blank items score as average ones."""
         blocks = np.array_split(items, 1 + len(items) // _ROWS_AT_ONCE)
         return np.concatenate([queries @ self.rows(block).T for block in blocks], axis=-1)
 
@@ -175,18 +165,13 @@ class Model:
         return ItemSet.where(np.ones(self.size, np.bool_))
 
     @cached_property
-    def known(self) -> ItemSet:
-        """The items that are not blank."""
-        return ItemSet.where(~self.are_blank(np.arange(self.size)))
-
-    @cached_property
     def established(self) -> ItemSet:
         """The items that are not new."""
         return ItemSet.where(~self.is_new)
 
     @cached_property
     def with_events(self) -> ItemSet:
-        return ItemSet.where(self._counts.has_events())
+        return ItemSet.where(self._counts.has_events(np.arange(self.size)))
 
     def _moved_most(self, touched: Ints, moves: Floats, base: Self | None) -> tuple[Ints, Doubles]:
         """The items whose rows have lately moved furthest, and how far."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..core.arrays import NO_ITEMS, Floats, Ints
 from ..core.events import History
+from .layout import BLANKNESS, FEATURES
 from .model import Model
 from .retrieve import QueryKind, Scorer, Search
 from .trend import HALF_LIVES_SECONDS, TREND_TERMS
@@ -50,24 +51,31 @@ def embed(
 
 def similarity(model: Model, items: Ints, index: Search | None = None) -> tuple[Floats, QueryKind]:
     """The cosine to these items' mean or, if the model knows none, a newcomer's query."""
-    items = items[~model.are_blank(items)]
-    (rows := model.rows(items))[:, -TREND_TERMS:] = 0
+    is_known = (rows := model.rows(items))[:, BLANKNESS] == 0
+    items, embeddings = items[is_known], rows[is_known, :BLANKNESS]
     if 1 < len(items) <= _MOST_BALANCED:
-        rows *= _balance(model, index, items, rows)[:, None]
-    if not (mean := rows.sum(axis=0)).any():
+        embeddings *= _balance(model, index, items, embeddings)[:, None]
+    if not (mean := embeddings.sum(axis=0)).any():
         return model.query(History(NO_ITEMS, np.zeros(0))), QueryKind.NEWCOMER
-    return mean * (_SIMILARITY_SCALE / np.linalg.norm(mean)), QueryKind.ITEMS
+    return _toward(mean * (_SIMILARITY_SCALE / np.linalg.norm(mean))), QueryKind.ITEMS
 
 
-def _balance(model: Model, index: Search | None, items: Ints, rows: Floats) -> Floats:
+def _toward(embedding: Floats) -> Floats:
+    """A query that ignores the trend."""
+    query = np.concatenate([embedding, np.zeros(FEATURES, np.float32)])
+    query[BLANKNESS] = -np.linalg.norm(embedding)
+    return query
+
+
+def _balance(model: Model, index: Search | None, items: Ints, embeddings: Floats) -> Floats:
     """Weights under which each item's neighbours score alike.
 
     Under a plain mean, the item with the closest neighbours often fills the top of the list alone.
     """
-    others = model.items.without(items)
-    scorers = (Scorer(model, index, row, QueryKind.ITEMS) for row in rows)
+    others, total = model.items.without(items), _toward(embeddings.sum(axis=0))
+    scorers = (Scorer(model, index, _toward(own), QueryKind.ITEMS) for own in embeddings)
     neighbours = (scorer.best(others, _NEIGHBOURS).items for scorer in scorers)
-    scores = np.array([model.scores(rows.sum(axis=0), own).sum() for own in neighbours], np.float32)
+    scores = np.array([model.scores(total, own).sum() for own in neighbours], np.float32)
     return np.reciprocal(scores.clip(min=max(scores.max() / 4, 1e-6)))
 
 

@@ -46,11 +46,9 @@ class Scorer(NamedTuple):
     kind: QueryKind = QueryKind.USER
     boosts: Floats | None = None  # By item.
 
-    def scores(self, items: Ints, blanks_as_average: bool = False) -> Floats:
+    def scores(self, items: Ints) -> Floats:
         if self.model is None:
             scores = np.zeros(len(items), np.float32)
-        elif blanks_as_average:
-            scores = self.model.expected_scores(self.query, items)
         else:
             scores = self.model.scores(self.query, items)
         return scores if self.boosts is None else scores + self.boosts[items]
@@ -91,14 +89,7 @@ def top_k(
 ) -> list[Ranking]:
     """The top k of each query, from one batched index search."""
     candidates = _candidates(model, index, queries, eligible, k, of_items)
-    rankings = model.best_for_each(queries, candidates, k)
-    for place, ranking in enumerate(rankings if index else ()):
-        # The index takes blank items for average ones, so they may have crowded out known items.
-        if model.ends_blank(ranking):
-            known = ItemSets.alone(eligible[place] & model.known)
-            (found,) = _candidates(model, index, queries[place, None], known, k, of_items)
-            rankings[place] = model.best(queries[place], np.append(ranking.items, found), k)
-    return rankings
+    return model.best_for_each(queries, candidates, k)
 
 
 def _candidates(

@@ -8,6 +8,7 @@ from ..core.arrays import NO_ITEMS, Doubles, Floats, Ints, Tensors, aligned_zero
 from ..core.compiled import Matrix, add_row, compiled, dot, inlined, multiply, widen_vectors
 from ..core.events import UNDATED, WINDOW, History
 from .item_table import ItemTable
+from .layout import BLANKNESS, FEATURES
 
 # A history is pooled into one sum per decay, each over the events that still carry weight.
 DECAYS = (0.0, 0.6, 0.9, 0.99)
@@ -81,10 +82,10 @@ def _blend(
     inputs: Matrix, hidden: Matrix, hidden_bias: Floats, output: Matrix, output_bias: Floats,
     queries: Matrix,
 ) -> None:  # fmt: skip
-    """Scales the user embedding that each query starts with, and adds the trend weights."""
+    """Scales the user embedding that each query starts with, and adds the other weights."""
     terms = len(output_bias) - 1
     for row in range(len(queries)):
-        user_embedding, trend = queries[row, :-terms], queries[row, -terms:]
+        user_embedding, trend = queries[row, :BLANKNESS], queries[row, -terms:]
         log_scale = output_bias[0]
         context = inputs[row, len(POOLING) * len(user_embedding) :]
         add_row(trend, output_bias[1:], np.float32(1))
@@ -95,6 +96,7 @@ def _blend(
         scale, shortfall = np.exp(log_scale), min(trend.sum() / terms, 0)
         for entry in range(len(user_embedding)):
             user_embedding[entry] *= scale
+        queries[row, BLANKNESS] = -np.sqrt(dot(user_embedding, user_embedding))
         for term in range(terms):
             trend[term] -= shortfall
 
@@ -110,10 +112,10 @@ class Tower:
         self._layers = weights["mix"], hidden, *_rest(weights, "hidden", "output")
 
     def queries(self, histories: Sequence[History], table: ItemTable, clock: float) -> Floats:
-        """For each history, its user embedding and then the weights of the trend's terms."""
+        """For each history, its user embedding and then the weights of an item's features."""
         width = self._dimensions
         inputs = aligned_zeros(len(histories), self._inputs)
-        queries = np.zeros((len(inputs), width + len(self._blend[-1]) - 1), np.float32)
+        queries = np.zeros((len(inputs), width + FEATURES), np.float32)
         items, ends = end_to_end([NO_ITEMS, *(history.items[-WINDOW:] for history in histories)])
         times = np.concatenate([np.zeros(0), *(history.times[-WINDOW:] for history in histories)])
         table.pool(items, ends[1:], POOLING, inputs)

@@ -99,14 +99,11 @@ class Learner:
     def remember(self, events: Events) -> None:
         """Add events to the replay buffer without training on them."""
         tower, start = self.network.tower, self.buffer.size
-        active = int(self.buffer.active_count)
         if isinstance(tower, UserTower):  # It ignores order, so shuffle away any bias from it.
             events = events[self._rng.permutation(len(events))]
         self.buffer.add(in_learning_order(events, self._rng))
         self.reserve_items(self.buffer.item_count)
         self._evidence.note_events(start)
-        # A first user moves a blank item's embedding too little for a delta to pick it up unasked.
-        self._revised[self.buffer.active_items[active : int(self.buffer.active_count)]] = True
         if isinstance(tower, UserTower):
             tower.reserve(len(self.buffer.user_numbers))
 

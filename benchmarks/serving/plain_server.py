@@ -12,7 +12,7 @@ import redis
 from benchmarks.common.shops import store_of
 from tiderank.core.events import RECORD
 from tiderank.protos.v1 import recommender_pb2 as pb
-from tiderank.ranking.trend import TREND_TERMS
+from tiderank.ranking.layout import BLANKNESS
 from tiderank.store.steps import HEAD, Steps
 from tiderank.store.timelines import HEADER_BYTES
 
@@ -23,7 +23,7 @@ def main(data_dir: Path) -> None:
     store = store_of(data_dir)
     client = redis.Redis(unix_socket_path=str(data_dir / "redis/redis.sock"))
     steps = Steps(store.connection)
-    embeddings = np.ascontiguousarray(store.models.caught_up(None).table[:, :-TREND_TERMS])
+    embeddings = np.ascontiguousarray(store.models.caught_up(None).table[:, :BLANKNESS])
     (index := faiss.IndexFlatIP(embeddings.shape[1])).add(embeddings)
 
     def recommend(wire: bytes, _: object) -> bytes:

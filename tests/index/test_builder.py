@@ -3,9 +3,12 @@ import pytest
 from planted import clustered_model, history, random_snapshot
 from prometheus_client import REGISTRY
 
+from tiderank.core.sets import ItemSets
 from tiderank.index import builder as building
 from tiderank.index.builder import Builder, build, recall
+from tiderank.index.fast_scan import read_index
 from tiderank.index.search import Index
+from tiderank.ranking.layout import BLANKNESS
 from tiderank.ranking.model import Model
 
 HISTORIES = [history(n, n + 1) for n in range(20)]
@@ -59,6 +62,33 @@ def test_a_catalogue_of_which_nothing_is_known_gets_an_index():
     }
     model = Model(random_snapshot(15_000, **blank))
     assert recall(model, build(model, []), HISTORIES) == 1
+
+
+@pytest.mark.parametrize("size", [4000, 9000, 20_000])
+@pytest.mark.parametrize("blank_share", [0.005, 0.5, 0.95])
+def test_blank_items_crowd_no_known_one_out_of_an_index(size, blank_share):
+    """Though every known item points away from the query, and so scores below zeros."""
+    rng, embeddings = np.random.default_rng(0), clustered_model(size, 32).table[:, :32].copy()
+    embeddings[:, 0] = -0.3 - np.abs(embeddings[:, 0])
+    embeddings /= np.linalg.norm(embeddings, axis=1, keepdims=True)
+    embeddings[(is_blank := rng.random(size) < blank_share)] = 0
+    levels = np.where(is_blank[:, None], -np.inf, np.zeros(8))
+    model = Model(random_snapshot(size, dimensions=32, embeddings=embeddings, levels=levels))
+    histories = [history(*rng.choice(np.flatnonzero(~is_blank), 3)) for _ in range(200)]
+    index = build(model, histories[:100])
+    assert recall(model, index, histories[100:]) >= building.MIN_RECALL
+    query = np.zeros((1, model.width), np.float32)
+    query[0, [0, BLANKNESS]] = 5, -5
+    (found,) = index.search(query, 10, ItemSets.alone(model.items), False)
+    assert len(found) >= 10 and not is_blank[found[:10]].any()
+
+
+def test_an_index_of_rows_without_blankness_is_read_but_never_searched():
+    model = Model(random_snapshot(5000))
+    tensors = build(Model(random_snapshot(5000, dimensions=7)), []).to_tensors()  # As narrow.
+    assert read_index(tensors).generation == model.generation
+    del tensors["layout"]
+    assert recall(model, read_index(tensors), HISTORIES) == 1
 
 
 def test_an_index_that_misses_the_best_is_not_published_and_the_next_is(monkeypatch):

@@ -9,11 +9,9 @@ from planted import START, clustered_model, history, random_snapshot
 
 from tiderank.core.catalogue import Item
 from tiderank.core.events import UNDATED, Events, History
-from tiderank.core.sets import ItemSet
-from tiderank.ranking.loops import FAINT
 from tiderank.ranking.model import Model
 from tiderank.ranking.queries import similarity, trend
-from tiderank.ranking.retrieve import Scorer
+from tiderank.ranking.trend import NO_EVENTS
 from tiderank.training.deltas import DeltaMaker
 from tiderank.training.learner import Learner
 from tiderank.training.settings import TrainingSettings
@@ -170,24 +168,19 @@ def test_a_delta_tells_of_a_blank_items_first_user():
     assert model.scores(query, one) == pytest.approx(served(learner).scores(query, one), abs=1e-5)
 
 
-class IndexOfBlanks:
-    """Proposes blank items while there are any, as an index may, which takes them for average."""
-
-    generation, size = 7, 9000
-
-    def search(self, queries, k, eligible, of_items):
-        return [own.members()[:k] for own in eligible]
-
-
-def test_blank_items_come_last_in_every_way_of_scoring():
+@pytest.mark.parametrize("stored", [0, 1e-7])  # Older snapshots marked a first user with this.
+def test_blank_items_come_last_in_every_way_of_scoring(stored):
     embeddings = clustered_model(9000, 8).table[:, :8].copy()
-    embeddings[:2000], embeddings[2000:4000] = 0, FAINT
-    levels = np.zeros((9000, 8))  # So that counts make no difference.
+    embeddings[:2000], embeddings[2000:4000] = 0, stored
+    levels = np.zeros((9000, 8))  # So that counts make next to no difference.
+    levels[:2000] = NO_EVENTS
     model = Model(random_snapshot(9000, embeddings=embeddings, levels=levels))
     query, items = model.query(history(5000)), np.arange(9100)
     scores, best = model.scores(query, items), model.best(query, items, len(items))
     np.testing.assert_allclose(best.scores, scores[best.items], atol=1e-5)
     assert best.items[:4000].min() >= 4000
     assert scores[2000:9000].min() > max(scores[:2000].max(), scores[9000:].max())
-    eligible = ItemSet.of(np.arange(9000)).without(model.fast_changing)
-    assert Scorer(model, IndexOfBlanks(), query).best(eligible, 10).items.min() >= 4000
+    np.testing.assert_allclose(model.rows(items) @ query, scores, atol=1e-5)  # As an index does.
+    assert model.best(similarity(model, np.array([5000]))[0], items, 4000).items.min() >= 4000
+    explored = model.scores(model.blanks_as_average(query), items)
+    assert explored[:2000] == pytest.approx(scores[4000:9000].mean(), abs=0.1)

@@ -197,12 +197,12 @@ def test_the_trend_outlasts_a_silence_until_new_events_replace_it():
     learner, year_later = fitted(visits([(0,)], 100)), START + 365 * 86_400
     delta_maker = DeltaMaker(learner)
     model = Model(delta_maker.snapshot(NO_POSITIONS, 0)())
-    counts = np.expm1(model.table[:, 32:])
+    counts = np.expm1(model.counts)
     for new_events, share in [(1, 0.5**0.1), (9, 0.5), (200, 0)]:
         users = np.arange(new_events)
         learner.learn(Events(users, np.full(new_events, SHELF), np.full(new_events, year_later)))
         model = Model(delta_maker.delta(NO_POSITIONS, 0)(), model)
-        served_counts = np.expm1(model.table[:SHELF, 32:])
+        served_counts = np.expm1(model.counts[:SHELF])
         np.testing.assert_allclose(served_counts[:, :-2], share * counts[:, :-2], atol=1e-3)
         np.testing.assert_allclose(served_counts[:, -1], counts[:, -1], atol=1e-3)
 

@@ -9,7 +9,6 @@ The first user counts for nothing: any share would put the item ahead of all oth
 from torch import Tensor
 
 from ...ranking.counts import TRUSTED_USERS
-from ...ranking.loops import FAINT
 from ..data.attributes import Attributes
 from ..data.replay_buffer import ReplayBuffer
 from ..tensors import pick, with_room
@@ -45,7 +44,7 @@ class Evidence:
         _enrol(self._of_attributes, numbers.long().repeat_interleave(TRUSTED_USERS), users)
 
     def shrunk(self, items: Tensor, learned: Tensor, average: Tensor) -> Tensor:
-        """An item is blank until it has a second user, or a prior from its attributes."""
+        """An item is blank, all zeros, until it has a second user or a prior from attributes."""
         # The all-time count, unlike the lists of users, follows merges.
         users = pick(self._buffer.levels, items)[:, -1].exp().round().float()
         few = (users < TRUSTED_USERS).nonzero()[:, 0]
@@ -57,8 +56,7 @@ class Evidence:
         # Attributes hold a learned embedding in place, so with them it is trusted sooner.
         mixed = _between(priors, learned[few], trust.sqrt())
         mixed = priors.lerp(learned[few], trust).lerp(mixed, said)
-        is_blank, blanks = said + trust == 0, FAINT * users[few, None]
-        return learned.index_copy(0, few, blanks.where(is_blank, mixed))
+        return learned.index_copy(0, few, mixed.masked_fill(said + trust == 0, 0))
 
     def _from_attributes(self, items: Tensor) -> Tensor:
         """An attribute's first user counts for nothing, since they may be the item's own."""

@@ -37,6 +37,8 @@ class RegressionCheck:
     def _auc(self, model: Model) -> float:
         """The share of the negatives that an event's item outscores. It is steady on few events."""
         queries = model.queries([case.history for case in self._cases])
+        # Any model ranks blank items last, which would hide how badly it ranks the rest.
+        queries = model.blanks_as_average(queries)
         own = (queries * model.rows(np.array([case.target for case in self._cases]))).sum(axis=1)
         leads = own[:, None] - queries @ model.rows(self._negatives).T
         return float(np.sign(leads).mean() / 2 + _CHANCE)
