@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..core.arrays import Ints
 from ..ranking.model import TOWER, Delta
-from .data.silence import bridge
+from .data.silence import served_levels
 from .learner import Learner
 from .tensors import fetch_later, with_room
 
@@ -20,62 +20,53 @@ Draft = Callable[[], Delta]  # Holds copies, so any thread may finish it while t
 
 
 class DeltaMaker:
-    """Keeps a copy of the served embeddings, so that a delta holds the rows that moved most."""
+    """Keeps a copy of what is served, so that a delta holds only the rows that differ from it."""
 
     def __init__(self, learner: Learner, version: int = 0) -> None:
         self.has_snapshot = False
         self._learner = learner
         self._version = version
         self._generation = version + 1
-        self._served = learner.network.items.rows[:0].half()
-        self._size = self._events_counted = 0
-        self._bridged = learner.buffer.active_items[:0]
+        self._embeddings = learner.network.items.rows[:0].half()
+        self._levels = learner.buffer.levels[:0]
+        self._size = 0
 
     def snapshot(self, positions: Ints, catalogue_version: int) -> Draft:
         everything = torch.arange(self._learner.buffer.item_count, device=self._learner.device)
         self._learner.take_changes()
-        self.has_snapshot = True
+        self.has_snapshot, self._levels = True, self._levels[:0]
         embeddings = self._learner.embeddings(everything)
-        return self._draft(everything, embeddings, everything, positions, catalogue_version)
+        return self._draft(everything, embeddings, positions, catalogue_version)
 
     def delta(self, positions: Ints, catalogue_version: int) -> Draft:
         assert self.has_snapshot, "a delta needs a snapshot to apply to"
-        buffer = self._learner.buffer
         is_trained, is_placed = self._learner.take_changes()
         is_placed[self._size :] = True
         placed, trained = is_placed.nonzero()[:, 0], (is_trained & ~is_placed).nonzero()[:, 0]
         embeddings = self._learner.embeddings(trained)
         # NaN counts as furthest, so that a diverged row fails the model's check at once.
-        distances = (embeddings - self._served[trained]).norm(dim=1).nan_to_num(nan=torch.inf)
+        distances = (embeddings - self._embeddings[trained]).norm(dim=1).nan_to_num(nan=torch.inf)
         furthest = distances.topk(min(MAX_MOVED_ROWS, int((distances > _NEGLIGIBLE).sum()))).indices
         return self._draft(
             torch.cat([placed, trained[furthest]]),
             torch.cat([self._learner.embeddings(placed), embeddings[furthest]]),
-            torch.cat([placed, buffer.items[self._events_counted : buffer.size]]),
             positions,
             catalogue_version,
         )
 
     def _draft(
-        self,
-        moved: Tensor,
-        embeddings: Tensor,
-        counted: Tensor,
-        positions: Ints,
-        catalogue_version: int,
+        self, moved: Tensor, embeddings: Tensor, positions: Ints, catalogue_version: int
     ) -> Draft:
         buffer = self._learner.buffer
-        bridged, bridged_levels = bridge(buffer)
-        # Items bridged in the last delta may now be back at the replay buffer's levels.
-        counted = torch.cat([counted, self._bridged, bridged]).unique()
-        self._bridged = bridged
         self._version += 1
-        self._size, self._events_counted = buffer.item_count, buffer.size
-        self._served = with_room(self._served, self._size)
-        self._served[moved] = embeddings.half()
+        self._size = buffer.item_count
+        self._embeddings = with_room(self._embeddings, self._size)
+        self._levels = with_room(self._levels, self._size, torch.nan)  # Unequal to any level.
 
-        levels = buffer.levels[counted]
-        levels[torch.searchsorted(counted, bridged)] = bridged_levels
+        levels = served_levels(buffer)
+        counted = (levels != self._levels[: self._size]).any(dim=1).nonzero()[:, 0]
+        levels = levels[counted]
+        self._embeddings[moved], self._levels[counted] = embeddings.half(), levels
         rows = {"moved": moved, "embeddings": embeddings, "counted": counted, "levels": levels}
         fetch = fetch_later(rows | {TOWER + n: t for n, t in self._learner.tower_weights().items()})
         facts = {

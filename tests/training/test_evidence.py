@@ -168,6 +168,13 @@ def test_a_delta_tells_of_a_blank_items_first_user():
     assert model.scores(query, one) == pytest.approx(served(learner).scores(query, one), abs=1e-5)
 
 
+@pytest.mark.parametrize("users", [1, 20, 400])
+def test_deltas_add_up_to_a_snapshots_trend_during_a_silence_and_after(users):
+    events = purchases(STRANGER + np.arange(users), BLANK, YEAR + np.arange(users))
+    learner, model = streamed(0, events)
+    np.testing.assert_array_equal(model.counts, served(learner).counts)
+
+
 @pytest.mark.parametrize("stored", [0, 1e-7])  # Older snapshots marked a first user with this.
 def test_blank_items_come_last_in_every_way_of_scoring(stored):
     embeddings = clustered_model(9000, 8).table[:, :8].copy()

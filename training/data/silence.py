@@ -1,7 +1,8 @@
-"""Bridges a silence, such as a night, or the time between an imported log and the first live event.
+"""The served trend: the counts as of now, mixed with those from before any recent silence.
 
-One event after it would age every other count, and leave its own item in the lead. So the trend
-from before the silence is served on, and fades into the new one as more users come.
+A silence may be a night, or the time between an imported log and the first live event. One event
+after it would age every other count, and leave its own item in the lead. So the old trend is served
+on, and fades into the new one as more users come.
 """
 
 from torch import Tensor
@@ -19,20 +20,20 @@ _VOTE_HALF_LIFE_SECONDS = 16 * _HOUR  # Old votes count for less against the old
 _SEARCHED_EVENTS = (512, 8192, 131_072, 2_097_152)  # Widened until there are enough votes.
 
 
-def bridge(buffer: ReplayBuffer) -> tuple[Tensor, Tensor]:
-    """Items, and their levels with the old trend mixed in. Empty unless a silence just ended."""
-    votes = _newest_votes(buffer)
+def served_levels(buffer: ReplayBuffer) -> Tensor:
+    """Every item's levels. Without a silence they are the replay buffer's own, not a copy."""
+    levels, votes = buffer.levels[: buffer.item_count], _newest_votes(buffer)
     if not len(votes) or not _holds_silence(buffer, int(votes[0])):
-        return buffer.active_items[:0], buffer.levels[:0]
+        return levels
     last, share = _end_of_activity(buffer.clock - buffer.clocks[votes])
     moment = votes[last : last + 1] + 1
-    items = buffer.active_items[: int(buffer.active_count)].clone()
+    items = buffer.active_items[: int(buffer.active_count)]
     elapsed = buffer.rates * buffer.clock
-    now = (buffer.levels[items] - elapsed).exp()
+    now = (levels[items] - elapsed).exp()
     counts = now.lerp(buffer.trend.at(moment, items)[0].double().expm1(), share)
     # The two slowest counts tell how many users an item has, and whether it is new.
     counts[:, -2], counts[:, -1] = counts[:, -2].maximum(now[:, -2]), now[:, -1]
-    return items, counts.log() + elapsed
+    return levels.index_copy(0, items, counts.log() + elapsed)
 
 
 def _newest_votes(buffer: ReplayBuffer) -> Tensor:
