@@ -15,9 +15,11 @@ from .messages import (
     Boost,
     Diversity,
     Event,
+    Filter,
     Item,
     ListOptions,
     Rules,
+    Seen,
     Span,
     Time,
     listed,
@@ -216,16 +218,24 @@ class Client:
         k: int = 10,
         *,
         recent_item_ids: Sequence[str] = (),
+        only_seen: Sequence[Seen] = (),
         **options: Unpack[ListOptions],
     ) -> Recommendations:
-        fields = request_fields(user_id=user_id, k=k, recent_item_ids=recent_item_ids, **options)
+        fields = request_fields(
+            user_id=user_id, k=k, recent_item_ids=recent_item_ids, only_seen=only_seen, **options
+        )
         return self._list(self._stub.Recommend, pb.RecommendRequest(**fields))
 
     def batch_recommend(
-        self, user_ids: Sequence[str], k: int = 10, **options: Unpack[ListOptions]
+        self,
+        user_ids: Sequence[str],
+        k: int = 10,
+        *,
+        only_seen: Sequence[Seen] = (),
+        **options: Unpack[ListOptions],
     ) -> list[Recommendations]:
         """One list for each of any number of users."""
-        fields = request_fields(k=k, **options)
+        fields = request_fields(k=k, only_seen=only_seen, **options)
         requests = (pb.RecommendRequest(user_id=u, **fields) for u in listed("user_ids", user_ids))
         return [
             from_proto(Recommendations, reply)
@@ -248,6 +258,19 @@ class Client:
         fields = request_fields(item_ids=basket, k=k, user_id=user_id, **options)
         return self._list(self._stub.SimilarItems, pb.SimilarItemsRequest(**fields))
 
+    def bought_together(
+        self,
+        item_ids: str | Sequence[str],
+        k: int = 10,
+        *,
+        user_id: str = "",
+        **options: Unpack[ListOptions],
+    ) -> Recommendations:
+        """Items that are bought in the same visit as one item, or as a basket."""
+        basket = [item_ids] if isinstance(item_ids, str) else item_ids
+        fields = request_fields(item_ids=basket, k=k, user_id=user_id, **options)
+        return self._list(self._stub.BoughtTogether, pb.BoughtTogetherRequest(**fields))
+
     def trending(
         self,
         k: int = 10,
@@ -268,9 +291,16 @@ class Client:
         boosts: Sequence[Boost] = (),
         diversity: Diversity | None = None,
         include_attributes: bool = False,
+        filter: Filter | None = None,
+        context: Sequence[str] = (),
     ) -> Recommendations:
         fields = request_fields(
-            item_ids=item_ids, recent_item_ids=recent_item_ids, boosts=boosts, diversity=diversity
+            item_ids=item_ids,
+            recent_item_ids=recent_item_ids,
+            boosts=boosts,
+            diversity=diversity,
+            filter=filter,
+            context=context,
         )
         request = pb.RankItemsRequest(
             user_id=user_id, include_attributes=include_attributes, **fields
@@ -283,9 +313,10 @@ class Client:
         item_id: str,
         *,
         recent_item_ids: Sequence[str] = (),
+        only_seen: Sequence[Seen] = (),
         **rules: Unpack[Rules],
     ) -> Explanation:
-        fields = request_fields(recent_item_ids=recent_item_ids, **rules)
+        fields = request_fields(recent_item_ids=recent_item_ids, only_seen=only_seen, **rules)
         request = pb.ExplainRequest(user_id=user_id, item_id=item_id, **fields)
         return from_proto(Explanation, self._call(self._stub.Explain, request))
 

@@ -21,21 +21,32 @@ class Event:
     time: Time | None = None  # None is the time of arrival.
     event_id: str = ""
     recommendation_id: str = ""
+    value: float | None = None
+    context: Sequence[str] = ()
 
     def __post_init__(self) -> None:
+        if type(self.context) is not tuple:  # So that events can be compared and hashed.
+            object.__setattr__(self, "context", tuple(listed("context", self.context)))
         # The id is made once, here, so that this object counts once however often it is sent.
         if self.time is None and (not self.event_id or self.event_id in PLACEHOLDERS):
             object.__setattr__(self, "event_id", uuid.uuid4().hex)
 
     def to_proto(self) -> pb.Event:
-        fields: dict[str, Any] = vars(self) | {"time": seconds_and_nanos(self.time)}
+        converted = {"time": seconds_and_nanos(self.time), "context": self.context or None}
+        fields: dict[str, Any] = vars(self) | converted
         return pb.Event(**fields)
 
     @classmethod
     def from_proto(cls, event: pb.Event) -> Self:
-        time = event.time.ToMicroseconds() / 1e6
         return cls(
-            event.user_id, event.item_id, event.type, time, event.event_id, event.recommendation_id
+            event.user_id,
+            event.item_id,
+            event.type,
+            event.time.ToMicroseconds() / 1e6,
+            event.event_id,
+            event.recommendation_id,
+            event.value if event.HasField("value") else None,
+            tuple(event.context),
         )
 
 
@@ -53,6 +64,9 @@ class Item:
     missing: bool | None = None
     deleted: bool = False
     events_only: bool = field(default=False, compare=False)
+    embedding: Sequence[float] | None = None  # An empty one removes it.
+    description: str | None = None
+    added_at: Time | None = field(default=None, compare=False)  # 0 is unknown.
 
     def to_proto(self) -> pb.Item:
         tags = None if self.tags is None else listed("tags", self.tags)
@@ -63,6 +77,8 @@ class Item:
             "clear_numbers": [name for name, value in self.numbers.items() if value is None],
             "available_from": seconds_and_nanos(self.available_from),
             "available_until": seconds_and_nanos(self.available_until),
+            "clear_embedding": self.embedding is not None and len(self.embedding) == 0,
+            "added_at": seconds_and_nanos(self.added_at),
         }
         return pb.Item(**vars(self) | converted)
 
@@ -80,6 +96,9 @@ class Item:
             missing=item.missing,
             deleted=item.deleted,
             events_only=item.events_only,
+            embedding=list(item.embedding) or None,
+            description=item.description or None,
+            added_at=item.added_at.ToMicroseconds() / 1e6,
         )
 
 
@@ -100,6 +119,7 @@ class Filter:
     only_item_ids: Sequence[str] = ()
     exclude_item_ids: Sequence[str] = ()
     ranges: Sequence[Range] = ()
+    added_within: Span | None = None
 
 
 @dataclass(frozen=True)
@@ -126,6 +146,7 @@ class Rules(TypedDict, total=False):
     include_seen: bool
     seen: Sequence[Seen]
     boosts: Sequence[Boost]
+    context: Sequence[str]
 
 
 class ListOptions(Rules, total=False):
@@ -159,8 +180,8 @@ def listed(name: str, values: Sequence[str]) -> list[str]:
 def _plain(name: str, value: Any) -> Any:
     if isinstance(value, Filter | Range | Seen | Boost | Diversity):
         return request_fields(**vars(value))
-    if name in ("within", "half_life"):
+    if name in ("within", "half_life", "added_within"):
         return seconds_and_nanos(value)
-    if name in ("ranges", "seen", "boosts"):
+    if name in ("ranges", "seen", "only_seen", "boosts"):
         return [_plain("", entry) for entry in value]
-    return listed(name, value) if name.endswith(("_ids", "_tags")) else value
+    return listed(name, value) if name.endswith(("_ids", "_tags", "context")) else value

@@ -64,6 +64,7 @@ class Explanation:
     reason: str
     influences: list[Influence]
     model_version: int
+    because: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -11,23 +11,27 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Event(_message.Message):
-    __slots__ = ("user_id", "item_id", "type", "time", "event_id", "recommendation_id")
+    __slots__ = ("user_id", "item_id", "type", "time", "event_id", "recommendation_id", "value", "context")
     USER_ID_FIELD_NUMBER: _ClassVar[int]
     ITEM_ID_FIELD_NUMBER: _ClassVar[int]
     TYPE_FIELD_NUMBER: _ClassVar[int]
     TIME_FIELD_NUMBER: _ClassVar[int]
     EVENT_ID_FIELD_NUMBER: _ClassVar[int]
     RECOMMENDATION_ID_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    CONTEXT_FIELD_NUMBER: _ClassVar[int]
     user_id: str
     item_id: str
     type: str
     time: _timestamp_pb2.Timestamp
     event_id: str
     recommendation_id: str
-    def __init__(self, user_id: _Optional[str] = ..., item_id: _Optional[str] = ..., type: _Optional[str] = ..., time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., event_id: _Optional[str] = ..., recommendation_id: _Optional[str] = ...) -> None: ...
+    value: float
+    context: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, user_id: _Optional[str] = ..., item_id: _Optional[str] = ..., type: _Optional[str] = ..., time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., event_id: _Optional[str] = ..., recommendation_id: _Optional[str] = ..., value: _Optional[float] = ..., context: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Item(_message.Message):
-    __slots__ = ("item_id", "title", "tags", "hidden", "clear_tags", "numbers", "clear_numbers", "available_from", "available_until", "missing", "deleted", "events_only")
+    __slots__ = ("item_id", "title", "tags", "hidden", "clear_tags", "numbers", "clear_numbers", "available_from", "available_until", "missing", "deleted", "events_only", "embedding", "clear_embedding", "description", "added_at")
     class NumbersEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -47,6 +51,10 @@ class Item(_message.Message):
     MISSING_FIELD_NUMBER: _ClassVar[int]
     DELETED_FIELD_NUMBER: _ClassVar[int]
     EVENTS_ONLY_FIELD_NUMBER: _ClassVar[int]
+    EMBEDDING_FIELD_NUMBER: _ClassVar[int]
+    CLEAR_EMBEDDING_FIELD_NUMBER: _ClassVar[int]
+    DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
+    ADDED_AT_FIELD_NUMBER: _ClassVar[int]
     item_id: str
     title: str
     tags: _containers.RepeatedScalarFieldContainer[str]
@@ -59,7 +67,11 @@ class Item(_message.Message):
     missing: bool
     deleted: bool
     events_only: bool
-    def __init__(self, item_id: _Optional[str] = ..., title: _Optional[str] = ..., tags: _Optional[_Iterable[str]] = ..., hidden: _Optional[bool] = ..., clear_tags: _Optional[bool] = ..., numbers: _Optional[_Mapping[str, float]] = ..., clear_numbers: _Optional[_Iterable[str]] = ..., available_from: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., available_until: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., missing: _Optional[bool] = ..., deleted: _Optional[bool] = ..., events_only: _Optional[bool] = ...) -> None: ...
+    embedding: _containers.RepeatedScalarFieldContainer[float]
+    clear_embedding: bool
+    description: str
+    added_at: _timestamp_pb2.Timestamp
+    def __init__(self, item_id: _Optional[str] = ..., title: _Optional[str] = ..., tags: _Optional[_Iterable[str]] = ..., hidden: _Optional[bool] = ..., clear_tags: _Optional[bool] = ..., numbers: _Optional[_Mapping[str, float]] = ..., clear_numbers: _Optional[_Iterable[str]] = ..., available_from: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., available_until: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., missing: _Optional[bool] = ..., deleted: _Optional[bool] = ..., events_only: _Optional[bool] = ..., embedding: _Optional[_Iterable[float]] = ..., clear_embedding: _Optional[bool] = ..., description: _Optional[str] = ..., added_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class Rejection(_message.Message):
     __slots__ = ("index", "reason")
@@ -252,20 +264,22 @@ class Range(_message.Message):
     def __init__(self, name: _Optional[str] = ..., min: _Optional[float] = ..., max: _Optional[float] = ...) -> None: ...
 
 class Filter(_message.Message):
-    __slots__ = ("all_tags", "any_tags", "no_tags", "only_item_ids", "exclude_item_ids", "ranges")
+    __slots__ = ("all_tags", "any_tags", "no_tags", "only_item_ids", "exclude_item_ids", "ranges", "added_within")
     ALL_TAGS_FIELD_NUMBER: _ClassVar[int]
     ANY_TAGS_FIELD_NUMBER: _ClassVar[int]
     NO_TAGS_FIELD_NUMBER: _ClassVar[int]
     ONLY_ITEM_IDS_FIELD_NUMBER: _ClassVar[int]
     EXCLUDE_ITEM_IDS_FIELD_NUMBER: _ClassVar[int]
     RANGES_FIELD_NUMBER: _ClassVar[int]
+    ADDED_WITHIN_FIELD_NUMBER: _ClassVar[int]
     all_tags: _containers.RepeatedScalarFieldContainer[str]
     any_tags: _containers.RepeatedScalarFieldContainer[str]
     no_tags: _containers.RepeatedScalarFieldContainer[str]
     only_item_ids: _containers.RepeatedScalarFieldContainer[str]
     exclude_item_ids: _containers.RepeatedScalarFieldContainer[str]
     ranges: _containers.RepeatedCompositeFieldContainer[Range]
-    def __init__(self, all_tags: _Optional[_Iterable[str]] = ..., any_tags: _Optional[_Iterable[str]] = ..., no_tags: _Optional[_Iterable[str]] = ..., only_item_ids: _Optional[_Iterable[str]] = ..., exclude_item_ids: _Optional[_Iterable[str]] = ..., ranges: _Optional[_Iterable[_Union[Range, _Mapping]]] = ...) -> None: ...
+    added_within: _duration_pb2.Duration
+    def __init__(self, all_tags: _Optional[_Iterable[str]] = ..., any_tags: _Optional[_Iterable[str]] = ..., no_tags: _Optional[_Iterable[str]] = ..., only_item_ids: _Optional[_Iterable[str]] = ..., exclude_item_ids: _Optional[_Iterable[str]] = ..., ranges: _Optional[_Iterable[_Union[Range, _Mapping]]] = ..., added_within: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
 
 class Seen(_message.Message):
     __slots__ = ("type", "within")
@@ -294,7 +308,7 @@ class Diversity(_message.Message):
     def __init__(self, max_per_tag: _Optional[int] = ..., tag_prefix: _Optional[str] = ...) -> None: ...
 
 class RecommendRequest(_message.Message):
-    __slots__ = ("user_id", "recent_item_ids", "k", "filter", "include_seen", "seen", "boosts", "diversity", "explore_share", "page_token", "include_attributes", "allow_degraded")
+    __slots__ = ("user_id", "recent_item_ids", "k", "filter", "include_seen", "seen", "boosts", "diversity", "explore_share", "page_token", "include_attributes", "allow_degraded", "context", "only_seen")
     USER_ID_FIELD_NUMBER: _ClassVar[int]
     RECENT_ITEM_IDS_FIELD_NUMBER: _ClassVar[int]
     K_FIELD_NUMBER: _ClassVar[int]
@@ -307,6 +321,8 @@ class RecommendRequest(_message.Message):
     PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
     INCLUDE_ATTRIBUTES_FIELD_NUMBER: _ClassVar[int]
     ALLOW_DEGRADED_FIELD_NUMBER: _ClassVar[int]
+    CONTEXT_FIELD_NUMBER: _ClassVar[int]
+    ONLY_SEEN_FIELD_NUMBER: _ClassVar[int]
     user_id: str
     recent_item_ids: _containers.RepeatedScalarFieldContainer[str]
     k: int
@@ -319,10 +335,12 @@ class RecommendRequest(_message.Message):
     page_token: str
     include_attributes: bool
     allow_degraded: bool
-    def __init__(self, user_id: _Optional[str] = ..., recent_item_ids: _Optional[_Iterable[str]] = ..., k: _Optional[int] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., include_seen: _Optional[bool] = ..., seen: _Optional[_Iterable[_Union[Seen, _Mapping]]] = ..., boosts: _Optional[_Iterable[_Union[Boost, _Mapping]]] = ..., diversity: _Optional[_Union[Diversity, _Mapping]] = ..., explore_share: _Optional[float] = ..., page_token: _Optional[str] = ..., include_attributes: _Optional[bool] = ..., allow_degraded: _Optional[bool] = ...) -> None: ...
+    context: _containers.RepeatedScalarFieldContainer[str]
+    only_seen: _containers.RepeatedCompositeFieldContainer[Seen]
+    def __init__(self, user_id: _Optional[str] = ..., recent_item_ids: _Optional[_Iterable[str]] = ..., k: _Optional[int] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., include_seen: _Optional[bool] = ..., seen: _Optional[_Iterable[_Union[Seen, _Mapping]]] = ..., boosts: _Optional[_Iterable[_Union[Boost, _Mapping]]] = ..., diversity: _Optional[_Union[Diversity, _Mapping]] = ..., explore_share: _Optional[float] = ..., page_token: _Optional[str] = ..., include_attributes: _Optional[bool] = ..., allow_degraded: _Optional[bool] = ..., context: _Optional[_Iterable[str]] = ..., only_seen: _Optional[_Iterable[_Union[Seen, _Mapping]]] = ...) -> None: ...
 
 class SimilarItemsRequest(_message.Message):
-    __slots__ = ("item_id", "item_ids", "user_id", "k", "filter", "include_seen", "seen", "boosts", "diversity", "explore_share", "page_token", "include_attributes", "allow_degraded")
+    __slots__ = ("item_id", "item_ids", "user_id", "k", "filter", "include_seen", "seen", "boosts", "diversity", "explore_share", "page_token", "include_attributes", "allow_degraded", "context")
     ITEM_ID_FIELD_NUMBER: _ClassVar[int]
     ITEM_IDS_FIELD_NUMBER: _ClassVar[int]
     USER_ID_FIELD_NUMBER: _ClassVar[int]
@@ -336,6 +354,7 @@ class SimilarItemsRequest(_message.Message):
     PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
     INCLUDE_ATTRIBUTES_FIELD_NUMBER: _ClassVar[int]
     ALLOW_DEGRADED_FIELD_NUMBER: _ClassVar[int]
+    CONTEXT_FIELD_NUMBER: _ClassVar[int]
     item_id: str
     item_ids: _containers.RepeatedScalarFieldContainer[str]
     user_id: str
@@ -349,10 +368,43 @@ class SimilarItemsRequest(_message.Message):
     page_token: str
     include_attributes: bool
     allow_degraded: bool
-    def __init__(self, item_id: _Optional[str] = ..., item_ids: _Optional[_Iterable[str]] = ..., user_id: _Optional[str] = ..., k: _Optional[int] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., include_seen: _Optional[bool] = ..., seen: _Optional[_Iterable[_Union[Seen, _Mapping]]] = ..., boosts: _Optional[_Iterable[_Union[Boost, _Mapping]]] = ..., diversity: _Optional[_Union[Diversity, _Mapping]] = ..., explore_share: _Optional[float] = ..., page_token: _Optional[str] = ..., include_attributes: _Optional[bool] = ..., allow_degraded: _Optional[bool] = ...) -> None: ...
+    context: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, item_id: _Optional[str] = ..., item_ids: _Optional[_Iterable[str]] = ..., user_id: _Optional[str] = ..., k: _Optional[int] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., include_seen: _Optional[bool] = ..., seen: _Optional[_Iterable[_Union[Seen, _Mapping]]] = ..., boosts: _Optional[_Iterable[_Union[Boost, _Mapping]]] = ..., diversity: _Optional[_Union[Diversity, _Mapping]] = ..., explore_share: _Optional[float] = ..., page_token: _Optional[str] = ..., include_attributes: _Optional[bool] = ..., allow_degraded: _Optional[bool] = ..., context: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class BoughtTogetherRequest(_message.Message):
+    __slots__ = ("item_id", "item_ids", "user_id", "k", "filter", "include_seen", "seen", "boosts", "diversity", "explore_share", "page_token", "include_attributes", "allow_degraded", "context")
+    ITEM_ID_FIELD_NUMBER: _ClassVar[int]
+    ITEM_IDS_FIELD_NUMBER: _ClassVar[int]
+    USER_ID_FIELD_NUMBER: _ClassVar[int]
+    K_FIELD_NUMBER: _ClassVar[int]
+    FILTER_FIELD_NUMBER: _ClassVar[int]
+    INCLUDE_SEEN_FIELD_NUMBER: _ClassVar[int]
+    SEEN_FIELD_NUMBER: _ClassVar[int]
+    BOOSTS_FIELD_NUMBER: _ClassVar[int]
+    DIVERSITY_FIELD_NUMBER: _ClassVar[int]
+    EXPLORE_SHARE_FIELD_NUMBER: _ClassVar[int]
+    PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    INCLUDE_ATTRIBUTES_FIELD_NUMBER: _ClassVar[int]
+    ALLOW_DEGRADED_FIELD_NUMBER: _ClassVar[int]
+    CONTEXT_FIELD_NUMBER: _ClassVar[int]
+    item_id: str
+    item_ids: _containers.RepeatedScalarFieldContainer[str]
+    user_id: str
+    k: int
+    filter: Filter
+    include_seen: bool
+    seen: _containers.RepeatedCompositeFieldContainer[Seen]
+    boosts: _containers.RepeatedCompositeFieldContainer[Boost]
+    diversity: Diversity
+    explore_share: float
+    page_token: str
+    include_attributes: bool
+    allow_degraded: bool
+    context: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, item_id: _Optional[str] = ..., item_ids: _Optional[_Iterable[str]] = ..., user_id: _Optional[str] = ..., k: _Optional[int] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., include_seen: _Optional[bool] = ..., seen: _Optional[_Iterable[_Union[Seen, _Mapping]]] = ..., boosts: _Optional[_Iterable[_Union[Boost, _Mapping]]] = ..., diversity: _Optional[_Union[Diversity, _Mapping]] = ..., explore_share: _Optional[float] = ..., page_token: _Optional[str] = ..., include_attributes: _Optional[bool] = ..., allow_degraded: _Optional[bool] = ..., context: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class TrendingRequest(_message.Message):
-    __slots__ = ("user_id", "half_life", "k", "filter", "include_seen", "seen", "boosts", "diversity", "explore_share", "page_token", "include_attributes", "allow_degraded")
+    __slots__ = ("user_id", "half_life", "k", "filter", "include_seen", "seen", "boosts", "diversity", "explore_share", "page_token", "include_attributes", "allow_degraded", "context")
     USER_ID_FIELD_NUMBER: _ClassVar[int]
     HALF_LIFE_FIELD_NUMBER: _ClassVar[int]
     K_FIELD_NUMBER: _ClassVar[int]
@@ -365,6 +417,7 @@ class TrendingRequest(_message.Message):
     PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
     INCLUDE_ATTRIBUTES_FIELD_NUMBER: _ClassVar[int]
     ALLOW_DEGRADED_FIELD_NUMBER: _ClassVar[int]
+    CONTEXT_FIELD_NUMBER: _ClassVar[int]
     user_id: str
     half_life: _duration_pb2.Duration
     k: int
@@ -377,23 +430,28 @@ class TrendingRequest(_message.Message):
     page_token: str
     include_attributes: bool
     allow_degraded: bool
-    def __init__(self, user_id: _Optional[str] = ..., half_life: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., k: _Optional[int] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., include_seen: _Optional[bool] = ..., seen: _Optional[_Iterable[_Union[Seen, _Mapping]]] = ..., boosts: _Optional[_Iterable[_Union[Boost, _Mapping]]] = ..., diversity: _Optional[_Union[Diversity, _Mapping]] = ..., explore_share: _Optional[float] = ..., page_token: _Optional[str] = ..., include_attributes: _Optional[bool] = ..., allow_degraded: _Optional[bool] = ...) -> None: ...
+    context: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, user_id: _Optional[str] = ..., half_life: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., k: _Optional[int] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., include_seen: _Optional[bool] = ..., seen: _Optional[_Iterable[_Union[Seen, _Mapping]]] = ..., boosts: _Optional[_Iterable[_Union[Boost, _Mapping]]] = ..., diversity: _Optional[_Union[Diversity, _Mapping]] = ..., explore_share: _Optional[float] = ..., page_token: _Optional[str] = ..., include_attributes: _Optional[bool] = ..., allow_degraded: _Optional[bool] = ..., context: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class RankItemsRequest(_message.Message):
-    __slots__ = ("user_id", "recent_item_ids", "item_ids", "boosts", "diversity", "include_attributes")
+    __slots__ = ("user_id", "recent_item_ids", "item_ids", "filter", "boosts", "diversity", "include_attributes", "context")
     USER_ID_FIELD_NUMBER: _ClassVar[int]
     RECENT_ITEM_IDS_FIELD_NUMBER: _ClassVar[int]
     ITEM_IDS_FIELD_NUMBER: _ClassVar[int]
+    FILTER_FIELD_NUMBER: _ClassVar[int]
     BOOSTS_FIELD_NUMBER: _ClassVar[int]
     DIVERSITY_FIELD_NUMBER: _ClassVar[int]
     INCLUDE_ATTRIBUTES_FIELD_NUMBER: _ClassVar[int]
+    CONTEXT_FIELD_NUMBER: _ClassVar[int]
     user_id: str
     recent_item_ids: _containers.RepeatedScalarFieldContainer[str]
     item_ids: _containers.RepeatedScalarFieldContainer[str]
+    filter: Filter
     boosts: _containers.RepeatedCompositeFieldContainer[Boost]
     diversity: Diversity
     include_attributes: bool
-    def __init__(self, user_id: _Optional[str] = ..., recent_item_ids: _Optional[_Iterable[str]] = ..., item_ids: _Optional[_Iterable[str]] = ..., boosts: _Optional[_Iterable[_Union[Boost, _Mapping]]] = ..., diversity: _Optional[_Union[Diversity, _Mapping]] = ..., include_attributes: _Optional[bool] = ...) -> None: ...
+    context: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, user_id: _Optional[str] = ..., recent_item_ids: _Optional[_Iterable[str]] = ..., item_ids: _Optional[_Iterable[str]] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., boosts: _Optional[_Iterable[_Union[Boost, _Mapping]]] = ..., diversity: _Optional[_Union[Diversity, _Mapping]] = ..., include_attributes: _Optional[bool] = ..., context: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ScoredItem(_message.Message):
     __slots__ = ("item_id", "score", "title", "reason", "tags", "numbers")
@@ -445,7 +503,7 @@ class BatchRecommendResponse(_message.Message):
     def __init__(self, lists: _Optional[_Iterable[_Union[RecommendResponse, _Mapping]]] = ...) -> None: ...
 
 class ExplainRequest(_message.Message):
-    __slots__ = ("user_id", "recent_item_ids", "item_id", "filter", "include_seen", "seen", "boosts")
+    __slots__ = ("user_id", "recent_item_ids", "item_id", "filter", "include_seen", "seen", "boosts", "context", "only_seen")
     USER_ID_FIELD_NUMBER: _ClassVar[int]
     RECENT_ITEM_IDS_FIELD_NUMBER: _ClassVar[int]
     ITEM_ID_FIELD_NUMBER: _ClassVar[int]
@@ -453,6 +511,8 @@ class ExplainRequest(_message.Message):
     INCLUDE_SEEN_FIELD_NUMBER: _ClassVar[int]
     SEEN_FIELD_NUMBER: _ClassVar[int]
     BOOSTS_FIELD_NUMBER: _ClassVar[int]
+    CONTEXT_FIELD_NUMBER: _ClassVar[int]
+    ONLY_SEEN_FIELD_NUMBER: _ClassVar[int]
     user_id: str
     recent_item_ids: _containers.RepeatedScalarFieldContainer[str]
     item_id: str
@@ -460,7 +520,9 @@ class ExplainRequest(_message.Message):
     include_seen: bool
     seen: _containers.RepeatedCompositeFieldContainer[Seen]
     boosts: _containers.RepeatedCompositeFieldContainer[Boost]
-    def __init__(self, user_id: _Optional[str] = ..., recent_item_ids: _Optional[_Iterable[str]] = ..., item_id: _Optional[str] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., include_seen: _Optional[bool] = ..., seen: _Optional[_Iterable[_Union[Seen, _Mapping]]] = ..., boosts: _Optional[_Iterable[_Union[Boost, _Mapping]]] = ...) -> None: ...
+    context: _containers.RepeatedScalarFieldContainer[str]
+    only_seen: _containers.RepeatedCompositeFieldContainer[Seen]
+    def __init__(self, user_id: _Optional[str] = ..., recent_item_ids: _Optional[_Iterable[str]] = ..., item_id: _Optional[str] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., include_seen: _Optional[bool] = ..., seen: _Optional[_Iterable[_Union[Seen, _Mapping]]] = ..., boosts: _Optional[_Iterable[_Union[Boost, _Mapping]]] = ..., context: _Optional[_Iterable[str]] = ..., only_seen: _Optional[_Iterable[_Union[Seen, _Mapping]]] = ...) -> None: ...
 
 class Influence(_message.Message):
     __slots__ = ("item_id", "title", "weight")
@@ -473,7 +535,7 @@ class Influence(_message.Message):
     def __init__(self, item_id: _Optional[str] = ..., title: _Optional[str] = ..., weight: _Optional[float] = ...) -> None: ...
 
 class ExplainResponse(_message.Message):
-    __slots__ = ("removed_by", "rank", "eligible", "score", "taste", "trend", "boost", "reason", "influences", "model_version")
+    __slots__ = ("removed_by", "rank", "eligible", "score", "taste", "trend", "boost", "reason", "influences", "model_version", "because")
     REMOVED_BY_FIELD_NUMBER: _ClassVar[int]
     RANK_FIELD_NUMBER: _ClassVar[int]
     ELIGIBLE_FIELD_NUMBER: _ClassVar[int]
@@ -484,6 +546,7 @@ class ExplainResponse(_message.Message):
     REASON_FIELD_NUMBER: _ClassVar[int]
     INFLUENCES_FIELD_NUMBER: _ClassVar[int]
     MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
+    BECAUSE_FIELD_NUMBER: _ClassVar[int]
     removed_by: str
     rank: int
     eligible: int
@@ -494,7 +557,8 @@ class ExplainResponse(_message.Message):
     reason: str
     influences: _containers.RepeatedCompositeFieldContainer[Influence]
     model_version: int
-    def __init__(self, removed_by: _Optional[str] = ..., rank: _Optional[int] = ..., eligible: _Optional[int] = ..., score: _Optional[float] = ..., taste: _Optional[float] = ..., trend: _Optional[float] = ..., boost: _Optional[float] = ..., reason: _Optional[str] = ..., influences: _Optional[_Iterable[_Union[Influence, _Mapping]]] = ..., model_version: _Optional[int] = ...) -> None: ...
+    because: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, removed_by: _Optional[str] = ..., rank: _Optional[int] = ..., eligible: _Optional[int] = ..., score: _Optional[float] = ..., taste: _Optional[float] = ..., trend: _Optional[float] = ..., boost: _Optional[float] = ..., reason: _Optional[str] = ..., influences: _Optional[_Iterable[_Union[Influence, _Mapping]]] = ..., model_version: _Optional[int] = ..., because: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class GetStatusRequest(_message.Message):
     __slots__ = ("mark",)

@@ -116,6 +116,11 @@ class RecommenderStub:
                 request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.SimilarItemsRequest.SerializeToString,
                 response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RecommendResponse.FromString,
                 _registered_method=True)
+        self.BoughtTogether = channel.unary_unary(
+                '/tiderank.v1.Recommender/BoughtTogether',
+                request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.BoughtTogetherRequest.SerializeToString,
+                response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RecommendResponse.FromString,
+                _registered_method=True)
         self.Trending = channel.unary_unary(
                 '/tiderank.v1.Recommender/Trending',
                 request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.TrendingRequest.SerializeToString,
@@ -275,6 +280,13 @@ class RecommenderServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def BoughtTogether(self, request, context):
+        """Returns the items that are bought in the same visit as one item or a basket.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Trending(self, request, context):
         """Returns the items that the most users have wanted lately.
         """
@@ -412,6 +424,11 @@ def add_RecommenderServicer_to_server(servicer, server):
             'SimilarItems': grpc.unary_unary_rpc_method_handler(
                     servicer.SimilarItems,
                     request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.SimilarItemsRequest.FromString,
+                    response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RecommendResponse.SerializeToString,
+            ),
+            'BoughtTogether': grpc.unary_unary_rpc_method_handler(
+                    servicer.BoughtTogether,
+                    request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.BoughtTogetherRequest.FromString,
                     response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.RecommendResponse.SerializeToString,
             ),
             'Trending': grpc.unary_unary_rpc_method_handler(
@@ -888,6 +905,33 @@ class Recommender:
             target,
             '/tiderank.v1.Recommender/SimilarItems',
             tiderank_dot_protos_dot_v1_dot_recommender__pb2.SimilarItemsRequest.SerializeToString,
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.RecommendResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def BoughtTogether(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tiderank.v1.Recommender/BoughtTogether',
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.BoughtTogetherRequest.SerializeToString,
             tiderank_dot_protos_dot_v1_dot_recommender__pb2.RecommendResponse.FromString,
             options,
             channel_credentials,
