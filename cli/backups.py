@@ -12,9 +12,11 @@ from typing import Any
 from ..client import Client, Event, Item
 from ..client.replies import Alias
 from ..runtime.reporting import UserError
-from .exporting import in_parts, new_file
+from .exporting import filled_fields, in_parts, new_file
 
 FORMAT_VERSION = 2
+
+_NO_CONTENT: dict[str, Any] = {"description": "", "embedding": ()}
 
 Line = tuple[str, dict[str, Any]]
 
@@ -40,7 +42,8 @@ def restore(client: Client, path: Path, may_merge: bool) -> Counter[str]:
     for kind, lines in groupby(_lines(path), key=lambda line: line[0]):
         entries = (fields for _, fields in lines)
         if kind == "item":
-            client.restore(items=(part for fields in entries for part in in_parts(Item(**fields))))
+            items = (Item(**_NO_CONTENT | fields) for fields in entries)
+            client.restore(items=(part for item in items for part in in_parts(item)))
         elif kind == "event":
             client.restore(events=(Event(**fields) for fields in entries))
         elif kind == "alias":
@@ -57,10 +60,15 @@ def summary(counts: Counter[str]) -> str:
 def _contents(client: Client) -> Iterator[Line]:
     """Holds every write that was acknowledged before it began, and perhaps some later ones."""
     yield "tiderank-backup", {"format": FORMAT_VERSION}
-    yield from (("item", vars(item)) for item in client.list_items())
+    lengths = set()
+    for item in client.list_items():
+        lengths.add(len(item.embedding or ()))
+        yield "item", filled_fields(item)
+    if len(lengths - {0}) > 1:  # No server would take such a backup.
+        raise UserError("The embeddings changed their length during the backup. Take it again.")
     if client.status().has_feed:
         yield "feed", {}
-    yield from (("event", vars(event)) for event in client.list_events())
+    yield from (("event", filled_fields(event)) for event in client.list_events())
     yield from (("alias", vars(alias)) for alias in client.list_aliases())
 
 

@@ -15,7 +15,9 @@ from ..client import Event, Item
 from ..files.rows import JSON_LINES, format_suffix, is_gzipped
 from ..runtime.reporting import UserError
 
-_TIMES = ("time", "available_from", "available_until")
+_TIMES = ("time", "available_from", "available_until", "added_at")
+_UNKNOWN_AT_ZERO = ("time", "added_at")  # Left empty, these would be read back as the present.
+_RARE = ("value", "context", "description", "embedding")
 _NUMBERS_AT_ONCE = 100
 
 
@@ -57,9 +59,18 @@ def new_file(path: Path) -> Iterator[Path]:
         raise UserError(f"Cannot write {path}: {error.strerror}") from error
 
 
-def _fields(entry: Event | Item) -> dict[str, Any]:
+def filled_fields(entry: Event | Item) -> dict[str, Any]:
+    """Leaves out the empty ones among the fields that most entries lack."""
     fields = vars(entry).copy()
+    for name in _RARE:
+        if fields.get(name, 0) in (None, ()):
+            del fields[name]
+    return fields
+
+
+def _fields(entry: Event | Item) -> dict[str, Any]:
+    fields = filled_fields(entry)
     for name in fields.keys() & _TIMES:
-        is_set = fields[name] or name == "time"
+        is_set = fields[name] or name in _UNKNOWN_AT_ZERO
         fields[name] = datetime.fromtimestamp(fields[name], UTC).isoformat() if is_set else None
     return fields

@@ -41,14 +41,16 @@ def _missing_from(feed: Entries[Item], client: Client, most_share: float) -> lis
                 "that row's item would be hidden, so nothing was imported."
             )
         fed.add(row[1].item_id)
-    shown = [
-        item for item in client.list_items() if not (item.hidden or item.missing or item.deleted)
-    ]
+    shown = {  # Not whole items, whose embeddings might not fit in memory.
+        item.item_id: item.events_only
+        for item in client.list_items()
+        if not (item.hidden or item.missing or item.deleted)
+    }
     has_feed = client.status().has_feed  # After a feed, items known only from events are unlisted.
-    listed = {item.item_id for item in shown if not (has_feed and item.events_only)}
+    listed = {item_id for item_id, events_only in shown.items() if not (has_feed and events_only)}
     if len(lacking := listed - fed) > most_share * len(listed):
         raise UserError(
             f"{feed.table.path} lacks {len(lacking):,} of the {len(listed):,} listed items, so it "
             "looks cut short, and nothing was imported. If that is right, pass --max-missing 1."
         )
-    return [item.item_id for item in shown if item.item_id not in fed]
+    return [item_id for item_id in shown if item_id not in fed]

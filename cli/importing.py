@@ -40,6 +40,9 @@ class RowReport:
     def finish(self, table: RowReader) -> None:
         if self.rejected > self._shown:
             messages.print(f"… and {self.rejected - self._shown:,} more rejected rows")
+        for meaning, (count, first) in table.ignored_cells.items():
+            note = f"{count:,} of {meaning}, as on line {first.line}: {first.reason}"
+            messages.print(printable(f"Cells not used: {note}"))
         if table.ignored_columns:
             messages.print(printable(f"Columns not used: {', '.join(table.ignored_columns)}"))
 

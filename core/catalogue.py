@@ -9,8 +9,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .arrays import Floats, Ints
-from .facets import Column, Numbers, Range, Ranges, Tags, Windows
+from .arrays import Doubles, Floats, Ints
+from .facets import Arrivals, Column, Numbers, Range, Ranges, Tags, Windows
 from .sets import ItemSet, ItemSets
 
 
@@ -32,6 +32,11 @@ class Item:
     description: str = ""
     embedding: bytes = b""  # Little-endian float32.
 
+    @property
+    def arrival(self) -> float:
+        """When it was first on offer; 0 if unknown."""
+        return max(self.added_at, self.available_from)
+
 
 _NOTHING = Item(-1, "")
 
@@ -46,6 +51,7 @@ class Filter:
     only_item_ids: Sequence[str] = ()
     exclude_item_ids: Sequence[str] = ()
     ranges: Sequence[Range] = ()
+    added_within: float = 0  # Seconds.
 
 
 class Boost(NamedTuple):
@@ -67,7 +73,7 @@ class Catalogue:
         self.hides_events_only = False
         self._listed, self._deleted, self._events_only = ItemSet(), ItemSet(), ItemSet()
         self._tags, self._numbers = Tags(), Numbers()
-        self._windows, self._ranges = Windows(), Ranges()
+        self._windows, self._ranges, self._arrivals = Windows(), Ranges(), Arrivals()
 
     @classmethod
     def listing(cls, items: ItemSet) -> Self:
@@ -90,7 +96,7 @@ class Catalogue:
         number = item.number
         window = item.available_from, item.available_until
         states = item.missing, item.deleted, item.events_only
-        details = item.tags, item.hidden, dict(item.numbers), *window, *states
+        details = item.tags, item.hidden, dict(item.numbers), *window, *states, item.added_at
         with self._lock:
             old = self.item(number) if number in self else _NOTHING
             for column, blank in ((self._details, b""), (self.titles, ""), (self.ids, "")):
@@ -101,6 +107,8 @@ class Catalogue:
             self._numbers.change(number, old.numbers, item.numbers)
             if window != (old.available_from, old.available_until):
                 self._windows.change(number, *window)
+            if item.arrival != old.arrival:
+                self._arrivals.change(number, item.arrival)
             if item.deleted != old.deleted:
                 self._deleted.put(number, item.deleted)
             if item.events_only != old.events_only:
@@ -110,6 +118,10 @@ class Catalogue:
     def known(self, item_ids: Iterable[str]) -> Ints:
         """The numbers of those ids that are in the catalogue."""
         return np.array([self.numbers[i] for i in item_ids if i in self.numbers], np.int64)
+
+    def arrivals(self, items: Ints) -> Doubles:
+        """Each one's `arrival`, or 0 for a number that is not known."""
+        return self._arrivals.of(items)
 
     def is_upserted(self, item_id: str) -> bool:
         number = self.numbers.get(item_id)
@@ -193,6 +205,9 @@ class Catalogue:
         if rules.exclude_item_ids:
             left.discard(self.known(rules.exclude_item_ids))
             yield "filter.exclude_item_ids"
+        if rules.added_within:
+            self._arrivals.narrow(left, rules.added_within, now)
+            yield "filter.added_within"
 
     def _columns(self, rules: Sequence[Filter]) -> dict[str, Column]:
         names = {bounds.name for own in rules for bounds in own.ranges}

@@ -1,5 +1,6 @@
-"""Filter indexes: the items with a tag, with a number in a range, or outside their availability."""
+"""Filter indexes: the items with a tag or a number in a range, the unavailable, and the new."""
 
+import math
 import operator
 import threading
 from array import array
@@ -15,7 +16,7 @@ from .compiled import Int32s, Words, compiled, compiled_apart, holds
 from .sets import ItemSet
 
 # LRU cache sizes. Each cached bitmap is as long as the catalogue; the rest are built on demand.
-_MOST_TAGS = _MOST_RANGES = 256
+_MOST_TAGS = _MOST_RANGES = _MOST_SPANS = 256
 _ONE = np.uint64(1)
 
 Key = TypeVar("Key")
@@ -202,6 +203,63 @@ class Windows:
             self._same_from = self._windows.max(where=self._windows <= now, initial=-np.inf)
             self._same_until = self._windows.min(where=self._windows > now, initial=np.inf)
         return self._closed
+
+
+@compiled_apart
+def _mark_up_to(words: Words, times: Doubles, moment: float) -> tuple[float, float]:
+    """Returns the latest time that is marked, and the earliest that is not."""
+    latest, earliest = -np.inf, np.inf
+    for at in range(len(words)):
+        word, own = np.uint64(0), times[64 * at : 64 * at + 64]
+        for shift in range(len(own)):
+            time = own[shift]
+            word |= np.uint64(time <= moment) << np.uint64(shift)
+            latest = max(latest, time if time <= moment else -np.inf)
+            earliest = min(earliest, np.inf if time <= moment else time)
+        words[at] = word
+    return latest, earliest
+
+
+class _Arrived(NamedTuple):
+    """The items that have arrived by any moment from `start` until just before `end`."""
+
+    items: ItemSet
+    start: float = np.inf
+    end: float = -np.inf
+
+
+_NOT_SCANNED = _Arrived(ItemSet())
+
+
+class Arrivals:
+    """When each item arrived. A span's items are cached until one enters it or leaves it."""
+
+    def __init__(self) -> None:
+        self._times: Doubles = np.zeros(1)  # The last stays 0, for the numbers past the end.
+        self._scans: dict[float, _Arrived] = {}
+
+    def change(self, item: int, time: float) -> None:
+        self._times = with_room(self._times, item + 2)
+        self._times[item] = time
+        self._scans.clear()
+
+    def of(self, items: Ints) -> Doubles:
+        times = self._times
+        return times[np.minimum(items, len(times) - 1)]
+
+    def narrow(self, left: ItemSet, seconds: float, now: float) -> None:
+        """Keeps those that arrived from that long ago until now. A time of 0 never counts."""
+        left.keep(self._up_to(now, key=0))
+        left.drop(self._up_to(max(math.nextafter(now - seconds, 0), 0), key=seconds))
+
+    def _up_to(self, moment: float, key: float) -> ItemSet:
+        last = _cached(self._scans, _MOST_SPANS, key, lambda: _NOT_SCANNED)
+        if not last.start <= moment < last.end:
+            words = np.empty(-(-len(self._times) // 64), np.uint64)
+            bounds = _mark_up_to(words, self._times, moment)
+            items = ItemSet(words, int(np.bitwise_count(words).sum()))
+            self._scans[key] = last = _Arrived(items, *bounds)
+        return last.items
 
 
 def _cached(cache: dict[Key, Value], most: int, key: Key, make: Callable[[], Value]) -> Value:

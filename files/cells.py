@@ -125,14 +125,14 @@ def joined(day: Any, time: Any) -> Any:
     return day if time in (None, "") else time
 
 
-def tags(value: Any, separator: str) -> list[str]:
+def tags(value: Any, separator: str, column: str = "tags") -> list[str]:
     """From a list, from one as Python or JSON prints it, or from separated text."""
     if isinstance(value, str) and value.startswith("[") and value.endswith("]"):
         with contextlib.suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
             value = ast.literal_eval(value)
     if isinstance(value, list):
-        return [tag for entry in value if (tag := text("tags", entry))]
-    return [tag.strip() for tag in text("tags", value).split(separator) if tag.strip()]
+        return [tag for entry in value if (tag := text(column, entry))]
+    return [tag.strip() for tag in text(column, value).split(separator) if tag.strip()]
 
 
 def evident_order(value: Any) -> DateOrder | None:

@@ -3,6 +3,9 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+
+REPEATABLE = ("tags", "context")
 
 
 class FileError(Exception):
@@ -20,15 +23,20 @@ class Columns:
     chosen: Sequence[tuple[str, str]] = ()  # The user's own pairs of meaning and name, or "".
     # If none of these meanings is found, a column matching the pattern is an error, not a guess.
     suspects: Mapping[tuple[str, ...], str] = field(default_factory=dict)
+    # A column with such a name may hold something else, so unless it is chosen, it fails no row.
+    # Each meaning takes the first of its names that is there.
+    extras: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    unless: Mapping[str, str] = field(default_factory=dict)  # An extra, and a name that bars it.
 
     def __post_init__(self) -> None:
+        known = [*self.names, *self.extras]
         for meaning, _ in self.chosen:
-            if meaning not in self.names and not self._in_family(meaning):
-                meanings = ", ".join([*self.names, *(f"{family}.NAME" for family in self.families)])
+            if meaning not in known and not self._in_family(meaning):
+                meanings = ", ".join([*known, *(f"{family}.NAME" for family in self.families)])
                 raise FileError(f"--column cannot set {meaning!r}; it takes {meanings}")
 
     def match(self, header: Sequence[str]) -> list[tuple[str, int]]:
-        """Pairs of a meaning and a place in the header. Only `tags` may come more than once."""
+        """Pairs of a meaning and a place in the header. Only those in REPEATABLE may recur."""
         plain = [_plain(name) for name in header]
         pairs = [
             (m, place)
@@ -49,7 +57,16 @@ class Columns:
                     if p in wanted and place not in taken
                 ]
             settled |= {meaning for meaning, _ in pairs}
+        for meaning in self.unchosen_extras:
+            if meaning not in self.unless or _plain(self.unless[meaning]) not in plain:
+                free = [p for p in range(len(plain)) if all(p != place for _, place in pairs)]
+                names = map(_plain, (meaning, *self.extras[meaning]))
+                pairs += [(meaning, p) for name in names for p in free if plain[p] == name][:1]
         return pairs
+
+    @cached_property
+    def unchosen_extras(self) -> list[str]:
+        return [meaning for meaning in self.extras if meaning not in dict(self.chosen)]
 
     def lacking(self, header: Sequence[str]) -> list[str]:
         """The required meanings, and the chosen names, that the header does not have."""
@@ -60,7 +77,7 @@ class Columns:
     def check_clear(self, header: Sequence[str]) -> None:
         places: dict[str, int] = {}
         for meaning, place in self.match(header):
-            if places.setdefault(meaning, place) != place and meaning != "tags":
+            if places.setdefault(meaning, place) != place and meaning not in REPEATABLE:
                 both = f"{header[places[meaning]]!r} and {header[place]!r}"
                 raise ValueError(
                     f"has two columns for {meaning}, {both}; choose with --column {meaning}=NAME"

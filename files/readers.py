@@ -1,6 +1,7 @@
 """Event and item files, read into what the client sends."""
 
 import hashlib
+import math
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
@@ -10,8 +11,9 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from ..client.messages import Event, Item
+from ..protos.limits import YEAR_10000
 from ..protos.placeholders import PLACEHOLDERS
-from . import cells
+from . import cells, extras
 from .cells import AmbiguousError, DateOrder, DecimalMark
 from .columns import Columns, FileError
 from .csv_records import BadRow
@@ -40,6 +42,8 @@ _EVENT_COLUMNS = Columns(
     },
     # Events imported without their times would all be doubled by a later import with them.
     suspects={("time", "date"): r"(date|time|timestamp|[ _]at|[ _]ts)$"},
+    extras={"value": (), "context": ()},
+    unless={"value": "feedback_type"},  # Gorse's `Value` is a rating or a count, and not money.
 )
 _ITEM_COLUMNS = Columns(
     {
@@ -72,6 +76,16 @@ _ITEM_COLUMNS = Columns(
         "description": ("comment",),
     },
     families=("tags", "numbers"),
+    extras={
+        "embedding": (),
+        "added_at": (
+            "date_added",
+            "created_at",
+            "date_created",
+            "creation_timestamp",
+            "published_at",
+        ),
+    },
 )
 _WINDOW = ("available_from", "available_until")
 _DESCRIPTION_AS_TITLE = 200  # Characters.
@@ -98,12 +112,15 @@ class Entries(Generic[Entry]):
         self.table = RowReader(path, replace(columns, chosen=dialect.columns))
         self._dialect = dialect
         self._has_read_a_time = False
+        self._line = 0
 
     def __iter__(self) -> Iterator[tuple[int, Entry] | BadRow]:
+        self.table.ignored_cells.clear()
         for row in self.table:
             if isinstance(row, BadRow):
                 yield row
                 continue
+            self._line = row[0]
             try:
                 yield row[0], self._entry(row[1])
             except ValueError as error:
@@ -111,6 +128,20 @@ class Entries(Generic[Entry]):
 
     def _entry(self, row: Cells) -> Entry:
         raise NotImplementedError
+
+    def _extra(self, row: Cells, meaning: str, read: Callable[[Any], Found]) -> Found | None:
+        """A cell that cannot be read fails its row only if the user has chosen its column."""
+        if (cell := row.get(meaning)) is None or (isinstance(cell, str) and cell in PLACEHOLDERS):
+            return None
+        try:
+            return read(cell)
+        except ValueError as error:
+            if meaning not in self.table.columns.unchosen_extras:
+                raise
+            first = 0, BadRow(self._line, str(error))
+            count, example = self.table.ignored_cells.get(meaning, first)
+            self.table.ignored_cells[meaning] = count + 1, example
+            return None
 
     def _time(self, row: Cells, column: str) -> float | None:
         """If the file's first time is ambiguous, the whole file is refused, not just the row."""
@@ -134,6 +165,15 @@ class Entries(Generic[Entry]):
         return self._dialect.date_order or self._first(
             cells.evident_order, "time", "date", *_WINDOW
         )
+
+    def _mark_in(self, doubtful: str) -> DecimalMark | None:
+        is_plain = "." in doubtful and self.table.separator != ";"
+        return self._decimal_mark or ("point" if is_plain else None)
+
+    @cached_property
+    def _decimal_mark(self) -> DecimalMark | None:
+        """One number such as 12,50, anywhere in the file, settles it for all."""
+        return self._dialect.decimal_mark or self._first(cells.evident_mark, "numbers.", "value")
 
     def _first(self, evidence: Callable[[Any], Found | None], *meanings: str) -> Found | None:
         """Reads the file a second time, which a pipe does not allow."""
@@ -166,7 +206,18 @@ class _Events(Entries[Event]):
             # Equal rows are separate events, yet a second import must give them the same ids.
             event_id = f"occurrence-{self._occurrence(key)}"
         quoted = cells.text("recommendation_id", row.get("recommendation_id"))
-        return Event(*key, time or UNKNOWN_TIME, event_id, quoted)
+        value = self._extra(row, "value", self._value)
+        context = self._extra(row, "context", self._context) or ()
+        return Event(*key, time or UNKNOWN_TIME, event_id, quoted, value, context)
+
+    def _value(self, cell: Any) -> float | None:
+        value = cells.number("value", cell, self._mark_in)
+        if value and not math.isfinite(value):
+            raise ValueError("value must be finite")
+        return value
+
+    def _context(self, columns: list[tuple[str, Any]]) -> list[str]:
+        return extras.context(columns, self._dialect.tag_separator)
 
     def _occurrence(self, key: tuple[str, ...]) -> int:
         digest = hashlib.blake2b(ascii(key).encode(), digest_size=8).digest()
@@ -178,14 +229,18 @@ class _Events(Entries[Event]):
 
 
 class _Items(Entries[Item]):
+    _embedding_length = 0  # Of the file's first.
+
     def _entry(self, row: Cells) -> Item:
-        description = cells.text("description", row.get("description"))[:_DESCRIPTION_AS_TITLE]
+        description = cells.text("description", row.get("description"))
+        if "title" in row:
+            title = cells.text("title", row["title"])
+        elif (title := description[:_DESCRIPTION_AS_TITLE]) == description:
+            description = ""  # The title says it all.
         tags, numbers = self._attributes(row)
         return Item(
             _filled(row, "item_id"),
-            title=cells.text("title", row["title"]) or None
-            if "title" in row
-            else description or None,
+            title=title or None,
             tags=tags,
             hidden=cells.truth("hidden", row.get("hidden")),
             numbers=numbers,
@@ -193,7 +248,31 @@ class _Items(Entries[Item]):
             missing=cells.truth("missing", row.get("missing")),
             deleted=bool(cells.truth("deleted", row.get("deleted"))),
             events_only=bool(cells.truth("events_only", row.get("events_only"))),
+            embedding=self._extra(row, "embedding", self._embedding),
+            description=None
+            if description in PLACEHOLDERS
+            else extras.description(description) or None,
+            added_at=self._extra(row, "added_at", self._added_at),
         )
+
+    def _embedding(self, cell: Any) -> list[float] | None:
+        if numbers := extras.embedding(cell):
+            self._embedding_length = first = self._embedding_length or len(numbers)
+            if len(numbers) != first:
+                raise ValueError(f"embedding has {len(numbers):,} numbers, and the first {first:,}")
+        return numbers
+
+    def _added_at(self, cell: Any) -> float | None:
+        time = cells.seconds("added_at", cell, lambda: self._added_order)
+        if time and (cells.looks_like_spreadsheet_days(time) or not 0 < time < YEAR_10000):
+            raise ValueError(f"added_at {str(cell)[:40]!r} must be a date from 1970 on")
+        return time
+
+    @cached_property
+    def _added_order(self) -> DateOrder | None:
+        """Apart from the other dates' order, which an extra column must not change."""
+        own = self._dialect.date_order or self._first(cells.evident_order, "added_at")
+        return own or self._date_order
 
     def _attributes(self, row: Cells) -> tuple[list[str] | None, dict[str, float | None]]:
         """An object among the tags, as Gorse's labels may be, holds named tags and numbers."""
@@ -214,15 +293,6 @@ class _Items(Entries[Item]):
         tags = [prefix + tag for prefix, value in lists for tag in cells.tags(value, separator)]
         numbers = {name: cells.number(name, value, self._mark_in) for name, value in named.items()}
         return tags if lists or "tags" in row else None, numbers
-
-    def _mark_in(self, doubtful: str) -> DecimalMark | None:
-        is_plain = "." in doubtful and self.table.separator != ";"
-        return self._decimal_mark or ("point" if is_plain else None)
-
-    @cached_property
-    def _decimal_mark(self) -> DecimalMark | None:
-        """One number such as 12,50, anywhere in the file, settles it for all."""
-        return self._dialect.decimal_mark or self._first(cells.evident_mark, "numbers.")
 
 
 def read_events(path: Path, dialect: Dialect | None = None) -> Entries[Event]:

@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import operator
 import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -31,6 +32,8 @@ class RowReader:
         self.path = path
         self.columns = columns
         self.ignored_columns: dict[str, None] = {}
+        # By meaning: how many cells of an extra column were passed over, and the first.
+        self.ignored_cells: dict[str, tuple[int, BadRow]] = {}
         self.separator = ""
         self._file: BinaryIO | None = None
 
@@ -69,7 +72,7 @@ class RowReader:
         header, self.separator, line = max(headers, key=lambda h: len(self.columns.match(h[0])))
         pick = self._picker(header)
         for row in csv_records.rows(chain(top[line:], lines), self.separator, header, line + 1):
-            yield row if isinstance(row, BadRow) else _checked(row[0], pick(row[1]))
+            yield row if isinstance(row, BadRow) else self._checked(row[0], pick(row[1]))
 
     def _json_lines(self, text: TextIO) -> Iterator[Row | BadRow]:
         picker = lru_cache(256)(self._picker)
@@ -85,7 +88,7 @@ class RowReader:
                 yield row
                 continue
             try:
-                yield _checked(row[0], picker(tuple(row[1]))([*row[1].values()]))
+                yield self._checked(row[0], picker(tuple(row[1]))([*row[1].values()]))
             except FileError as error:  # What would stop a table at its header is one row's fault.
                 yield BadRow(row[0], str(error).replace(str(self.path), "this row"))
 
@@ -98,10 +101,11 @@ class RowReader:
                 raise self._no_header([names], "as Parquet")
             self._picker(names)
             used = [name for name in names if name not in self.ignored_columns]
-            pick, batches = self._picker(used), file.iter_batches(10_000, columns=used)
-            rows = (
-                row for batch in batches for row in zip(*map(_values, batch.columns), strict=True)
-            )
+            pick, batches = self._picker(used), file.iter_batches(1000, columns=used)
+            extras = {p for m, p in self.columns.match(used) if m in self.columns.extras}
+            readers = [_extra_values if p in extras else _values for p in range(len(used))]
+            tables = (map(operator.call, readers, batch.columns) for batch in batches)
+            rows = (row for columns in tables for row in zip(*columns, strict=True))
             yield from enumerate(map(pick, rows), 1)
         except (pyarrow.ArrowException, OverflowError, UnicodeError) as error:
             raise FileError(f"Cannot read {self.path}: {error}") from error
@@ -118,12 +122,21 @@ class RowReader:
                 n: None for place, n in enumerate(header) if n and place not in used
             }
         tags = [place for meaning, place in pairs if meaning == "tags"]
+        context = [(header[place], place) for meaning, place in pairs if meaning == "context"]
 
         def pick(values: Sequence[Any]) -> Cells:
             cells = {meaning: values[place] for meaning, place in pairs}
+            if context:
+                cells["context"] = [(name, values[place]) for name, place in context]
             return cells | {"tags": tuple(values[place] for place in tags)} if tags else cells
 
         return pick
+
+    def _checked(self, line: int, cells: Cells) -> Row | BadRow:
+        extras = self.columns.unchosen_extras
+        if _UNDECODED.search(_all_text([cells[m] for m in cells if m not in extras])):
+            return BadRow(line, "the text is not UTF-8; save the file in UTF-8")
+        return line, cells
 
     def _no_header(self, tried: Sequence[Sequence[str]], form: str) -> FileError:
         widest = [
@@ -170,10 +183,14 @@ def _values(column: Any) -> list[Any]:
     return column.to_pylist(maps_as_pydicts="lossy")
 
 
-def _checked(line: int, cells: Cells) -> Row | BadRow:
-    if _UNDECODED.search(_all_text([*cells.values()])):
-        return BadRow(line, "the text is not UTF-8; save the file in UTF-8")
-    return line, cells
+def _extra_values(column: Any) -> list[Any]:
+    """A cell that Python cannot hold, such as a date in the year 0, does not stop the file."""
+    try:
+        return _values(column)
+    except (OverflowError, ValueError):
+        if len(column) == 1:
+            return [b"unreadable"]
+        return [_extra_values(column[row : row + 1])[0] for row in range(len(column))]
 
 
 def _all_text(values: list[Any]) -> str:

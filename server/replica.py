@@ -88,11 +88,11 @@ class Replica:
     def sources(self) -> Sources:
         return Sources(self.catalogue, self.model, self.search)
 
-    def item_numbers(self, item_ids: Sequence[str]) -> list[int]:
-        """The items' numbers. Those that are new join the catalogue."""
+    def item_numbers(self, item_ids: Sequence[str], now: float) -> list[int]:
+        """The items' numbers. Those that are new join the catalogue, as added at that time."""
         numbers = self.catalogue.numbers
         if new := [item_id for item_id in dict.fromkeys(item_ids) if item_id not in numbers]:
-            self._store.items.upsert([ItemChange(item_id=item_id) for item_id in new])
+            self._store.items.upsert([ItemChange(item_id=item_id) for item_id in new], now=now)
             self.catch_up()
         return [numbers[item_id] for item_id in item_ids]
 

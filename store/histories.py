@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .details import details_text
 from .merges import Merges
 from .steps import RECORDS_PER_STEP, Job, Steps
 from .timelines import TOKEN_BYTES, Key, Timelines
@@ -93,7 +94,7 @@ class Histories:
     ) -> list[Job]:
         kinds = np.array([event.type for event in events])
         is_impression = self._types.covering(kinds).are_impressions[kinds].tolist()
-        texts = [json.dumps(e.details, separators=(",", ":")) if e.details else "" for e in events]
+        texts = [details_text(event.details) if event.details else "" for event in events]
         tokens, has_details = secrets.token_bytes(TOKEN_BYTES * len(groups)), any(texts)
         return [
             (

@@ -6,7 +6,7 @@ local PARTITION_KEYS, PARTITIONS = 6, 16
 local step, partition, stream_cap = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
 local stored_counters = redis.call('HMGET', COUNTS, 'events', 'clock')
 local sequence, clock = tonumber(stored_counters[1] or 0), tonumber(stored_counters[2] or 0)
-local streamed, type_counts, steps = {}, {}, {}
+local streamed, contexts, type_counts, steps = {}, {}, {}, {}
 
 local function tick()
   clock = clock + 1
@@ -14,7 +14,10 @@ local function tick()
 end
 
 -- Queues a row for the trainer's stream, and returns its position.
-local function stream(row)
+local function stream(row, context)
+  if context then
+    contexts[#contexts + 1] = {#streamed, context}
+  end
   sequence, streamed[#streamed + 1] = sequence + 1, row
   return sequence * PARTITIONS + partition
 end

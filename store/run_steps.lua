@@ -21,7 +21,12 @@ end
 if #streamed > 0 then
   local oldest = string.format('%d', math.max(0, sequence - stream_cap))
   local id = string.format('%d-0', sequence)
-  redis.call('XADD', STREAM, 'MINID', '~', oldest, id, 'events', table.concat(streamed))
+  local fields = {'events', table.concat(streamed)}
+  if #contexts > 0 then
+    fields[3], fields[4] = 'contexts', cjson.encode(contexts)
+    redis.call('HSETNX', COUNTS, 'has_contexts', 1)
+  end
+  redis.call('XADD', STREAM, 'MINID', '~', oldest, id, unpack(fields))
   redis.call('HINCRBY', COUNTS, 'events', #streamed)
 end
 if clock > first_clock then

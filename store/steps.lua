@@ -2,6 +2,11 @@
 
 local MERGE_TYPE = 0xffffffff
 local SENT_TIME = '\254'  -- With the time as sent, identifies an id-less event dated in the future.
+local WITH_CONTEXT = '{"context":'  -- Starts the details of an event that has one.
+
+local function context_of(details)
+  return details and details:sub(1, #WITH_CONTEXT) == WITH_CONTEXT and cjson.decode(details).context
+end
 
 local function alias_of(user)
   return redis.call('HGET', ALIASES, user.id)
@@ -27,13 +32,14 @@ local function new_among(history, records)
   return new, table.concat(outcomes)
 end
 
--- `stamped` gives a new record its arrival and its position.
+-- `stamped` takes a new record and its details, and gives it its arrival and its position.
 local function add(user, history, packed, details, has_impression, stamped)
   local records, added = records_in(packed, 0), {}
   local new, outcomes = new_among(history, records)
+  work = work + #details / 100
   details = details ~= '' and cjson.decode(details) or {}
   for count, place in ipairs(new) do
-    added[count] = stamped(records[place])
+    added[count] = stamped(records[place], details[place])
     if (details[place] or '') ~= '' then
       redis.call('HSET', user.details, added[count]:sub(POSITION_AT), details[place])
     end
@@ -73,8 +79,8 @@ function steps.record(user, token, packed, details, has_impression)
     return (history.is_stored and '~' or '>') .. alias
   end
   token = history.head:sub(1, TOKEN)
-  return '+' .. add(user, history, packed, details, has_impression, function(record)
-    local position = stream(token .. record:sub(ITEM_AT, TIME_AT + 7))
+  return '+' .. add(user, history, packed, details, has_impression, function(record, own)
+    local position = stream(token .. record:sub(ITEM_AT, TIME_AT + 7), context_of(own))
     return record:sub(1, TIME_AT + 7) .. struct.pack('<i8i8', tick(), position)
   end)
 end

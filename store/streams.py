@@ -3,12 +3,14 @@
 An entry's id is the position of its last row, so a reader can tell exactly what it missed.
 """
 
+import json
 from typing import NamedTuple
 
 import numpy as np
 
 from ..core.arrays import Ints
 from .connection import Connection
+from .details import Context, Contexts, contexts_among
 from .steps import COUNTS, STREAM
 
 STREAMED = np.dtype([("user", "<i8"), ("item", "<u4"), ("type", "<u4"), ("time_us", "<i8")])
@@ -25,6 +27,7 @@ class News(NamedTuple):
     events: np.ndarray
     merges: list[tuple[int, int]]  # The tokens of a visitor and of their user.
     positions: Ints
+    contexts: dict[int, Context]  # By row of `events`, for those that have one.
 
 
 class Streams:
@@ -48,20 +51,24 @@ class Streams:
         behind = np.flatnonzero(backlog).tolist()
         ranges = ((self._key(p), int(positions[p]) + 1, int(heads[p])) for p in behind)
         commands = [("XRANGE", *own, "COUNT", _ENTRIES_PER_READ) for own in ranges]
-        reached, payloads = positions.copy(), []
+        reached, payloads, count, contexts = positions.copy(), [], 0, Contexts()
         for partition, entries in zip(behind, self._connection.execute(commands), strict=True):
             if not entries:
                 raise StreamGapError
-            for entry_id, (_, payload, *_) in entries:
+            for entry_id, (_, payload, *more) in entries:
                 payloads.append(payload)
-                reached[partition] += len(payload) // STREAMED.itemsize
+                if more:
+                    contexts.add((count + row, tuple(tags)) for row, tags in json.loads(more[1]))
+                count += (length := len(payload) // STREAMED.itemsize)
+                reached[partition] += length
                 if reached[partition] != int(entry_id.partition(b"-")[0]):
                     raise StreamGapError
                 if reached[partition] >= goals[partition]:
                     break
         rows = np.frombuffer(b"".join(payloads), STREAMED)
         is_merge = rows["type"] == _MERGE
-        return News(rows[~is_merge], rows[is_merge][["user", "time_us"]].tolist(), reached)
+        merges = rows[is_merge][["user", "time_us"]].tolist()
+        return News(rows[~is_merge], merges, reached, contexts_among(contexts.by_row, ~is_merge))
 
     def trim(self, positions: Ints) -> None:
         """Drop the rows up to these positions. The histories keep the events."""

@@ -6,12 +6,14 @@ history, where their `arrival` is after the cut, and fetches them when it comes 
 """
 
 from collections.abc import Iterator
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from ..core.arrays import Ints
 from .connection import PARTITIONS, partition_of
+from .details import Context, Contexts, context_of
 from .histories import Owned
 from .merges import Merges
 from .nodes import pairs
@@ -21,6 +23,7 @@ from .timelines import START, HistoryHead, Key, Part, Timelines
 
 _IDS_PER_READ, _IDS_PER_PAGE = 200, 1000
 _EVENTS_PER_PAGE, _EVENTS_PER_SCAN = 4000, 100_000
+_DETAILS_BYTES_PER_PAGE = 1_000_000
 
 
 class Place(NamedTuple):
@@ -66,13 +69,19 @@ class Walks:
     ) -> tuple[list[Owned], Place | None]:
         """Some events, and where to go on. A long history takes several pages."""
         visits, following = self._page(place, span, with_details, _EVENTS_PER_PAGE)
+        if with_details and (shortened := _shortened(visits)):
+            visits, following = shortened, shortened[-1].following
         return [Owned(v.head.user_id, v.records, v.details) for v in visits], following
 
-    def scan(self, positions: Ints) -> tuple[np.ndarray, Ints]:
-        """The events up to these positions, in the streams' form, and each one's `position`."""
+    def scan(self, positions: Ints) -> tuple[np.ndarray, Ints, dict[int, Context]]:
+        """The events up to these positions in the streams' form, each one's `position`, and by row
+        the contexts of those that have one.
+        """
+        has_contexts = any(self._connection.on_each_partition("HGET", COUNTS, "has_contexts"))
+        contexts, count = Contexts(), 0
         place, pages, found = self.start(), [np.zeros(0, STREAMED)], [np.zeros(0, np.int64)]
         while place:
-            visits, place = self._page(place, _ALL_TIME, False, _EVENTS_PER_SCAN)
+            visits, place = self._page(place, _ALL_TIME, has_contexts, _EVENTS_PER_SCAN)
             if not visits:
                 continue
             records = np.frombuffer(
@@ -86,7 +95,11 @@ class Walks:
             is_within = is_up_to(records["position"], positions)
             pages.append(page[is_within])
             found.append(records["position"][is_within])
-        return np.concatenate(pages), np.concatenate(found)
+            if has_contexts:
+                details = compress((own for v in visits for own in v.details), is_within.tolist())
+                contexts.add(enumerate(map(context_of, details), count))
+            count += len(pages[-1])
+        return np.concatenate(pages), np.concatenate(found), contexts.by_row
 
     def aliases(self, partition: int, cursor: int) -> tuple[dict[str, str], tuple[int, int] | None]:
         """Some visitors with their users, and where to go on."""
@@ -176,6 +189,17 @@ class Walks:
 def is_up_to(positions: Ints, limits: Ints) -> np.ndarray:
     """Which of these records' positions lie at or before their stream's limit."""
     return positions // PARTITIONS <= limits[positions % PARTITIONS]
+
+
+def _shortened(visits: list[Visit]) -> list[Visit] | None:
+    """The first of these events, if the details of them all would make a reply too large."""
+    room = _DETAILS_BYTES_PER_PAGE
+    for place, (head, records, details, following) in enumerate(visits):
+        for row, own in enumerate(details):
+            if own and (room := room - len(own)) < 0:
+                rest = following._replace(rest=Key.of(records[row]))
+                return [*visits[:place], Visit(head, records[: row + 1], details[: row + 1], rest)]
+    return None
 
 
 def _start(head: HistoryHead, place: Place, span: Span) -> Key:

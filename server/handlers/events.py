@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from ...core.event_types import DEFAULT_TYPE
 from ...protos.placeholders import PLACEHOLDERS
@@ -45,7 +46,7 @@ class EventCalls:
         names = dict.fromkeys(map(_type_of, events))
         if len(types := self._store.types.numbers(names)) < len(names):
             events, rejected = validation.sift("events", request.events, with_room)
-        is_new = self._record(events, types)
+        is_new = self._record(events, types, now)
         accepted, duplicates = sum(is_new), is_new.count(False)
         metrics.count_events(accepted=accepted, duplicate=duplicates, rejected=len(rejected))
         for event, was_new in zip(events, is_new, strict=True):
@@ -54,7 +55,8 @@ class EventCalls:
         return pb.RecordEventsResponse(accepted=accepted, duplicates=duplicates, rejected=rejected)
 
     def restore(self, events: Sequence[pb.Event], aliases: Sequence[pb.MergeUserRequest]) -> None:
-        self._record(events, self._store.types.numbers(map(_type_of, events), is_limited=False))
+        types = self._store.types.numbers(map(_type_of, events), is_limited=False)
+        self._record(events, types, now=0)  # When an item was added is for the backup to say.
         for alias in aliases:
             self._store.merges.merge(alias.visitor_id, alias.user_id)
 
@@ -111,8 +113,10 @@ class EventCalls:
             next_page_token=tokens.write("aliases", following or ()),
         )
 
-    def _record(self, events: Sequence[pb.Event], types: Mapping[str, int]) -> list[bool]:
-        items = self._replica.item_numbers([event.item_id for event in events])
+    def _record(
+        self, events: Sequence[pb.Event], types: Mapping[str, int], now: float
+    ) -> list[bool]:
+        items = self._replica.item_numbers([event.item_id for event in events], now)
         return self._store.histories.record(
             _new_event(event, item, types[_type_of(event)])
             for event, item in zip(events, items, strict=True)
@@ -164,6 +168,12 @@ def _new_event(event: pb.Event, item: int, event_type: int) -> NewEvent:
     """An event id such as "null" is ignored, or all such events would count as duplicates."""
     time_us = event.time.ToMicroseconds() if event.HasField("time") else None
     own_id, quoted = event.event_id, event.recommendation_id
-    details = {"recommendation_id": quoted} if quoted and quoted not in PLACEHOLDERS else None
+    details: dict[str, Any] = {}
+    if quoted and quoted not in PLACEHOLDERS:
+        details["recommendation_id"] = quoted
+    if event.HasField("value"):
+        details["value"] = event.value
+    if event.context:
+        details["context"] = list(event.context)
     own_id = "" if own_id in PLACEHOLDERS else own_id
     return NewEvent(event.user_id, item, event_type, time_us, own_id, details)

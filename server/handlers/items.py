@@ -1,8 +1,12 @@
 """The calls on the catalogue."""
 
+import time
+
+import numpy as np
+
 from ...core.catalogue import Item
 from ...protos.v1 import recommender_pb2 as pb
-from ...store.items import MAX_STORED_NUMBERS, ItemChange
+from ...store.items import MAX_STORED_NUMBERS, ItemChange, OtherLength
 from ...store.store import Store
 from ..replica import Replica
 from . import tokens, validation
@@ -20,9 +24,8 @@ class ItemCalls:
     def upsert_items(self, request: pb.UpsertItemsRequest) -> pb.UpsertItemsResponse:
         changes, rejected = validation.sift("items", request.items, validation.item_change)
         places = sorted({*range(len(request.items))} - {entry.index for entry in rejected})
-        for place, number in zip(places, self.write(changes), strict=True):
-            if number is None:
-                rejected.append(pb.Rejection(index=place, reason=_NO_ROOM))
+        for place, reason in self.write(changes).items():
+            rejected.append(pb.Rejection(index=places[place], reason=reason))
         if request.ends_feed:
             self._store.items.note_feed()
         rejected.sort(key=lambda entry: entry.index)
@@ -37,9 +40,8 @@ class ItemCalls:
     def get_item(self, request: pb.GetItemRequest) -> pb.Item:
         validation.check_id("item_id", request.item_id)
         self._replica.catch_up()
-        catalogue = self._replica.catalogue
-        number = catalogue.numbers.get(request.item_id)
-        item = None if number is None else catalogue.item(number)
+        number = self._replica.catalogue.numbers.get(request.item_id)
+        item = None if number is None else self._store.items.page(number, 1)[0][0]
         if item is None or item.deleted:
             raise NotFoundError("item_id names " + ("a deleted item" if item else "no known item"))
         return _message(item)
@@ -47,16 +49,29 @@ class ItemCalls:
     def list_items(self, request: pb.ListItemsRequest) -> pb.ListItemsResponse:
         start = int(tokens.read("items", request.page_token).sum())
         self._replica.catch_up()
-        catalogue, end = self._replica.catalogue, start + _PAGE_ITEMS
+        items, has_more = self._store.items.page(start, _PAGE_ITEMS)
         return pb.ListItemsResponse(
-            items=[_message(catalogue.item(n)) for n in range(start, end) if n in catalogue],
-            next_page_token=tokens.write("items", [end] if end < catalogue.size else []),
+            items=map(_message, items),
+            next_page_token=tokens.write("items", [start + len(items)] if has_more else []),
         )
 
-    def write(self, changes: list[ItemChange], is_limited: bool = True) -> list[int | None]:
+    def write(self, changes: list[ItemChange], is_backup: bool = False) -> dict[int, str]:
+        """Returns why changes were refused, by their places. A backup's items are not new."""
         self._replica.check_store()
         self._replica.catch_up()  # Finds out before the write if Redis has lost its data.
-        return self._store.items.upsert(changes, is_limited)
+        outcomes = self._store.items.upsert(changes, not is_backup, 0 if is_backup else time.time())
+        return {
+            place: _NO_ROOM if outcome is None else _other_length(changes[place], outcome)
+            for place, outcome in enumerate(outcomes)
+            if not isinstance(outcome, int)
+        }
+
+
+def _other_length(change: ItemChange, stored: OtherLength) -> str:
+    return (
+        f"embedding has {len(change.get('embedding', b'')) // 4:,} numbers, and the stored ones "
+        f"have {stored.length:,}; to change the length, first remove them all"
+    )
 
 
 def _message(item: Item) -> pb.Item:
@@ -69,8 +84,10 @@ def _message(item: Item) -> pb.Item:
         missing=item.missing,
         deleted=item.deleted,
         events_only=item.events_only,
+        embedding=np.frombuffer(item.embedding, "<f4").tolist(),
+        description=item.description,
     )
-    for field in validation.WINDOW_FIELDS:
+    for field in validation.ITEM_TIMES:
         if seconds := getattr(item, field):
             getattr(message, field).FromMicroseconds(round(seconds * 1e6))
     return message

@@ -10,7 +10,8 @@ def restore(request: pb.RestoreRequest, items: ItemCalls, events: EventCalls) ->
     changes = validation.all_of("items", request.items, validation.item_change)
     validation.all_of("events", request.events, _check_event)
     validation.all_of("aliases", request.aliases, validation.check_merge)
-    items.write(changes, is_limited=False)
+    for place, reason in items.write(changes, is_backup=True).items():
+        raise validation.InvalidError(f"items[{place}].{reason}")
     events.restore(request.events, request.aliases)
     return pb.RestoreResponse()
 

@@ -112,12 +112,16 @@ def diversity(request: ListRequest | pb.RankItemsRequest) -> Diversity | None:
 
 
 def _filter(message: pb.Filter) -> Filter:
-    lists = {f.name: list(values) for f, values in message.ListFields() if f.name != "ranges"}
+    given = message.ListFields()
+    lists = {f.name: list(values) for f, values in given if f.type == f.TYPE_STRING}
     for name, values in lists.items():
         check_ids(f"filter.{name}", values, MAX_TAGS if name.endswith("tags") else MAX_FILTER_IDS)
     check_count("filter.ranges", message.ranges, MAX_RULES)
     ranges = [_range(f"filter.ranges[{n}]", bounds) for n, bounds in enumerate(message.ranges)]
-    return Filter(**lists, ranges=ranges)
+    within = message.added_within.ToNanoseconds() / 1e9
+    if message.HasField("added_within") and within <= 0:
+        raise InvalidError("filter.added_within must be longer than 0 seconds")
+    return Filter(**lists, ranges=ranges, added_within=within)
 
 
 def _range(field: str, message: pb.Range) -> Range:

@@ -4,25 +4,31 @@ import math
 from collections.abc import Callable, Sequence, Sized
 from typing import TypeVar
 
+import numpy as np
 from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from ...core.events import MAX_FUTURE_SECONDS
+from ...protos.limits import (
+    MAX_CONTEXT_TAGS,
+    MAX_DESCRIPTION_BYTES,
+    MAX_EMBEDDING_LENGTH,
+    MAX_ID_BYTES,
+    YEAR_10000,
+)
 from ...protos.placeholders import PLACEHOLDERS
 from ...protos.v1 import recommender_pb2 as pb
 from ...store.items import ItemChange
 
 MAX_REQUEST_BYTES = 4 * 1024 * 1024
 MAX_BATCH = 1000
-MAX_ID_BYTES = 256
 MAX_TYPE_BYTES = 64
 MAX_TITLE_BYTES = 1024
 MAX_TAGS = MAX_NUMBERS = MAX_RULES = 100
 MAX_FILTER_IDS = 10_000
 MAX_RECENT_ITEMS = 1000
 MAX_K = 1000
-WINDOW_FIELDS = ("available_from", "available_until")
-_YEAR_10000 = 253_402_300_800
+ITEM_TIMES = ("available_from", "available_until", "added_at")
 
 Entry = TypeVar("Entry")
 Checked = TypeVar("Checked")
@@ -79,6 +85,10 @@ def check_stored_event(event: pb.Event) -> None:
     check_id("item_id", event.item_id)
     check_length("event_id", event.event_id, MAX_ID_BYTES)
     check_length("recommendation_id", event.recommendation_id, MAX_ID_BYTES)
+    if not math.isfinite(event.value):
+        raise InvalidError("value must be finite; leave it out if there is none")
+    if event.context:
+        check_context("context", event.context)
     time = event.time
     if time.seconds < 0:
         raise InvalidError("time is before 1970; leave it out to use the time of arrival")
@@ -86,26 +96,40 @@ def check_stored_event(event: pb.Event) -> None:
         raise InvalidError("time has nanos outside 0 to 999,999,999")
 
 
+def check_context(field: str, tags: Sequence[str]) -> None:
+    if len(tags) > MAX_CONTEXT_TAGS:
+        raise InvalidError(f"{field} has {len(tags):,} tags; the limit is {MAX_CONTEXT_TAGS}")
+    check_ids(field, tags, MAX_CONTEXT_TAGS)
+
+
 def item_change(item: pb.Item) -> ItemChange:
     check_id("item_id", item.item_id)
     if item.deleted:
-        return ItemChange(item_id=item.item_id, deleted=True)
+        change = ItemChange(item_id=item.item_id, deleted=True)
+        if item.HasField("added_at"):
+            change["added_at"] = moment("added_at", item.added_at)
+        return change
     check_length("title", item.title, MAX_TITLE_BYTES)
+    check_length("description", item.description, MAX_DESCRIPTION_BYTES)
     check_ids("tags", item.tags, MAX_TAGS)
     if item.tags and item.clear_tags:
         raise InvalidError("clear_tags cannot go with tags, which replace the old ones anyway")
     change = ItemChange(item_id=item.item_id, deleted=False, numbers=_numbers(item))
-    if not item.events_only:
+    if not item.events_only or item.description or item.embedding:
         change["upserted"] = True
     if item.HasField("title"):
         change["title"] = item.title
+    if item.HasField("description"):
+        change["description"] = item.description
+    if item.embedding or item.clear_embedding:
+        change["embedding"] = _embedding(item)
     if item.tags or item.clear_tags:
         change["tags"] = sorted(set(item.tags))
     if item.HasField("hidden"):
         change["hidden"] = item.hidden
     if item.HasField("missing") or change.get("hidden") is False:
         change["missing"] = item.missing
-    for field in WINDOW_FIELDS:
+    for field in ITEM_TIMES:
         if item.HasField(field):
             change[field] = moment(field, getattr(item, field))
     return change
@@ -161,7 +185,24 @@ def _numbers(item: pb.Item) -> dict[str, float | None]:
     return {**dict.fromkeys(item.clear_numbers), **item.numbers}
 
 
+def _embedding(item: pb.Item) -> bytes:
+    if item.clear_embedding:
+        if item.embedding:
+            raise InvalidError("clear_embedding cannot go with embedding, which replaces the old")
+        return b""
+    if (length := len(item.embedding)) > MAX_EMBEDDING_LENGTH:
+        raise InvalidError(
+            f"embedding has {length:,} numbers; the limit is {MAX_EMBEDDING_LENGTH:,}"
+        )
+    values = np.array(item.embedding, "<f4")
+    if not np.isfinite(values).all():
+        raise InvalidError("embedding must have finite numbers, within the range of float32")
+    if not values.any():
+        raise InvalidError("embedding is all zeros; leave it out if the item has none")
+    return values.tobytes()
+
+
 def moment(field: str, time: Timestamp) -> float:
-    if not (0 <= time.seconds < _YEAR_10000 and 0 <= time.nanos < 10**9):
+    if not (0 <= time.seconds < YEAR_10000 and 0 <= time.nanos < 10**9):
         raise InvalidError(f"{field} must be from 1970 to the year 9999")
-    return min(time.ToMicroseconds() / 1e6, _YEAR_10000 - 1)
+    return min(time.ToMicroseconds() / 1e6, YEAR_10000 - 1)

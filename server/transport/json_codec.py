@@ -65,18 +65,26 @@ def fill(message: Message, fields: Any) -> None:
             _fill_nested(getattr(message, field.name), field, value)
             continue
         try:
-            json_format.ParseDict({name: _canonical(field, value)}, message)
+            if field.name == "embedding" and _are_floats(value):  # Many times faster.
+                getattr(message, field.name).extend(value)
+            else:
+                json_format.ParseDict({name: _canonical(field, value)}, message)
         except (json_format.ParseError, ValueError, TypeError, OverflowError) as error:
             detail = str(error)[:200].encode(errors="replace").decode()
             raise InvalidError(f"{field.name} cannot be read: {detail}") from error
-    if isinstance(message, pb.Item) and fields.get("tags") == []:
-        message.clear_tags = True  # JSON, unlike protobuf, can tell an empty list from none.
+    if isinstance(message, pb.Item):  # JSON, unlike protobuf, can tell an empty list from none.
+        message.clear_tags |= fields.get("tags") == []
+        message.clear_embedding |= fields.get("embedding") == []
 
 
 def to_json(message: Message) -> dict[str, Any]:
     return json_format.MessageToDict(
         message, preserving_proto_field_name=True, always_print_fields_with_no_presence=True
     )
+
+
+def _are_floats(value: Any) -> bool:
+    return isinstance(value, list) and set(map(type, value)) <= {int, float}
 
 
 def _holds_our_messages(field: FieldDescriptor) -> bool:

@@ -78,7 +78,7 @@ def test_an_export_imports_to_the_same_state(tmp_path, redis_url):
 
     def state(server):
         by_user = sorted(server.client.list_events(), key=lambda event: event.user_id)
-        return by_user, list(server.client.list_items()), server.client.status().event_types
+        return by_user, [*map(vars, server.client.list_items())], server.client.status().event_types
 
     odd = ' =1+1,"|\n\u2028é😀 '
     with new_server("old") as old, new_server("new") as new:
@@ -87,12 +87,13 @@ def test_an_export_imports_to_the_same_state(tmp_path, redis_url):
                 Item(odd, odd, [odd, "a|b"], True, {odd: 0.1 + 0.2, "n": 1e-300}, 4e9, 1.5, True),
                 *(Item(f"00{n}") for n in range(1001)),
                 Item("gone", deleted=True),
+                Item("old", embedding=[0.1, -2], description=odd, added_at=0),
             ]
         )
         events = [
-            Event(odd, odd, "Like", 1_700_000_000.123456),
+            Event(odd, odd, "Like", 1_700_000_000.123456, value=0.1 + 0.2, context=[odd, "{"]),
             Event("u", "gone", event_id="e"),
-            Event("u", "002", time=0),
+            Event("u", "002", time=0, value=0),
         ]
         events += [Event(f"user-{n % 400}", f"00{n}", "impression", 5) for n in range(1000)]
         old.client.record_events(events)

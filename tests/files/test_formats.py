@@ -162,7 +162,13 @@ def test_personalize(read):
         f"1,9.5,a,b|c,{TIME},{'long ' * 500}x",
     ]
     assert read("items.csv", rows, read_items) == [
-        Item("1", "long " * 40, ["a", "b", "c"], numbers={"price": 9.5})
+        Item(
+            "1",
+            "long " * 40,
+            ["a", "b", "c"],
+            numbers={"price": 9.5},
+            description="long " * 500 + "x",
+        )
     ]
 
 

@@ -38,7 +38,7 @@ def repeats(event, other):
 def drain(store, positions, about=50):
     pages = []
     while (positions != (heads := store.streams.heads())).any():
-        page, _, positions = store.streams.read(positions, heads, about)
+        page, _, positions, _ = store.streams.read(positions, heads, about)
         pages += page.tolist()
     return pages
 

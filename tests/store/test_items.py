@@ -1,3 +1,7 @@
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -6,7 +10,7 @@ from tiderank.core.catalogue import Item
 from tiderank.store.connection import StoreReplacedError
 from tiderank.store.deletions import Selection
 from tiderank.store.histories import NewEvent
-from tiderank.store.items import MAX_STORED_NUMBERS
+from tiderank.store.items import MAX_STORED_NUMBERS, OtherLength
 from tiderank.store.type_registry import MAX_TYPES
 
 text = st.text(max_size=5)
@@ -67,3 +71,34 @@ def test_junk_types_crowd_out_no_usual_one_and_make_room_once_deleted(new_store,
     store.deletions.delete_of_user("bot", Selection(type=junk["type-7"]))
     assert other.types.numbers(["new", "newer"]).keys() == {"new"}
     assert other.types.numbers(["type-0"]) == {"type-0": junk["type-0"]}
+
+
+def vector(*values):
+    return np.array(values, "<f4").tobytes()
+
+
+def test_content_reaches_only_those_who_ask_and_a_resent_feed_changes_nothing(store):
+    item = {"item_id": "a", "upserted": True, "description": "=é\0", "embedding": vector(1, 2)}
+    store.items.upsert([item], now=5.5)
+    store.items.upsert([item, {"item_id": "a"}], now=9.0)
+    assert [*store.items.changes(0)] == [(1, Item(0, "a", added_at=5.5))]
+    whole = Item(0, "a", added_at=5.5, description="=é\0", embedding=vector(1, 2))
+    assert [*store.items.changes(0, with_content=True)] == [(1, whole)]
+    changes = {"embedding": vector(1, 3)}, {"description": ""}, {"added_at": 0}, {"embedding": b""}
+    for version, change in enumerate(changes, 1):
+        store.items.upsert([{"item_id": "a"} | change] * 2, now=9.0)
+        whole = replace(whole, **change)
+        assert [*store.items.changes(version, with_content=True)] == [(version + 1, whole)]
+
+
+def test_of_workers_that_race_with_different_lengths_one_wins(new_store, name):
+    def send(length):
+        embedding = vector(*[1] * length)
+        changes = [{"item_id": f"{length}-{n}", "embedding": embedding} for n in range(500)]
+        return new_store(name).items.upsert(changes)
+
+    with ThreadPoolExecutor() as pool:
+        outcomes = [outcome for own in pool.map(send, [1000, 1001, 1002]) for outcome in own]
+    stored = [len(item.embedding) // 4 for _, item in new_store(name).items.changes(0, True)]
+    assert stored == [stored[0]] * 500
+    assert outcomes.count(OtherLength(stored[0])) == 1000

@@ -24,7 +24,11 @@ def merging(request, store, monkeypatch):
     owners += [*visitors[:2], users[0]] * 1100
     store.histories.record(
         NewEvent(
-            own, item, item % 2, rng.randrange(40), details={"item": item} if item % 3 else None
+            own,
+            item,
+            item % 2,
+            rng.randrange(40),
+            details={"context": [str(item)]} if item % 3 else None,
         )
         for item, own in enumerate(owners)
     )
@@ -40,18 +44,24 @@ def merging(request, store, monkeypatch):
     assert len(visitors) < 25
 
 
-def test_a_listing_has_each_event_once_with_its_details(store, merging):
+@pytest.mark.parametrize("page_bytes", [10**6, 300])
+def test_a_listing_has_each_event_once_with_its_details(store, merging, page_bytes, monkeypatch):
+    monkeypatch.setattr(walks, "_DETAILS_BYTES_PER_PAGE", page_bytes)
     listed = [
         pair
         for page in pages(store)
         for _, records, details in page
         for pair in zip(records["item"].tolist(), details, strict=True)
     ]
-    assert sorted(listed) == [(n, b'{"item":%d}' % n if n % 3 else None) for n in range(merging)]
+    assert sorted(listed) == [
+        (n, b'{"context":["%d"]}' % n if n % 3 else None) for n in range(merging)
+    ]
 
 
-def test_the_trainers_scan_has_each_event_once(store, merging):
-    assert sorted(store.walks.scan(store.streams.heads())[0]["item"]) == [*range(merging)]
+def test_the_trainers_scan_has_each_event_once_with_its_context(store, merging):
+    events, _, contexts = store.walks.scan(store.streams.heads())
+    assert sorted(events["item"]) == [*range(merging)]
+    assert contexts == {row: (str(n),) for row, n in enumerate(events["item"]) if n % 3}
 
 
 def test_a_deletion_takes_all_that_it_selects_and_nothing_else(store, merging):

@@ -34,9 +34,22 @@ ITEMS = st.builds(
     TIMES,
     FLAGS,
     st.booleans(),
+    embedding=st.none() | st.lists(st.sampled_from([0, 0.1, -3e38]), max_size=2),
+    description=st.none() | TEXT,
+    added_at=TIMES,
 )
 TYPES = st.sampled_from(["view", "Purchase", "impression"]) | TEXT
-EVENTS = st.builds(Event, IDS, IDS, TYPES, TIMES, st.just("") | IDS, st.just("") | IDS)
+EVENTS = st.builds(
+    Event,
+    IDS,
+    IDS,
+    TYPES,
+    TIMES,
+    st.just("") | IDS,
+    st.just("") | IDS,
+    st.none() | FLOATS(),
+    st.lists(TEXT, max_size=2),
+)
 CALLS = st.one_of(
     st.tuples(st.just("upsert_items"), st.fixed_dictionaries({"items": st.lists(ITEMS)})),
     st.tuples(st.just("record_events"), st.fixed_dictionaries({"events": st.lists(EVENTS)})),

@@ -29,6 +29,9 @@ def expected_state():
     expected = json.loads((FORMAT_1 / "expected.json").read_text())
     for item in expected["items"]:  # Format 1 did not say so. Its attributes tell of an upsert.
         item["events_only"] = not any(item[field] for field in item.keys() - {"item_id", "missing"})
+        item |= {"embedding": None, "description": None, "added_at": 0}
+    for event in expected["events"]:
+        event |= {"value": None, "context": ()}
     return expected, expected.pop("list")
 
 

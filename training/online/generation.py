@@ -73,7 +73,7 @@ class Generation:
 
     def learn_from_streams(self, heads: Ints) -> int:
         """Returns how many events it read."""
-        streamed, merges, positions = self._store.streams.read(
+        streamed, merges, positions, _ = self._store.streams.read(
             self.positions, heads, EVENTS_PER_ROUND
         )
         events = self._positive(streamed)
@@ -125,7 +125,7 @@ class Generation:
 
     def _read_histories(self, positions: Ints, heads: Ints | None = None) -> tuple[Events, Events]:
         """The events up to `positions`, and those from there to the streams' `heads`."""
-        streamed, places = self._store.walks.scan(positions if heads is None else heads)
+        streamed, places, _ = self._store.walks.scan(positions if heads is None else heads)
         self._describe_items()  # After the read, so that it covers every item of these events.
         is_read = is_up_to(places, positions)
         return self._positive(streamed[is_read]), self._positive(streamed[~is_read])
@@ -136,7 +136,7 @@ class Generation:
         return DeltaMaker(self.learner, max(manifest.version, manifest.skipped))
 
     def _describe_items(self) -> int:
-        changes = list(self._store.items.changes(self.catalogue_version))
+        changes = list(self._store.items.changes(self.catalogue_version, with_content=True))
         if not changes:
             return 0
         self.catalogue_version = changes[-1][0]
