@@ -264,8 +264,10 @@ class _Items(Entries[Item]):
 
     def _added_at(self, cell: Any) -> float | None:
         time = cells.seconds("added_at", cell, lambda: self._added_order)
-        if time and (cells.looks_like_spreadsheet_days(time) or not 0 < time < YEAR_10000):
-            raise ValueError(f"added_at {str(cell)[:40]!r} must be a date from 1970 on")
+        if time and cells.looks_like_spreadsheet_days(time):
+            raise ValueError(f"added_at {cell} looks like a spreadsheet's day number; write a date")
+        if time and not 0 < time < YEAR_10000:
+            raise ValueError("added_at must be from 1970 to the year 9999")
         return time
 
     @cached_property

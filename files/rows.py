@@ -3,7 +3,6 @@
 import gzip
 import io
 import json
-import operator
 import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -103,8 +102,13 @@ class RowReader:
             used = [name for name in names if name not in self.ignored_columns]
             pick, batches = self._picker(used), file.iter_batches(1000, columns=used)
             extras = {p for m, p in self.columns.match(used) if m in self.columns.extras}
-            readers = [_extra_values if p in extras else _values for p in range(len(used))]
-            tables = (map(operator.call, readers, batch.columns) for batch in batches)
+            tables = (
+                [
+                    (_extra_values if p in extras else _values)(own)
+                    for p, own in enumerate(b.columns)
+                ]
+                for b in batches
+            )
             rows = (row for columns in tables for row in zip(*columns, strict=True))
             yield from enumerate(map(pick, rows), 1)
         except (pyarrow.ArrowException, OverflowError, UnicodeError) as error:
