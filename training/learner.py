@@ -1,6 +1,5 @@
 """The model and its replay buffer: fits a log, then learns online. Nothing here does I/O."""
 
-import json
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -62,7 +61,7 @@ class Learner:
         self._sizes = backend.sizes(settings)
         self._on_step = on_step
         self._rng = np.random.default_rng(settings.seed)
-        self._attributes = Attributes(self.device)
+        self._attributes = Attributes(self.device, settings.seed)
         self._evidence = Evidence(self.buffer, self._attributes, self.network)
         self._batcher = Batcher(self.buffer, self._sizes.subset, tower)
         self._stream = schedule.Stream(self._sizes.batch, settings.replay_ratio, self._rng)
@@ -91,14 +90,16 @@ class Learner:
         numbers = [item.number for item in items]
         self.reserve_items(max(numbers) + 1)
         retagged = self._attributes.describe(items)
-        self.network.attributes.reserve(len(self._attributes.numbers))
-        self._evidence.note_attributes(torch.tensor(numbers, device=self.device))
-        self._revised[numbers] = True
+        self._note_attributes(torch.tensor(numbers, device=self.device))
+        if self.buffer.size:  # Until the first events, more of the catalogue may be on its way.
+            retagged = torch.cat([retagged, self._cluster()]).unique()
         return int(self.buffer.by_item.lengths[retagged].sum())
 
     def remember(self, events: Events) -> None:
         """Add events to the replay buffer without training on them."""
         tower, start = self.network.tower, self.buffer.size
+        if not start:
+            self._cluster()
         if isinstance(tower, UserTower):  # It ignores order, so shuffle away any bias from it.
             events = events[self._rng.permutation(len(events))]
         self.buffer.add(in_learning_order(events, self._rng))
@@ -164,18 +165,26 @@ class Learner:
 
     def state(self) -> Callable[[], Tensors]:
         """A checkpoint as of now, to be fetched from any thread. It says nothing of any user."""
-        names, fetch = list(self._attributes.numbers), fetch_later(self.network.copy())
-        return lambda: (
-            fetch() | {"attribute_names": np.frombuffer(json.dumps(names).encode(), np.uint8)}
-        )
+        attributes, fetch = self._attributes.state(), fetch_later(self.network.copy())
+        return lambda: fetch() | attributes()
 
     def load_state(self, state: Tensors) -> None:
         """For a new learner on any device, before it is given its items and events."""
         if (dimensions := state["items.rows"].shape[1]) != self._settings.dimensions:
             raise IncompatibleCheckpointError(f"the checkpoint has {dimensions} dimensions")
         self.network.load({n: torch.tensor(t, device=self.device) for n, t in state.items()})
-        names = json.loads(state["attribute_names"].tobytes())
-        self._attributes.numbers = {name: number for number, name in enumerate(names)}
+        self._attributes.load_state(state)
+
+    def _cluster(self) -> Tensor:
+        if len(items := self._attributes.cluster()):
+            self._note_attributes(items)
+        return items
+
+    def _note_attributes(self, items: Tensor) -> None:
+        self.network.attributes.reserve(len(self._attributes.numbers))
+        for block in items.split(_ROWS_AT_ONCE):
+            self._evidence.note_attributes(block)
+        self._revised[items] = True
 
     def _train(self, plan: Tensor) -> Tensor:
         settings, kernels = self._settings, self._kernels

@@ -12,8 +12,8 @@ from tiderank.core.sets import ItemSet
 from tiderank.ranking.model import Model, UnsoundModelError
 from tiderank.training import deltas as publishing
 from tiderank.training.backend import REFERENCE
-from tiderank.training.data.attributes import title_words
 from tiderank.training.data.batches import Examples
+from tiderank.training.data.keywords import title_words
 from tiderank.training.deltas import DeltaMaker
 from tiderank.training.learner import IncompatibleCheckpointError, Learner
 from tiderank.training.model.towers import Blend
