@@ -63,7 +63,7 @@ class Clusters:
 
     def grow(self) -> Iterator[tuple[Ints, Ints]]:
         """Add the finer levels that there are now enough embeddings for, and assign them."""
-        finest = min(np.count_nonzero(self._is_embedded) // _ITEMS_PER_CENTRE, _MOST_CENTRES)
+        finest = min(int(np.count_nonzero(self._is_embedded)) // _ITEMS_PER_CENTRE, _MOST_CENTRES)
         least = 2 * len(self._levels[-1].centres) if self._levels else 2
         sizes = [*takewhile(lambda size: size >= least, (finest >> n for n in count()))]
         if not sizes:
@@ -112,7 +112,8 @@ class Clusters:
 def _directions(embeddings: Floats) -> Floats:
     """Unit vectors, or zeros for embeddings that are zero or not finite."""
     rows, length = embeddings.shape
-    vectors = np.where(np.isfinite(embeddings).all(axis=1)[:, None], embeddings, 0).astype(float)
+    vectors = embeddings.astype(float)
+    vectors[~np.isfinite(vectors).all(axis=1)] = 0
     if length > _MOST_DIMENSIONS:  # A count sketch: flip signs at random, and add up the slices.
         # Unlike NumPy's newer generators, this one gives the same numbers in every release.
         vectors *= np.random.RandomState(0).choice([-1, 1], length)
