@@ -29,8 +29,11 @@ def evaluate(
     events: Annotated[Path, typer.Argument(help="Events, in any form that import reads.")],
     items: Annotated[Path | None, typer.Option(help="The catalogue, with its tags.")] = None,
     split: Annotated[
-        Literal["replay", "last-item"] | None,
-        typer.Option(help="Replay the second half, or predict last events.", show_default="replay"),
+        Literal["replay", "next-visit", "last-item"] | None,
+        typer.Option(
+            help="Predict each event or each visit of the second half, or last events.",
+            show_default="replay",
+        ),
     ] = None,
     test: Annotated[Path | None, typer.Option(help="Learn EVENTS, and predict these.")] = None,
     k: Annotated[int, typer.Option("-k", min=1, max=1000, help="The length of a list.")] = 10,
@@ -89,6 +92,8 @@ def evaluate(
                 chosen = splits.given(log)
             elif split == "last-item":
                 chosen = splits.last_item(log)
+            elif split == "next-visit":
+                chosen = splits.next_visit(log, window_seconds)
             else:
                 chosen = splits.replay(log, window_seconds)
         except EvaluationError as error:
@@ -130,6 +135,6 @@ def _tables(summary: "Summary") -> str:
     for name, figures in ({"all": summary.overall} | summary.segments).items():
         lines.append(heading(name, figures))
         for method, *cells in figures.cells(summary.k):
-            lines.append(f"  {method:<10}" + "".join(f"{cell:>18}" for cell in cells))
+            lines.append(f"  {method:<13}" + "".join(f"{cell:>18}" for cell in cells))
         lines.append("")
-    return "\n".join([*lines, summary.verdict()])
+    return "\n".join([*lines, *filter(None, [summary.on_ranker()]), summary.verdict()])

@@ -1,10 +1,13 @@
 """Files read into a log for evaluation, by the readers that `import` uses."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
 
+import numpy as np
+
+from ..client import messages
 from ..core.catalogue import Item
 from ..core.events import MAX_FUTURE_SECONDS
 from ..evaluation.log import Log, Row, build_log
@@ -30,7 +33,7 @@ def read_log(
     no_items = PLACEHOLDERS - {item.item_id for _, item in catalogue}
     return build_log(
         _rows(events, dialect, no_items),
-        (Item(0, item.item_id, item.title or "", _distinct(item.tags)) for _, item in catalogue),
+        (_item(item) for _, item in catalogue),
         _rows(test, dialect, no_items) if test else (),
         predict=predict,
         repeats=repeats,
@@ -38,8 +41,15 @@ def read_log(
     )
 
 
-def _distinct(tags: Sequence[str] | None) -> tuple[str, ...]:
-    return tuple(sorted(set(tags or ())))
+def _item(item: messages.Item) -> Item:
+    return Item(
+        0,
+        item.item_id,
+        item.title or "",
+        tuple(sorted(set(item.tags or ()))),
+        description=item.description or "",
+        embedding=np.array(item.embedding or (), "<f4").tobytes(),
+    )
 
 
 def _rows(path: Path, dialect: Dialect | None, no_items: frozenset[str]) -> Iterator[Row]:
@@ -49,7 +59,7 @@ def _rows(path: Path, dialect: Dialect | None, no_items: frozenset[str]) -> Iter
         if event.user_id in PLACEHOLDERS or event.item_id in no_items:
             report.reject(BadRow(line, "user_id or item_id stands for a missing id"))
         elif 0 <= seconds <= latest:
-            yield Row(event.user_id, event.item_id, event.type, seconds)
+            yield Row(event.user_id, event.item_id, event.type, seconds, tuple(event.context))
         else:
             report.reject(BadRow(line, "time is before 1970 or in the future"))
 

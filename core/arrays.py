@@ -16,6 +16,13 @@ Tensors = dict[str, np.ndarray]
 NO_ITEMS = np.zeros(0, np.int64)
 
 Scalar = TypeVar("Scalar", bound=np.generic)
+Value = TypeVar("Value")
+
+
+def part_of(tensors: dict[str, Value], part: str) -> dict[str, Value]:
+    """The tensors that are named `part.name`, by that name."""
+    prefix = f"{part}."
+    return {n.removeprefix(prefix): t for n, t in tensors.items() if n.startswith(prefix)}
 
 
 def with_room(table: NDArray[Scalar], rows: int, fill: float = 0) -> NDArray[Scalar]:

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .arrays import Doubles, Floats, Ints
+from .arrays import Doubles, Floats, Ints, with_room
 from .facets import Arrivals, Column, Numbers, Range, Ranges, Tags, Windows
 from .sets import ItemSet, ItemSets
 
@@ -52,6 +52,7 @@ class Filter:
     exclude_item_ids: Sequence[str] = ()
     ranges: Sequence[Range] = ()
     added_within: float = 0  # Seconds.
+    only_seen: Ints | None = None  # Unlike the others, it lets nothing through when it is empty.
 
 
 class Boost(NamedTuple):
@@ -166,12 +167,10 @@ class Catalogue:
         with self._lock:
             return self._tags.items(tag) & self._listed
 
-    def boosts(self, boosts: Sequence[Boost]) -> Floats | None:
-        """What is added to each item's score."""
-        if not boosts:
-            return None
+    def boosts(self, boosts: Sequence[Boost], start: Floats | None = None) -> Floats:
+        """What is added to each item's score. The amounts may be added into `start`."""
         with self._lock:
-            amounts = np.zeros(self.size, np.float32)
+            amounts = with_room(np.zeros(0, np.float32) if start is None else start, self.size)
             for amount, tag, item_id in boosts:
                 amounts[self._tags.items(tag).members() if tag else self.known([item_id])] += amount
             return amounts
@@ -190,6 +189,9 @@ class Catalogue:
             if len(items):
                 left.discard(items)
                 yield name
+        if rules.only_seen is not None:
+            left.keep(ItemSet.of(rules.only_seen))
+            yield "only_seen"
         for tag in rules.all_tags:
             left.keep(self._tags.items(tag))
             yield "filter.all_tags"

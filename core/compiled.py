@@ -26,6 +26,7 @@ Columns = Annotated[Floats, 2, "A"]  # A slice of a matrix's columns, so not con
 Int32s = NDArray[np.int32]
 Words = NDArray[np.uint64]
 IntMatrix = Annotated[Ints, 2]
+Int32Matrix = Annotated[Int32s, 2]
 WordMatrix = Annotated[Words, 2]
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
@@ -63,6 +64,9 @@ def inlined(function: Callable[..., Result]) -> Callable[..., Result]:
 def _numba_type(hint: Any) -> Any:
     if hint in _SCALARS:
         return _SCALARS[hint]
+    if hasattr(hint, "_fields"):
+        members = get_type_hints(hint, include_extras=True).values()
+        return types.BaseTuple.from_types([*map(_numba_type, members)], hint)
     array, axes, *layout = get_args(hint) if get_origin(hint) is Annotated else (hint, 1)
     if isinstance(axes, np.dtype):  # Structured records, read in place from the received bytes.
         return types.Array(numba.from_dtype(axes), 1, "C", readonly=True)
@@ -142,6 +146,30 @@ def multiply(rows: Matrix, table: Matrix, products: Matrix) -> None:
     for last in range(whole, len(table)):
         for place in range(len(rows)):
             products[place, last] = dot(rows[place], table[last])
+
+
+@inlined
+def squash(value: float) -> np.float32:
+    """log(1 + value), drawn straight between powers of two. Far cheaper, and as good a feature."""
+    bits = np.float32(1 + value).view(np.int32)
+    return np.float32(bits - np.int32(127 << 23)) * np.float32(np.log(2) / 2**23)
+
+
+@inlined
+def slot_for(keys: Ints, key: int) -> int:
+    """Linear probing: the slot that holds this key, or else the free one for it, which holds -1.
+
+    The table's size is a power of two, and it is never full.
+    """
+    slot = int(np.uint64(key) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(40)) & len(keys) - 1
+    while keys[slot] != key and keys[slot] >= 0:
+        slot = slot + 1 & len(keys) - 1
+    return slot
+
+
+def empty_slots(count: int) -> Ints:
+    """A table for `slot_for`, with room for that many keys."""
+    return np.full(1 << (3 * count).bit_length(), -1)
 
 
 @inlined

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping
 
+from .events import BOUGHT, VIEWED, WANTED
+
 DEFAULT_TYPE, IMPRESSION = "view", "impression"
 DEFAULT_WEIGHTS = {
     DEFAULT_TYPE: 1.0,
@@ -69,6 +71,12 @@ class EventTypes:
             return chosen
         kind = kind_of(event_type)
         return DEFAULT_WEIGHTS.get(kind, 0.0) if kind else self.weight(DEFAULT_TYPE)
+
+    def stage(self, event_type: str) -> int:
+        """Anything that outweighs a view, short of a purchase, shows that the item is wanted."""
+        if kind_of(event_type) == "purchase":
+            return BOUGHT
+        return WANTED if self.weight(event_type) > self.weight(DEFAULT_TYPE) else VIEWED
 
     def takes_back(self, event_type: str) -> float:
         """The greatest weight that this type cancels; 0 unless it is a removal."""

@@ -9,7 +9,7 @@ import numpy as np
 from .arrays import NO_ITEMS, Doubles, Floats, Ints, Mask
 from .compiled import compiled
 from .event_types import DEFAULT_TYPE, EventTypes, is_named
-from .events import RECORD, WINDOW, History
+from .events import DEPTH, RECORD, WINDOW, History, Stages
 
 Records = Annotated[np.ndarray, RECORD]
 ItemsByType = Mapping[int, Ints]
@@ -29,6 +29,7 @@ class NumberedTypes:
         self.names = names
         self.numbers = {name: number for number, name in enumerate(names)}
         self.weights = np.array([*map(event_types.weight, names)], np.float32)
+        self.stages = np.array([*map(event_types.stage, names)], np.int8)
         self.takes_back = np.array([*map(event_types.takes_back, names)], np.float32)
         self.are_impressions = np.array([*map(event_types.is_impression, names)], np.bool_)
         self.end_dislikes = self.weights > max(event_types.weight(DEFAULT_TYPE), 0)
@@ -46,23 +47,30 @@ class UnknownTypeError(Exception):
 
 
 class UserHistory:
-    """Built from events of every type, oldest first. `positives` is the query tower's input.
+    """Built from events of every type, oldest first. `positives` is the model's input.
 
     Of a long history, `records` need only hold the newest events of each type, those within the
     spans of the seen rules, and the newest on any item with both a dislike and what would end it.
     `all_items`, every item by event type, then covers the older events.
     """
 
-    __slots__ = ("_all_items", "_records", "_touched", "_types", "disliked", "positives")
+    __slots__ = ("_all_items", "_records", "_touched", "_types", "context", "disliked", "positives")
 
     def __init__(
         self, records: Records, types: NumberedTypes, all_items: ItemsByType | None = None
     ) -> None:
         self._records, self._types, self._all_items = records, types, all_items
+        self.context: Sequence[str] = ()
         self._touched, self.positives, has_dislikes = _read(records, types)
         self.disliked = self._disliked() if has_dislikes or all_items else NO_ITEMS
         if len(self.disliked):  # The view that led to a dislike is no sign of interest either.
-            _, self.positives, _ = _read(records[~np.isin(records["item"], self.disliked)], types)
+            _, positives, _ = _read(records[~np.isin(records["item"], self.disliked)], types)
+            self.positives = positives._replace(disliked=self.disliked)
+
+    @property
+    def last(self) -> Records:
+        """The newest record, if there is one."""
+        return self._records[-1:]
 
     def then_viewed(self, items: Ints, now: float) -> Self:
         views = np.zeros(len(items), RECORD)
@@ -107,23 +115,28 @@ def items_of(all_items: ItemsByType, types: Mask) -> Ints:
 
 def _read(records: Records, types: NumberedTypes) -> tuple[Ints, History, bool]:
     """The items of all but impressions, the newest positive events, and whether any is negative."""
-    touched = np.empty(len(records), np.int64)
-    items = np.empty(WINDOW, np.int64)
-    times = np.empty(WINDOW)
+    touched, depth = np.empty(len(records), np.int64), min(len(records), DEPTH)
+    items, times, stages = np.empty(depth, np.int64), np.empty(depth), np.empty(depth, np.int8)
     count, first, least = _sort_out(
-        records, types.weights, types.takes_back, types.are_impressions, touched, items, times
-    )
+        records, types.weights, types.takes_back, types.are_impressions, types.stages,
+        touched, items, times, stages,
+    )  # fmt: skip
     if count < 0:
         raise UnknownTypeError
-    return touched[:count], History(items[first:], times[first:]), least < 0
+    shown = touched[count:][:WINDOW] if count < len(records) else NO_ITEMS
+    positives = History(items[first:], times[first:], stages[first:], NO_ITEMS, shown)
+    return touched[:count], positives, least < 0
 
 
 @compiled
 def _sort_out(
-    records: Records, weights: Floats, takes_back: Floats, are_impressions: Mask,
-    touched: Ints, items: Ints, times: Doubles,
+    records: Records, weights: Floats, takes_back: Floats, are_impressions: Mask, stage_of: Stages,
+    touched: Ints, items: Ints, times: Doubles, stages: Stages,
 ) -> tuple[int, int, float]:  # fmt: skip
-    """Fills `touched` forwards, `items` and `times` backwards. Also returns the least weight."""
+    """Fills the last three from their ends. `touched` ends in the impressions, newest first.
+
+    Returns where those start, where the positives start, and the least weight.
+    """
     first, least, count = len(items), 0.0, 0
     removals, removal_count = touched, 0  # Their indices; `touched` is free until the last loop.
     for place in range(len(records) - 1, -1, -1):
@@ -140,10 +153,12 @@ def _sort_out(
             else:
                 first -= 1
                 items[first], times[first] = record["item"], record["time_us"] / 1e6
+                stages[first] = stage_of[record["type"]]
         elif takes_back[record["type"]] > 0:
             removals[removal_count] = place
             removal_count += 1
     for place in range(len(records)):
-        touched[np.uint64(count)] = records[place]["item"]
-        count += not are_impressions[records[place]["type"]]
+        is_impression = are_impressions[records[place]["type"]]
+        touched[count - place - 1 if is_impression else count] = records[place]["item"]
+        count += not is_impression
     return count, first, least

@@ -1,4 +1,4 @@
-"""The baselines: popularity, trending and item k-NN."""
+"""The baselines: popularity, the user's own items, trending and item k-NN."""
 
 from collections.abc import Sequence
 
@@ -23,6 +23,23 @@ class Popular:
 
     def scores(self, cases: Sequence[Case]) -> Floats:
         return np.tile(self._counts.astype(np.float32), (len(cases), 1))
+
+
+class OwnItems(Popular):
+    """The user's own items, newest first or by their number of events. Popular ones fill up."""
+
+    def __init__(self, by_count: bool) -> None:
+        super().__init__()
+        self._by_count = by_count
+
+    def scores(self, cases: Sequence[Case]) -> Floats:
+        scores = super().scores(cases)
+        for row, case in zip(scores, cases, strict=True):
+            newest_first = case.history.items[case.history.items < len(row)][::-1]
+            items, ages, counts = np.unique(newest_first, return_index=True, return_counts=True)
+            worst_first = items[np.lexsort((-ages, counts * self._by_count))]
+            row[worst_first] = row.max() + 1 + np.arange(len(items))
+        return scores
 
 
 class Trending:

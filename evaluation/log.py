@@ -2,16 +2,17 @@
 
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..core.arrays import Ints, Mask
+from ..core.arrays import Doubles, Ints, Mask
 from ..core.catalogue import Item
 from ..core.event_types import EventTypes, is_named
 from ..core.events import UNDATED, Events
+from ..core.user_history import NumberedTypes
 
 
 class EvaluationError(Exception):
@@ -23,6 +24,7 @@ class Row(NamedTuple):
     item_id: str
     type: str
     time: float
+    context: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -36,10 +38,19 @@ class Log:
     catalogue: Sequence[Item]
     item_ids: Sequence[str]
     repeats: bool
+    types: NumberedTypes = field(default_factory=lambda: NumberedTypes(["view"], EventTypes({})))
+    others: Events = field(default_factory=Events.none)  # Dislikes and removals, in time order.
 
     def __getitem__(self, rows: slice | Ints | Mask) -> Self:
         columns = self.events[rows], self.wanted[rows], self.held_out[rows]
         return replace(self, events=columns[0], wanted=columns[1], held_out=columns[2])
+
+    def with_others(self, events: Events, after: float = UNDATED) -> Events:
+        """These events, interleaved with the others from after that time until their last."""
+        clocks, times = np.maximum.accumulate(events.times), self.others.times
+        others = self.others[(times > after) & (times <= clocks.max(initial=UNDATED))]
+        order = np.argsort(np.append(clocks, others.times), kind="stable")
+        return Events.joined([events, others])[order]
 
 
 def build_log(
@@ -57,8 +68,9 @@ def build_log(
     numbers = {item.item_id: number for number, item in enumerate(catalogue)}
     users: dict[str, int] = {}
     types: dict[str, int] = {}
-    weight = cache(EventTypes(weights or {}).weight)
-    codes, times = array("q"), array("d")
+    event_types = EventTypes(weights or {})
+    weight, takes_back = cache(event_types.weight), cache(event_types.takes_back)
+    codes, times, contexts, others = array("q"), array("d"), [], []
     for is_test, part in enumerate((rows, test_rows)):
         for row in part:
             if weight(row.type) > 0:
@@ -66,6 +78,9 @@ def build_log(
                 codes.append(numbers.setdefault(row.item_id, len(numbers)))
                 codes.extend((types.setdefault(row.type.lower(), len(types)), is_test))
                 times.append(row.time)
+                contexts.append(row.context or None)
+            elif (weight(row.type) or takes_back(row.type)) and not is_test:
+                others.append(row)
     predicted = [kind for name, kind in types.items() if not predict or is_named(name, predict)]
     if predict and not predicted:
         raise EvaluationError(
@@ -83,19 +98,30 @@ def build_log(
 
     by_appearance = np.concatenate([np.arange(len(catalogue)), item])
     by_appearance = by_appearance[_firsts(by_appearance)]
-    ids = list(numbers)
+    ids, renumbered = list(numbers), np.argsort(by_appearance)
+    other_codes = [
+        (users[u], renumbered[numbers[i]], types.setdefault(name.lower(), len(types)), time)
+        for u, i, name, time, _ in sorted(others, key=lambda row: row.time)
+        if u in users and i in numbers
+    ]
+    numbered = NumberedTypes([*types], event_types)
+
+    def events(users: Ints, items: Ints, kinds: Ints, times: Doubles) -> Events:
+        return Events(users, items, times, numbered.weights[kinds], kinds.astype(np.uint32))
+
+    *other_columns, other_times = np.array(other_codes).reshape(-1, 4).T
     return Log(
-        Events(
-            user,
-            np.argsort(by_appearance)[item],
-            time,
-            np.array([*map(weight, types)], np.float32)[kind],
+        replace(
+            events(user, renumbered[item], kind, time),
+            contexts=np.fromiter(contexts, object, len(contexts))[order],
         ),
         wanted,
         is_test == 1,
         [replace(entry, number=number) for number, entry in enumerate(catalogue)],
         [ids[number] for number in by_appearance],
         repeats,
+        numbered,
+        events(*np.array(other_columns, np.int64), other_times),  # pyright: ignore[reportCallIssue]
     )[kept]
 
 

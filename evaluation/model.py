@@ -1,46 +1,59 @@
 """Tiderank as a method to evaluate: production's learner, snapshots and published model."""
 
+import copy
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from ..core.arrays import Floats
-from ..core.catalogue import Item
-from ..core.events import Events
+from ..core.events import UNDATED, Events
 from ..ranking.model import Model
 from ..ranking.pipeline import recommend_offline
-from ..training import factorisation
+from ..ranking.ranker import Ranker
+from ..training import factorisation, fitting
 from ..training.checks import choose_backend
-from ..training.deltas import DeltaMaker
+from ..training.deltas import NO_POSITIONS, DeltaMaker
 from ..training.learner import EVENTS_PER_ROUND, Learner, StepReport
+from ..training.ranker.learner import RankerLearner
 from ..training.settings import Tower, TrainingSettings
+from .log import Log
 from .splits import Case
-
-_NO_STREAMS = np.zeros(0, np.int64)
 
 
 class Tiderank:
+    """Of the log, it reads only the catalogue, the types, and past dislikes and removals."""
+
     def __init__(
         self,
         settings: TrainingSettings,
-        catalogue: Sequence[Item] = (),
+        log: Log,
         tower: Tower = "history",
         on_step: Callable[[StepReport], None] = lambda _: None,
     ) -> None:
         self.learner = Learner(settings, choose_backend(settings).backend, on_step, tower)
-        if catalogue:
-            self.learner.describe(catalogue)
+        self.ranker = RankerLearner(settings)
+        if log.catalogue:
+            self.learner.describe(log.catalogue)
+        self._log = log
         self._tower = tower
         self._delta_maker = DeltaMaker(self.learner)
 
     def fit(self, events: Events, item_count: int) -> None:
         self.learner.reserve_items(item_count)
-        self.learner.remember(events)
-        self.learner.fit()
+        if self._tower == "user":  # It is never served, so it has no second stage.
+            self.learner.remember(events)
+            self.learner.fit()
+        else:
+            fitting.fit(
+                self.learner, self.ranker, self._log.with_others(events, UNDATED), self._log.types
+            )
         self.publish()
 
     def learn(self, events: Events, item_count: int) -> None:
         self.learner.reserve_items(item_count)
+        if self._tower != "user":
+            everything = self._log.with_others(events, self.learner.buffer.clock)
+            self.ranker.learn(self.ranker.log.add(everything, self._log.types), self.model)
         for start in range(0, len(events), EVENTS_PER_ROUND):
             self.learner.learn(events[start : start + EVENTS_PER_ROUND])
         self.publish()
@@ -49,14 +62,36 @@ class Tiderank:
         if self._tower == "user":
             self._item_rows = factorisation.item_rows(self.learner)
         else:
-            self.model = Model(self._delta_maker.snapshot(_NO_STREAMS, 0)())
+            snapshot = self._delta_maker.snapshot(NO_POSITIONS, 0)()
+            self.model = Model(self.ranker.added_to(snapshot, is_snapshot=True))
 
     def scores(self, cases: Sequence[Case]) -> Floats:
-        """The scores of the top k + 1 that a server would list: the extra item reveals a tie."""
-        users, histories, excluded, _, (k, *_) = zip(*cases, strict=True)
         if self._tower == "user":
+            users, histories, *_ = zip(*cases, strict=True)
             return factorisation.user_queries(self.learner, users, histories) @ self._item_rows.T
-        scores = np.full((len(cases), self.model.size), -np.inf, np.float32)
-        for row, listed in enumerate(recommend_offline(self.model, histories, excluded, k + 1)):
-            scores[row, listed.items] = listed.scores
-        return scores
+        return _listed(self.model, cases)
+
+
+class Retrieval:
+    """The first stage alone of a `Tiderank` that is being scored beside it."""
+
+    def __init__(self, whole: Tiderank) -> None:
+        self._whole = whole
+
+    def fit(self, events: Events, item_count: int) -> None:
+        pass
+
+    learn = fit
+
+    def scores(self, cases: Sequence[Case]) -> Floats:
+        (model := copy.copy(self._whole.model)).ranker = Ranker.of({})
+        return _listed(model, cases)
+
+
+def _listed(model: Model, cases: Sequence[Case]) -> Floats:
+    """The scores of the top k + 1 that a server would list: the extra item reveals a tie."""
+    histories, excluded = [case.served for case in cases], [case.excluded for case in cases]
+    scores = np.full((len(cases), model.size), -np.inf, np.float32)
+    for row, listed in enumerate(recommend_offline(model, histories, excluded, cases[0].k + 1)):
+        scores[row, listed.items] = listed.scores
+    return scores

@@ -20,7 +20,8 @@ _MOST_POINTS = 25
 def page(summary: Summary, title: str) -> str:
     parts = [
         f"<!doctype html><html lang=en><meta charset=utf-8><title>{escape(title)}</title>",
-        f"<style>{_STYLE}</style><h1>{escape(title)}</h1><p>{escape(summary.verdict())}</p>",
+        f"<style>{_STYLE}</style><h1>{escape(title)}</h1><p>{escape(summary.verdict())}",
+        f"{escape(summary.on_ranker())}</p>",
         _svg(_bars(summary)),
     ]
     if len(summary.ndcg_by_round[OURS]) > 1:

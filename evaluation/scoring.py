@@ -1,6 +1,6 @@
-"""Runs a method through a split, and records each target's rank."""
+"""Runs methods through a split, and records each target's rank."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -11,7 +11,7 @@ from ..core.events import Events
 from ..ranking.metrics import places
 from .splits import Case, Split, Timelines
 
-_SCORES_AT_ONCE = 4_000_000
+_SCORES_AT_ONCE, _CASES_AT_ONCE = 4_000_000, 256
 
 
 class Method(Protocol):
@@ -39,34 +39,49 @@ class Outcome:
     new_item: Mask  # The method had learned no event on it.
 
 
-def score(
-    method: Method, split: Split, k: int, on_progress: Callable[[float], None] = lambda _: None
-) -> Outcome:
-    timelines, parts, done, total = Timelines(split.log), [], 0, split.case_count
+def score(method: Method, split: Split, k: int) -> Outcome:
+    return score_all({"": method}, split, k)[""]
+
+
+def score_all(
+    methods: Mapping[str, Method],
+    split: Split,
+    k: int,
+    on_progress: Callable[[float], None] = lambda _: None,
+) -> dict[str, Outcome]:
+    timelines, done, total = Timelines(split.log), 0, split.case_count
+    parts: dict[str, list[tuple[np.ndarray, ...]]] = {name: [] for name in methods}
     learned = np.zeros(len(split.log.item_ids), np.bool_)
     learned[split.fit.items] = True
     item_count = max(split.known_items, int(split.fit.items.max()) + 1)
-    method.fit(split.fit, item_count)
+    for method in methods.values():
+        method.fit(split.fit, item_count)
 
     for number, round_ in enumerate(split.rounds):
-        at_once = max(1, _SCORES_AT_ONCE // item_count)
+        at_once = min(max(1, _SCORES_AT_ONCE // item_count), _CASES_AT_ONCE)
         for start in range(0, len(round_.positions), at_once):
             chosen = slice(start, start + at_once)
             asked = map(timelines.case, round_.positions[chosen], round_.targets[chosen])
             cases = [case._replace(k=k) for case in asked]
             rows, targets = _flat([case.targets for case in cases])
-            found, lists = places(_without_excluded(method.scores(cases), cases), rows, targets, k)
             users = np.array([case.user for case in cases])
             new_user = np.array([not len(case.history.items) for case in cases])
-            of_cases = users, np.full(len(cases), number), new_user, lists
-            parts.append((*of_cases, done + rows, found, ~learned[targets]))
+            for name, method in methods.items():
+                scores = _without_excluded(method.scores(cases), cases)
+                found, lists = places(scores, rows, targets, k)
+                of_cases = users, np.full(len(cases), number), new_user, lists
+                parts[name].append((*of_cases, done + rows, found, ~learned[targets]))
             done += len(cases)
             on_progress(done / total)
         if number + 1 < len(split.rounds):
             learned[round_.then_learn.items] = True
             item_count = max(item_count, int(round_.then_learn.items.max()) + 1)
-            method.learn(round_.then_learn, item_count)
-    return Outcome(k, item_count, *map(np.concatenate, zip(*parts, strict=True)))
+            for method in methods.values():
+                method.learn(round_.then_learn, item_count)
+    return {
+        name: Outcome(k, item_count, *map(np.concatenate, zip(*own, strict=True)))
+        for name, own in parts.items()
+    }
 
 
 def _without_excluded(scores: Floats, cases: Sequence[Case]) -> Floats:

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Ints
-from ..core.events import UNDATED, Events, History
+from ..core.arrays import NO_ITEMS, Ints
+from ..core.events import UNDATED, VISIT_GAP_SECONDS, Events, History
+from ..training.ranker.log import EventLog
 from .log import EvaluationError, Log
 
 WINDOWS = 100
@@ -23,6 +24,8 @@ class Case(NamedTuple):
     excluded: Ints  # Items left out of the list.
     targets: Ints
     k: int = 10
+    # What a server would read: its newest events only, but with types, dislikes and a context.
+    served: History = History(NO_ITEMS, np.zeros(0))
 
 
 class Round(NamedTuple):
@@ -55,13 +58,18 @@ class Timelines:
         self._events, self._wanted = log.events[order], log.wanted[order]
         self._places = np.argsort(order)
         self._starts = np.searchsorted(self._events.users, log.events.users)
+        self._event_log = EventLog()
+        self._positions = self._event_log.add(log.with_others(log.events), log.types)
 
     def case(self, position: int, targets: Ints) -> Case:
         past = slice(self._starts[position], self._places[position])
         items = self._events.items[past]
         excluded = items[:0] if self._log.repeats else items[self._wanted[past]]
         user = int(self._log.events.users[position])
-        return Case(user, History(items, self._events.times[past]), excluded, targets)
+        served = self._event_log.history(self._positions[position])
+        return Case(
+            user, History(items, self._events.times[past]), excluded, targets, served=served
+        )
 
 
 def replay(log: Log, window_seconds: float | None = None) -> Split:
@@ -82,6 +90,29 @@ def replay(log: Log, window_seconds: float | None = None) -> Split:
     ]
     split = Split("replay", log, events[:half], len(log.catalogue), rounds)
     return _checked(split, "events to predict in the second half of the log")
+
+
+def next_visit(log: Log, window_seconds: float | None = None) -> Split:
+    """As a replay, but with one list before each return visit, for all the items of that visit."""
+    events, replayed = log.events, replay(log, window_seconds)
+    if not events.times.all():
+        raise EvaluationError("Visits are told apart by time, so every event needs one.")
+    order = np.argsort(events.users, kind="stable")
+    is_same_user = np.diff(events.users[order], prepend=-1) == 0
+    starts = np.flatnonzero(
+        ~is_same_user | (np.diff(events.times[order], prepend=0) > VISIT_GAP_SECONDS)
+    )
+    targets = {
+        int(visit[0]): np.unique(events.items[visit[log.wanted[visit]]])
+        for visit, is_return in zip(np.split(order, starts[1:]), is_same_user[starts], strict=True)
+        if is_return and log.wanted[visit].any()
+    }
+    firsts, start, rounds = np.sort([*targets]).astype(np.int64), len(replayed.fit), []
+    for *_, window in replayed.rounds:
+        own = firsts[slice(*np.searchsorted(firsts, [start, start := start + len(window)]))]
+        rounds.append(Round(own, [targets[first] for first in own.tolist()], window))
+    split = replace(replayed, name="next-visit", rounds=rounds)
+    return _checked(split, "return visits in the second half of the log")
 
 
 def last_item(log: Log) -> Split:

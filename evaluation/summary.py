@@ -10,7 +10,7 @@ from ..core.arrays import Doubles, Ints, Mask
 from ..ranking.metrics import gains
 from .scoring import Outcome
 
-OURS = "tiderank"
+OURS, RETRIEVAL = "tiderank", "retrieval"  # The second is our first stage alone.
 METRICS = {"ndcg": "NDCG", "recall": "recall", "precision": "precision", "coverage": "coverage"}
 _Z = 1.96
 
@@ -54,6 +54,19 @@ class Summary:
     best_baseline: str
     lead: Estimate  # Of our NDCG over the best baseline's, case by case.
     ndcg_by_round: dict[str, Doubles]
+    ranker_gain: Estimate | None = None  # In NDCG, over retrieval alone.
+
+    def on_ranker(self) -> str:
+        if self.ranker_gain is None:
+            return ""
+        value, margin = self.ranker_gain
+        return (
+            f"The ranker adds {value:+.4f} ± {margin:.4f} to retrieval's NDCG@{self.k} of "
+            f"{self._retrieval_ndcg(value):.4f}."
+        )
+
+    def _retrieval_ndcg(self, gain: float) -> float:
+        return self.overall.by_method[OURS]["ndcg"].value - gain
 
     def verdict(self) -> str:
         value, margin = self.lead
@@ -64,7 +77,13 @@ class Summary:
         )
 
     def to_json(self) -> dict[str, Any]:
+        ranker = self.ranker_gain and {
+            "ndcg": self.ranker_gain.value,
+            "margin": self.ranker_gain.margin,
+            "retrieval_ndcg": self._retrieval_ndcg(self.ranker_gain.value),
+        }
         return self.overall.to_json() | {
+            "ranker": ranker,
             "k": self.k,
             "segments": {name: figures.to_json() for name, figures in self.segments.items()},
             "lead": {
@@ -76,7 +95,8 @@ class Summary:
 
 
 def summarise(outcomes: Mapping[str, Outcome]) -> Summary:
-    ours = outcomes[OURS]
+    ours, retrieval = outcomes[OURS], outcomes.get(RETRIEVAL)
+    outcomes = {name: outcome for name, outcome in outcomes.items() if name != RETRIEVAL}
     new_user, everything = ours.new_user[ours.cases], np.ones(len(ours.cases), np.bool_)
     segments = {
         "new_users": new_user,
@@ -99,6 +119,8 @@ def summarise(outcomes: Mapping[str, Outcome]) -> Summary:
         best_baseline=best,
         lead=mean(ndcg[OURS] - ndcg[best], ours.users),
         ndcg_by_round={n: np.bincount(rounds, v) / np.bincount(rounds) for n, v in ndcg.items()},
+        ranker_gain=retrieval
+        and mean(ndcg[OURS] - per_case(retrieval, everything)[1]["ndcg"], ours.users),
     )
 
 

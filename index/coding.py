@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.arrays import Floats, Ints, largest
 from ..core.compiled import Matrix, add_row, compiled
-from ..ranking.layout import FEATURES
+from ..ranking.layout import TERMS
 from ..ranking.model import Model
 from ..ranking.trend import TREND_TERMS
 from .fast_scan import FastScanIndex, SearchEffort, in_pairs
@@ -40,7 +40,7 @@ def coded(model: Model, clusters: int, nearest: Nearest = nearest_on_cpu) -> Fas
     sample = in_pairs(model.rows(np.concatenate(chosen)))
     codes = _empty_codes(sample, clusters)
     errors = codes.pq.decode(codes.pq.compute_codes(sample)) - sample
-    code_error = float(errors[:, : model.width - FEATURES].std())
+    code_error = float(errors[:, : model.width - TERMS].std())
     sizes, highest = np.zeros(clusters, np.int64), np.zeros((clusters, TREND_TERMS), np.float32)
     for items in np.array_split(np.arange(model.size), 1 + model.size // _ROWS_AT_ONCE):
         homes = nearest(directions, rows := model.rows(items))

@@ -1,4 +1,4 @@
-"""The last stage: reorders the candidates as diversity and exploration ask. No item is dropped."""
+"""The last stage: paging, diversity and exploration. Those two only reorder, and drop no item."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Ints, largest
+from ..core.arrays import NO_ITEMS, Ints
 from ..core.catalogue import Catalogue
 from ..core.sets import ItemSet
+from . import explore, rank
 from .item_table import Ranking
 from .retrieve import Scorer
 
-_NEWEST_EXPLORED = 1000
 _SPARE_FOR_CAPS = 100
 
 Source = Callable[[ItemSet], Ints]  # Proposes items from a non-empty set, best first.
@@ -27,10 +27,15 @@ class Arrangement(NamedTuple):
     k: int
     diversity: Diversity | None = None
     explore_share: float = 0
+    # Items of earlier pages that stay candidates, so that the pages are parts of one ranking.
+    earlier: Ints = NO_ITEMS
 
     @property
     def candidate_count(self) -> int:
-        return 2 * self.k + _SPARE_FOR_CAPS if self.diversity else self.k
+        return len(self.earlier) + (2 * self.k + _SPARE_FOR_CAPS if self.diversity else self.k)
+
+    def has_more(self, eligible: ItemSet, listed: Ints) -> bool:
+        return len(eligible.without(self.earlier) if len(self.earlier) else eligible) > len(listed)
 
 
 def arrange(
@@ -40,31 +45,35 @@ def arrange(
     preferred: ItemSet,
     demoted: ItemSet | None,
     wanted: Arrangement,
+    now: float,
     rng: np.random.Generator,
 ) -> Ranking:
     """Exactly min(k, eligible) items. The candidates are the best of the preferred ones."""
-    k, diversity, explore_share = wanted
+    k, diversity, explore_share, earlier = wanted
+    if len(earlier):
+        preferred, demoted = preferred.without(earlier), demoted and demoted.without(earlier)
+        is_left = ~np.isin(candidates.items, earlier)
+        candidates = Ranking(candidates.items[is_left], candidates.scores[is_left])
     if not (diversity or explore_share or (demoted and len(candidates.items) < k)):
-        return candidates
+        return Ranking(candidates.items[:k], candidates.scores[:k])
 
     def best(among: ItemSet) -> Ints:
         """Retrieves again only when the candidates have run out."""
         left = among.among(candidates.items)
-        return left if len(left) else scorer.best(among, wanted.candidate_count).items
+        return left if len(left) else rank.best(scorer, among, wanted.candidate_count).items
 
     def sampled(among: ItemSet) -> Ints:
-        """Gumbel top-k: a draw in which an item's chance grows with its score."""
-        newest = among.members()[-_NEWEST_EXPLORED:]
-        # At their own scores, blank items would never be drawn.
-        query = scorer.model.blanks_as_average(scorer.query) if scorer.model else scorer.query
-        scores = scorer._replace(query=query).scores(newest)
-        return newest[largest(scores + rng.gumbel(size=len(newest)), wanted.candidate_count)]
+        return explore.draw(among, scorer, catalogue, wanted.candidate_count, rng)
 
     eligible = preferred | demoted if demoted else preferred
     picker = _Picker(catalogue, eligible, diversity)
     slots = min(int(explore_share * k + rng.random()), k)  # Stochastic rounding, so it is unbiased.
     items = picker.take(best, preferred, k - slots)
-    explored = picker.take(sampled, _explorable(scorer, eligible), slots) if slots else []
+    explored = (
+        picker.take(sampled, explore.launches(eligible, scorer, catalogue, now), slots)
+        if slots
+        else []
+    )
     for tier in filter(None, (preferred, demoted)):
         for is_capped in (True, False):
             items += picker.take(best, tier, k - len(explored) - len(items), is_capped)
@@ -72,12 +81,7 @@ def arrange(
     for place, item in enumerate(explored, 1):  # Evenly spaced, ending at the last position.
         items.insert(place * length // len(explored) - 1, item)
     listed = np.array(items, np.int64)
-    return Ranking(listed, scorer.scores(listed))
-
-
-def _explorable(scorer: Scorer, eligible: ItemSet) -> ItemSet:
-    new = eligible - scorer.model.established if scorer.model else eligible
-    return new if scorer.boosts is None else new - ItemSet.where(scorer.boosts < 0)
+    return Ranking(listed, rank.final_scores([scorer], listed)[0])
 
 
 class _Picker:

@@ -5,17 +5,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import largest
+from ..core.arrays import NO_ITEMS, Ints, largest
 from ..core.events import WINDOW, History
 from ..core.sets import ItemSet
+from . import rank
+from .because import because
 from .item_table import Ranking
 from .model import Model
 from .pipeline import Request, Sources, eligible_items, scorers_for
 from .reasons import reasons
 from .retrieve import Scorer
+from .shortlists import RETRIEVED
 from .trend import TREND_TERMS
 
 _INFLUENCES = 5
+_LONGEST_LIST = 1000
+_UNKNOWN = 2**31 - 1
 
 
 class Explanation(NamedTuple):
@@ -30,6 +35,7 @@ class Explanation(NamedTuple):
     taste: float = 0
     trend: float = 0
     influences: Sequence[tuple[int, float]] = ()
+    because: Sequence[str] = ()
 
 
 def explain(request: Request, item: int | None, sources: Sources, now: float) -> Explanation:
@@ -39,37 +45,57 @@ def explain(request: Request, item: int | None, sources: Sources, now: float) ->
         return Explanation(len(eligible))
     (scorer,), one = scorers_for([request], sources), np.array([item])
     removed_by = catalogue.removed_by(item, request.filter, request.excluded, now)
-    rank, scores = 0 if removed_by else _rank(scorer, eligible, item), scorer.scores(one)
+    place = 0 if removed_by else _place(scorer, eligible, item)
+    (scores,) = rank.final_scores([scorer], one)
     ((reason,),) = reasons([scorer], [Ranking(one, scores)])
     boost = 0 if scorer.boosts is None else scorer.boosts.item(item)
-    found = Explanation(len(eligible), removed_by, rank, reason, scores.item(), boost)
-    if model is None or not isinstance(request.query, History):
+    found = Explanation(len(eligible), removed_by, place, reason, scores.item(), boost)
+    if model is None or not isinstance(history := request.query, History):
         return found
-    (trend_weights := scorer.query.copy())[:-TREND_TERMS] = 0
+    trend = _trend(model, scorer, one)
     return found._replace(
-        taste=model.scores(scorer.query - trend_weights, one).item(),
-        trend=model.scores(trend_weights, one).item(),
-        influences=_influences(model, request.query, item),
+        taste=found.score - boost - trend,
+        trend=trend,
+        influences=_influences(model, scorer, history, one),
+        because=[*because(model, catalogue, history, item)],
     )
 
 
-def _rank(scorer: Scorer, eligible: ItemSet, item: int) -> int:
-    """From 1. As in a list, a tie goes to the older item."""
+def _place(scorer: Scorer, eligible: ItemSet, item: int) -> int:
+    """From 1: its place in a short list, or else in the longest, or else in retrieval's order."""
+    for count in (RETRIEVED, _LONGEST_LIST):
+        if len(places := np.flatnonzero(rank.best(scorer, eligible, count).items[:count] == item)):
+            return 1 + places.item()
     items = np.union1d(eligible.members(), [item])
     scores = scorer.scores(items)
     own = scores[items == item]
-    return 1 + int(np.sum((scores > own) | ((scores == own) & (items < item))))
+    return 1 + max(int(np.sum((scores > own) | ((scores == own) & (items < item)))), _LONGEST_LIST)
 
 
-def _influences(model: Model, history: History, item: int) -> list[tuple[int, float]]:
+def _trend(model: Model, scorer: Scorer, one: Ints) -> float:
+    """Retrieval's trend, and what the ranker adds for a newcomer. The rest of its lift is taste."""
+    (weights := scorer.query.copy())[:-TREND_TERMS] = 0
+    trend, history = model.scores(weights, one).item(), History(NO_ITEMS, np.zeros(0))
+    if scorer.history is None:
+        return trend
+    newcomer = Scorer(model, None, model.query(history), history=history)
+    return trend + (rank.final_scores([newcomer], one)[0] - newcomer.scores(one)).item()
+
+
+def _influences(
+    model: Model, scorer: Scorer, history: History, one: Ints
+) -> list[tuple[int, float]]:
     """The history items whose removal would lower the score most, and by how much."""
-    one = np.array([item])
-
-    def score_without(removed: int) -> float:
-        # An unknown item adds nothing to the pools, and leaves the other items' ages unchanged.
-        items = np.where(history.items == removed, model.size, history.items)
-        return model.scores(model.query(History(items, history.times)), one).item()
-
     past = np.unique(history.items[-WINDOW:])
-    falls = score_without(-1) - np.array([score_without(number) for number in past])
+    # An unknown item adds nothing, and leaves the other items' ages unchanged.
+    histories = [
+        history._replace(items=np.where(history.items == removed, _UNKNOWN, history.items))
+        for removed in (_UNKNOWN, *past)
+    ]
+    scorers = [
+        scorer._replace(query=query, history=scorer.history and own)
+        for query, own in zip(model.queries(histories), histories, strict=True)
+    ]
+    scores = np.concatenate(rank.final_scores(scorers, one))
+    falls = scores[0] - scores[1:]
     return [(int(past[n]), float(falls[n])) for n in largest(falls, _INFLUENCES) if falls[n] > 0]

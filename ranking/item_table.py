@@ -6,7 +6,7 @@ import numpy as np
 
 from ..core.arrays import Floats, Ints, Mask, aligned_zeros, with_room
 from . import loops
-from .layout import FEATURES
+from .layout import TERMS
 
 _ZERO_UP_TO = 2e-7  # Older snapshots have 1e-7 in each entry of some blank embeddings.
 _BLANKNESS_WITH_USER = 0.9  # So that an item with one user ranks above those with none.
@@ -39,7 +39,7 @@ class ItemTable:
     @property
     def counts(self) -> Floats:
         """A writable view."""
-        return self._codes[: self.size, 1:FEATURES]
+        return self._codes[: self.size, 1:TERMS]
 
     @property
     def blankness(self) -> Floats:
@@ -68,13 +68,13 @@ class ItemTable:
         are_blank = self._codes[items, loops.SIZE] <= _ZERO_UP_TO
         self.blankness[items] = are_blank * np.where(have_events, _BLANKNESS_WITH_USER, 1)
 
-    def pool(self, items: Ints, ends: Ints, weights: Floats, sums: Floats) -> None:
-        """Adds each history's embeddings into its row of `sums`, once for each row of `weights`.
+    def pool(self, items: Ints, rows: Ints, weights: Floats, sums: Floats) -> None:
+        """Adds each item's embedding into its row of `sums`, once for each of its weights.
 
-        A weight's column is the item's distance from the history's end. Unknown items add nothing.
+        Unknown items add nothing.
         """
         loops.pool_embeddings(
-            self._base, self._patches, self._slots, self.size, items, ends, weights, sums
+            self._base, self._patches, self._slots, self.size, items, rows, weights, sums
         )
 
     def best(

@@ -9,5 +9,5 @@ blankness makes it score as if it pointed away from the query, so known items ra
 
 from .trend import TREND_TERMS
 
-FEATURES = 1 + TREND_TERMS  # The columns after the embedding.
-BLANKNESS = -FEATURES
+TERMS = 1 + TREND_TERMS  # The columns after the embedding.
+BLANKNESS = -TERMS

@@ -23,10 +23,10 @@ from ..core.compiled import (
     prefetch,
     widen_vectors,
 )
-from .layout import FEATURES
+from .layout import TERMS
 
 # A quantised code's float columns after the features, and the 64-bit word at which its signs start.
-SIZE, _VARIANCE, SIGNS = FEATURES, FEATURES + 1, (FEATURES + 3) // 2
+SIZE, _VARIANCE, SIGNS = TERMS, TERMS + 1, (TERMS + 3) // 2
 _MEAN_CODE_SQUARE = 4
 _DEVIATIONS = 4  # An item is skipped if its estimate is this many standard errors too low.
 _AHEAD = 4  # How many rows ahead a loop prefetches.
@@ -76,27 +76,25 @@ def gather_rows(
                 embedding, features = table[at], codes[item]
             for entry in range(base.shape[1]):
                 row[entry] = embedding[entry]
-            for term in range(FEATURES):
+            for term in range(TERMS):
                 row[base.shape[1] + term] = features[term]
 
 
 @compiled
 def pool_embeddings(
     base: Matrix, patches: Matrix, slots: Int32s, size: int,
-    items: Ints, ends: Ints, weights: Matrix, sums: Matrix,
+    items: Ints, rows: Ints, weights: Matrix, sums: Matrix,
 ) -> None:  # fmt: skip
     widen_vectors()
-    width, row = base.shape[1], 0
+    width = base.shape[1]
     for place, item in enumerate(items):
         if place + _AHEAD < len(items) and items[place + _AHEAD] < size:
             prefetch(*_place(base, patches, slots, items[place + _AHEAD]))
-        while place >= ends[row]:
-            row += 1
         if item < size:
             table, at = _place(base, patches, slots, item)
-            for pool, weight in enumerate(weights[:, ends[row] - 1 - place]):
+            for pool, weight in enumerate(weights[place]):
                 if weight:
-                    add_row(sums[row, pool * width : (pool + 1) * width], table[at], weight)
+                    add_row(sums[rows[place], pool * width : (pool + 1) * width], table[at], weight)
 
 
 @inlined
@@ -113,7 +111,7 @@ def _bound(
     planes: WordMatrix, bounds: Floats,
 ) -> None:  # fmt: skip
     """An upper bound on each score. The user embedding is quantised to a sign and three bits."""
-    user_embedding, weights = query[:-FEATURES], query[-FEATURES:]
+    user_embedding, weights = query[:-TERMS], query[-TERMS:]
     step, total, rounding = np.float32(1e-30), 0, np.float32(0)
     for entry in user_embedding:
         step = max(step, abs(entry) / np.float32(7))
@@ -124,7 +122,7 @@ def _bound(
         for plane in range(3):
             planes[at >> 6, plane] |= np.uint64(steps >> plane & 1) << bit
     square = dot(user_embedding, user_embedding)
-    of_unknown = dot(unknown[-FEATURES:], weights)
+    of_unknown = dot(unknown[-TERMS:], weights)
     rounding *= np.float32(_MEAN_CODE_SQUARE)
 
     last = max(size - 1, 0)
@@ -143,7 +141,7 @@ def _bound(
             code = codes[np.uint64(min(block[place], last))]
             error = np.sqrt(code[_VARIANCE] * square + code[SIZE] ** 2 * rounding)
             bound = code[SIZE] * own[place] * step + np.float32(_DEVIATIONS) * error
-            for term in range(FEATURES):
+            for term in range(TERMS):
                 bound += code[term] * weights[term]
             own[place] = bound if block[place] < size else of_unknown
 
@@ -174,7 +172,7 @@ def _choose(
 ) -> int:  # fmt: skip
     """Scores the items with the highest bounds, and then every other that might beat them."""
     _bound(codes, words, size, query, items, unknown, planes, bounds)
-    user_embedding, weights, count = query[:-FEATURES], query[-FEATURES:], 0
+    user_embedding, weights, count = query[:-TERMS], query[-TERMS:], 0
     for place, item in enumerate(items):
         bounds[place] += boosts[item] if len(boosts) else np.float32(0)
         if count < len(best) or bounds[place] > scores[-1]:
@@ -191,9 +189,9 @@ def _choose(
                 item = queue[turn]
                 if item < size:
                     table, at = _place(base, patches, slots, item)
-                    score = dot(table[at], user_embedding) + dot(codes[item, :FEATURES], weights)
+                    score = dot(table[at], user_embedding) + dot(codes[item, :TERMS], weights)
                 else:
-                    score = dot(unknown[-FEATURES:], weights)
+                    score = dot(unknown[-TERMS:], weights)
                 score += boosts[item] if len(boosts) else np.float32(0)
                 count = _enter(best, scores, count, item, score)
         if is_first_round:

@@ -1,22 +1,25 @@
 """The published model: what the trainer hands over, and what every final score comes from."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from ..core.arrays import NO_ITEMS, Doubles, Floats, Ints, Tensors, end_to_end, largest
+from ..core.arrays import NO_ITEMS, Doubles, Floats, Ints, Tensors, end_to_end, largest, part_of
 from ..core.events import History
 from ..core.sets import ItemSet
+from .cooccurrence import Cooccurrence
 from .counts import Counts
+from .histories import pack
 from .item_table import ItemTable, Ranking
-from .layout import BLANKNESS, FEATURES
+from .layout import BLANKNESS, TERMS
+from .ranker import Ranker
 from .tower import Tower
 from .trend import TREND_TERMS
 
-TOWER = "tower."
+_PARTS = "tower", "ranker", "cooccurrence"  # A file holds their tensors as `part.name`.
 _MOST_WATCHED, _MOST_MOVERS = 16_384, 256
 _MOVERS_HALF_LIFE_SECONDS = 60
 _ROWS_AT_ONCE = 4096
@@ -44,23 +47,24 @@ class Delta:
     embeddings: Floats  # One row for each moved item.
     counted: Ints
     levels: Doubles  # One row for each counted item.
+    ranker: Tensors = field(default_factory=dict)
+    cooccurrence: Tensors = field(default_factory=dict)
 
     def check(self) -> None:
-        weights = (self.embeddings, *self.tower.values())
+        weights = (self.embeddings, *self.tower.values(), *self.ranker.values())
         extremes = [extreme(initial=0) for w in weights for extreme in (w.min, w.max)]
         if not np.isfinite([*extremes, self.levels.max(initial=0)]).all():
             raise UnsoundModelError(f"model {self.version} has values that are not finite")
 
     def to_tensors(self) -> Tensors:
-        plain = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "tower"}
-        tower = {TOWER + name: weights for name, weights in self.tower.items()}
-        return {name: np.asarray(value) for name, value in (plain | tower).items()}
+        plain = {name: value for name, value in vars(self).items() if name not in _PARTS}
+        parts = {f"{p}.{name}": t for p in _PARTS for name, t in getattr(self, p).items()}
+        return {name: np.asarray(value) for name, value in (plain | parts).items()}
 
     @classmethod
     def from_tensors(cls, tensors: Tensors) -> Self:
-        tower = {n.removeprefix(TOWER): t for n, t in tensors.items() if n.startswith(TOWER)}
         plain = {n: t if t.ndim else t.item() for n, t in tensors.items() if "." not in n}
-        return cls(tower=tower, **plain)  # pyright: ignore[reportArgumentType]
+        return cls(**plain, **{part: part_of(tensors, part) for part in _PARTS})  # pyright: ignore[reportArgumentType]
 
 
 class Model:
@@ -79,8 +83,11 @@ class Model:
         self.catalogue_version = delta.catalogue_version
         self.size = delta.size
         self.clock = delta.clock
-        self.width = delta.embeddings.shape[1] + FEATURES
+        self.width = delta.embeddings.shape[1] + TERMS
         self._tower = Tower(delta.tower, delta.embeddings.shape[1])
+        self.ranker = Ranker.of(delta.ranker)
+        cooccurrence = base.cooccurrence if base else Cooccurrence.empty()
+        self.cooccurrence = cooccurrence.patched(delta.cooccurrence)
 
         changed = np.union1d(delta.moved, delta.counted) if base else delta.moved[:0]
         touched = changed[-_MOST_WATCHED:]  # A delta may touch every row.
@@ -108,7 +115,7 @@ class Model:
         self.fast_changing = np.union1d(self._counts.leaders, self._movers[0])
 
     def queries(self, histories: Sequence[History]) -> Floats:
-        return self._tower.queries(histories, self._table, self.clock)
+        return self._tower.queries(pack(histories, self.clock), self._table)
 
     def query(self, history: History) -> Floats:
         return self.queries([history])[0]

@@ -12,6 +12,7 @@ from ..core.sets import ItemSet, ItemSets
 from .arrange import Arrangement, arrange
 from .model import Model
 from .queries import Query, embed
+from .rank import rank, retrieved_count
 from .reasons import reasons
 from .retrieve import QueryKind, Scorer, Search, retrieve
 
@@ -50,15 +51,18 @@ def recommend(
     scorers = scorers_for(requests, sources)  # Second, so that boosts cover every eligible item.
     demoted = _demoted(requests, scorers, eligible)
     preferred = eligible.without(demoted)
-    candidates = retrieve(scorers, preferred, [own.candidate_count for own in wanted])
-    # A ranking stage belongs here: it takes the candidates, and returns them with new scores.
+    counts = [
+        retrieved_count(s, own.candidate_count) for s, own in zip(scorers, wanted, strict=True)
+    ]
+    candidates = rank(scorers, retrieve(scorers, preferred, counts), preferred)
     lists = [
-        arrange(candidates[n], scorer, catalogue, preferred[n], demoted.get(n), wanted[n], rng)
+        arrange(candidates[n], scorer, catalogue, preferred[n], demoted.get(n), wanted[n], now, rng)
         for n, scorer in enumerate(scorers)
     ]
+    whys = reasons(scorers, lists)
     return [
-        Result(items, scores, why, len(own) > len(items))
-        for (items, scores), why, own in zip(lists, reasons(scorers, lists), eligible, strict=True)
+        Result(items, scores, whys[n], wanted[n].has_more(eligible[n], items))
+        for n, (items, scores) in enumerate(lists)
     ]
 
 
@@ -80,11 +84,11 @@ def eligible_items(requests: Sequence[Request], catalogue: Catalogue, now: float
 
 def scorers_for(requests: Sequence[Request], sources: Sources) -> list[Scorer]:
     catalogue, model, index = sources
-    queries = embed([request.query for request in requests], model, index)
-    return [
-        Scorer(model, index, query, kind, catalogue.boosts(request.boosts))
-        for request, (query, kind) in zip(requests, queries, strict=True)
-    ]
+    scorers = embed([request.query for request in requests], model, index)
+    for n, (request, scorer) in enumerate(zip(requests, scorers, strict=True)):
+        if request.boosts or scorer.boosts is not None:
+            scorers[n] = scorer._replace(boosts=catalogue.boosts(request.boosts, scorer.boosts))
+    return scorers
 
 
 def _demoted(
@@ -92,7 +96,7 @@ def _demoted(
 ) -> dict[int, ItemSet]:
     """The items to list last, by request index, for the requests that have any."""
     demoted = {}
-    for n, (model, _, _, kind, boosts) in enumerate(scorers):
+    for n, (model, _, _, kind, boosts, *_) in enumerate(scorers):
         if len(requests[n].demoted):
             demoted[n] = eligible[n] & ItemSet.of(requests[n].demoted)
         elif model and kind is QueryKind.TREND:  # An item without events has only a prior.

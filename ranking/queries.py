@@ -1,4 +1,4 @@
-"""Turns a history, seed items or a half-life into a query vector for the model's item rows."""
+"""Turns a history, seed items or a half-life into a scorer of the model's items."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,14 +7,17 @@ import numpy as np
 
 from ..core.arrays import NO_ITEMS, Floats, Ints
 from ..core.events import History
-from .layout import BLANKNESS, FEATURES
+from .layout import BLANKNESS, TERMS
 from .model import Model
 from .retrieve import QueryKind, Scorer, Search
+from .together import complements
 from .trend import HALF_LIVES_SECONDS, TREND_TERMS
 
 _SIMILARITY_SCALE = 5  # About a user embedding's length, so that a boost means the same for both.
 _SLOWER_TERM = 0.1  # A slower half-life settles ties, which on a quiet site are most of the list.
 _MOST_BALANCED, _NEIGHBOURS = 8, 20
+_LENDERS = 5
+_LEAST_BONUS, _BONUS_RANGE = 2, 6  # A complement outscores any other item, which has at most 1.
 _NEVER_FADES_SECONDS = 365 * 86_400
 
 
@@ -22,47 +25,81 @@ class SimilarTo(NamedTuple):
     items: Ints
 
 
+class Together(NamedTuple):
+    items: Ints
+
+
 class Trend(NamedTuple):
     half_life_seconds: float
 
 
-Query = History | SimilarTo | Trend
+Query = History | SimilarTo | Together | Trend
 
 
-def embed(
-    queries: Sequence[Query], model: Model | None, index: Search | None
-) -> list[tuple[Floats, QueryKind]]:
+def embed(queries: Sequence[Query], model: Model | None, index: Search | None) -> list[Scorer]:
     if model is None:
-        return [(np.zeros(0, np.float32), QueryKind.NEWCOMER)] * len(queries)
+        return [Scorer(None, None, np.zeros(0, np.float32), QueryKind.NEWCOMER)] * len(queries)
     histories = [query for query in queries if isinstance(query, History)]
     of_users = iter(model.queries(histories) if histories else ())
 
-    def embedded(query: Query) -> tuple[Floats, QueryKind]:
+    def embedded(query: Query) -> Scorer:
         if isinstance(query, Trend):
-            return trend(model, query.half_life_seconds), QueryKind.TREND
+            return Scorer(model, index, trend(model, query.half_life_seconds), QueryKind.TREND)
         if isinstance(query, SimilarTo):
-            return similarity(model, query.items, index)
+            return Scorer(model, index, *similarity(model, query.items, index))
+        if isinstance(query, Together):
+            return _together(model, query.items, index)
         items = query.items  # The first item nearly always decides, far faster than `min`.
         is_known = len(items) and (items.item(0) < model.size or items.min() < model.size)
-        return next(of_users), QueryKind.USER if is_known else QueryKind.NEWCOMER
+        kind = QueryKind.USER if is_known else QueryKind.NEWCOMER
+        is_ranked = model.ranker.is_trained or len(query.shown)
+        return Scorer(model, index, next(of_users), kind, None, query if is_ranked else None)
 
     return [*map(embedded, queries)]
 
 
+def _together(model: Model, items: Ints, index: Search | None) -> Scorer:
+    """The complements, and then items like them.
+
+    A basket that has none borrows those of similar items. Failing that, it gets similar items.
+    """
+    found, strengths = own = complements(model, items)
+    if not len(found):
+        alike = Scorer(model, index, *similarity(model, items, index))
+        if alike.kind is QueryKind.ITEMS:
+            lenders = alike.best(model.with_events.without(items), _LENDERS).items
+            found, strengths = complements(model, lenders)
+        if not len(found):
+            return alike
+    query, kind = _direction(model, found, strengths)
+    (boosts := np.zeros(model.size, np.float32))[found] = _LEAST_BONUS + _BONUS_RANGE * strengths
+    query /= _SIMILARITY_SCALE
+    return Scorer(model, index, query, kind, boosts, complements=own.items)
+
+
 def similarity(model: Model, items: Ints, index: Search | None = None) -> tuple[Floats, QueryKind]:
-    """The cosine to these items' mean or, if the model knows none, a newcomer's query."""
     is_known = (rows := model.rows(items))[:, BLANKNESS] == 0
     items, embeddings = items[is_known], rows[is_known, :BLANKNESS]
-    if 1 < len(items) <= _MOST_BALANCED:
-        embeddings *= _balance(model, index, items, embeddings)[:, None]
-    if not (mean := embeddings.sum(axis=0)).any():
+    is_balanced = 1 < len(items) <= _MOST_BALANCED
+    return _direction(
+        model, items, _balance(model, index, items, embeddings) if is_balanced else None
+    )
+
+
+def _direction(
+    model: Model, items: Ints, weights: Floats | None = None
+) -> tuple[Floats, QueryKind]:
+    """The cosine to these items' mean or, if the model knows none, a newcomer's query."""
+    embeddings = model.rows(items)[:, :BLANKNESS]
+    if not (mean := embeddings.sum(axis=0) if weights is None else weights @ embeddings).any():
         return model.query(History(NO_ITEMS, np.zeros(0))), QueryKind.NEWCOMER
-    return _toward(mean * (_SIMILARITY_SCALE / np.linalg.norm(mean))), QueryKind.ITEMS
+    mean *= _SIMILARITY_SCALE / np.linalg.norm(mean)
+    return _toward(mean.astype(np.float32)), QueryKind.ITEMS
 
 
 def _toward(embedding: Floats) -> Floats:
     """A query that ignores the trend."""
-    query = np.concatenate([embedding, np.zeros(FEATURES, np.float32)])
+    query = np.concatenate([embedding, np.zeros(TERMS, np.float32)])
     query[BLANKNESS] = -np.linalg.norm(embedding)
     return query
 

@@ -1,4 +1,4 @@
-"""The reason that a list gives for each item: `new`, `trending` or `taste`."""
+"""The reason that a list gives for each item: `new`, `trending`, `taste` or `together`."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -11,7 +11,7 @@ from .item_table import Ranking
 from .retrieve import QueryKind, Scorer
 from .trend import TREND_TERMS
 
-_REASONS = ("new", "trending", "taste")
+_REASONS = ("new", "trending", "taste", "together")
 _PERSONAL = QueryKind.USER, QueryKind.ITEMS
 
 
@@ -30,8 +30,12 @@ def reasons(scorers: Sequence[Scorer], rankings: Sequence[Ranking]) -> list[list
         items, np.concatenate(unboosted), ends, queries, are_personal,
         model.is_new, model.counts, model.average_row, chosen := np.empty_like(items),
     )  # fmt: skip
+    spans = [*pairwise([0, *ends.tolist()])]
+    for scorer, (start, end) in zip(scorers, spans, strict=True):
+        if len(scorer.complements):
+            chosen[start:end][np.isin(items[start:end], scorer.complements)] = len(_REASONS) - 1
     names = [_REASONS[number] for number in chosen.tolist()]
-    return [names[start:end] for start, end in pairwise([0, *ends.tolist()])]
+    return [names[start:end] for start, end in spans]
 
 
 @compiled

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ..core.arrays import NO_ITEMS, Floats, Ints, largest
+from ..core.events import History
 from ..core.sets import ItemSet, ItemSets
 from .item_table import Ranking
 from .model import Model
@@ -38,13 +39,15 @@ class Search(Protocol):
 
 
 class Scorer(NamedTuple):
-    """Without a model, every item scores its boost alone."""
+    """Gives the scores of retrieval. Without a model, every item scores its boost alone."""
 
     model: Model | None
     search: Search | None
     query: Floats
     kind: QueryKind = QueryKind.USER
     boosts: Floats | None = None  # By item.
+    history: History | None = None  # Only for a list that the ranker reorders.
+    complements: Ints = NO_ITEMS  # Their boosts include their strength.
 
     def scores(self, items: Ints) -> Floats:
         if self.model is None:

@@ -1,14 +1,13 @@
 """The query tower as a worker runs it, in Numba. A test keeps it equal to the one in PyTorch."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from ..core.arrays import NO_ITEMS, Doubles, Floats, Ints, Tensors, aligned_zeros, end_to_end
+from ..core.arrays import Doubles, Floats, Ints, Tensors, aligned_zeros
 from ..core.compiled import Matrix, add_row, compiled, dot, inlined, multiply, widen_vectors
-from ..core.events import UNDATED, WINDOW, History
+from ..core.events import UNDATED, WINDOW
+from .histories import Histories, running_sums, weigh
 from .item_table import ItemTable
-from .layout import BLANKNESS, FEATURES
+from .layout import BLANKNESS, TERMS
 
 # A history is pooled into one sum per decay, each over the events that still carry weight.
 DECAYS = (0.0, 0.6, 0.9, 0.99)
@@ -20,6 +19,7 @@ POOLING = np.array(
     ],
     np.float32,
 )
+_RUNNING_SUMS = running_sums(POOLING)
 
 CONTEXT_TERMS = 7
 EPSILON = 1e-6
@@ -34,10 +34,10 @@ def _resize(vector: Floats, length: float) -> None:
 
 
 @inlined
-def _context(length: int, previous: float, last: float, clock: float, context: Floats) -> None:
+def _context(length: int, previous: float, last: float, idle: float, context: Floats) -> None:
     """A history's context features: its length, the idle time since, and its last gap."""
     dated, paced = last != UNDATED, previous != UNDATED
-    idle = np.log1p(max(clock - last, 0)) * dated
+    idle = np.log1p(idle)
     pause = np.log1p(max(last - previous, 0)) * paced
     context[0], context[1] = length == 0, np.log1p(min(length, WINDOW)) / 3
     context[2], context[3] = dated, paced
@@ -45,7 +45,7 @@ def _context(length: int, previous: float, last: float, clock: float, context: F
 
 
 @compiled
-def _read(times: Doubles, ends: Ints, clock: float, width: int, inputs: Matrix) -> None:
+def _read(times: Doubles, ends: Ints, idle: Doubles, width: int, inputs: Matrix) -> None:
     """Normalises each history's pooled sums, and appends its context features."""
     for row, end in enumerate(ends):
         for decay in range(len(POOLING)):
@@ -53,7 +53,7 @@ def _read(times: Doubles, ends: Ints, clock: float, width: int, inputs: Matrix) 
         length = end - (ends[row - 1] if row else 0)
         last = times[end - 1] if length > 0 else UNDATED
         previous = times[end - 2] if length > 1 else UNDATED
-        _context(length, previous, last, clock, inputs[row, len(POOLING) * width :])
+        _context(length, previous, last, idle[row], inputs[row, len(POOLING) * width :])
 
 
 @compiled
@@ -111,15 +111,13 @@ class Tower:
         (hidden := aligned_zeros(units, self._inputs))[:, :inputs] = weights["hidden.weight"]
         self._layers = weights["mix"], hidden, *_rest(weights, "hidden", "output")
 
-    def queries(self, histories: Sequence[History], table: ItemTable, clock: float) -> Floats:
-        """For each history, its user embedding and then the weights of an item's features."""
+    def queries(self, histories: Histories, table: ItemTable) -> Floats:
+        """For each history, its user embedding and then the rest of its query."""
         width = self._dimensions
-        inputs = aligned_zeros(len(histories), self._inputs)
-        queries = np.zeros((len(inputs), width + FEATURES), np.float32)
-        items, ends = end_to_end([NO_ITEMS, *(history.items[-WINDOW:] for history in histories)])
-        times = np.concatenate([np.zeros(0), *(history.times[-WINDOW:] for history in histories)])
-        table.pool(items, ends[1:], POOLING, inputs)
-        _read(times, ends[1:], clock, width, inputs)
+        inputs = aligned_zeros(len(histories.ends), self._inputs)
+        queries = np.zeros((len(inputs), width + TERMS), np.float32)
+        table.pool(*weigh(histories, _RUNNING_SUMS), inputs)
+        _read(histories.times, histories.ends, histories.idle, width, inputs)
         totals = np.empty((len(inputs), len(self._layers[1])), np.float32)
         _user_embeddings(inputs, *self._layers, totals, queries)
         _blend(inputs, *self._blend, queries)

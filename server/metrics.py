@@ -8,7 +8,7 @@ from prometheus_client import Counter, Histogram
 
 from ..core.event_types import kind_of
 
-ListKind = Literal["recommend", "similar", "trending", "rank"]
+ListKind = Literal["recommend", "similar", "together", "trending", "rank"]
 
 CALLS = Counter("tiderank_calls_total", "Calls, by method and status code.", ["method", "code"])
 CALL_SECONDS = Histogram(

@@ -76,12 +76,14 @@ class Replica:
             self.catalogue_version = reached  # Only now: a log read in part may leave holes.
 
     def user_histories(
-        self, user_ids: Sequence[str], seen: Sequence[Sequence[Seen]]
+        self, user_ids: Sequence[str], seen: Sequence[Sequence[Seen]], lacks_context: bool = False
     ) -> list[UserHistory]:
         """Also catches the catalogue up to the version that was read with the histories."""
         self.check_store()
         had = self.catalogue_version
-        user_histories, stamp = self._store.user_histories.read(user_ids, seen)
+        # Contexts take a second round trip, so they are read only for a model that knows some.
+        with_context = lacks_context and bool(self.model and self.model.cooccurrence.tag_items.used)
+        user_histories, stamp = self._store.user_histories.read(user_ids, seen, with_context)
         self._catch_up_to(self._store.items.stamp(had, stamp))
         return user_histories
 

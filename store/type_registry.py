@@ -1,6 +1,6 @@
 """Event types, which records hold as numbers. A number is given once and never reused."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from ..core.event_types import DEFAULT_WEIGHTS, EventTypes
 from ..core.events import Events
 from ..core.user_history import NumberedTypes
 from .connection import Connection, Script
+from .details import Context
 from .totals import totals
 
 MAX_TYPES = 256  # Types with stored events, not counting built-in or weighted ones.
@@ -55,8 +56,10 @@ class TypeRegistry:
             self.known = max(known, self.known, key=lambda types: len(types.names))
         return known
 
-    def events(self, streamed: np.ndarray) -> Events:
-        """The positive events among these stream rows."""
+    def events(self, streamed: np.ndarray, contexts: Mapping[int, Context]) -> Events:
+        """These stream rows, whose contexts are given by row."""
         weights = self.covering(streamed["type"]).weights[streamed["type"]]
         items, times = streamed["item"].astype(np.int64), streamed["time_us"] / 1e6
-        return Events(streamed["user"], items, times, weights)[weights > 0]
+        column = np.full(len(streamed) if contexts else 1, None)
+        column[[*contexts]] = np.fromiter(contexts.values(), object, len(contexts))
+        return Events(streamed["user"], items, times, weights, streamed["type"], column)

@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.arrays import NO_ITEMS, Ints, Mask
-from ..core.events import RECORD, WINDOW
+from ..core.events import DEPTH, RECORD, WINDOW
 from ..core.sets import ItemSet
 from ..core.user_history import NumberedTypes, Seen, UnknownTypeError, UserHistory, items_of
 from .connection import PARTITIONS, partition_of
+from .details import context_of
 from .items import STAMP_FIELDS
 from .steps import ALIASES, HEAD, PAGES, USERS, Steps
 from .timelines import (
@@ -29,9 +30,9 @@ from .timelines import (
 )
 from .type_registry import TypeRegistry
 
-_FIRST_PAGES, _MOST_PAGES = 7, 256  # Seven half-full pages hold WINDOW events.
+_HALF_PAGE_EVENTS, _MOST_PAGES = 32, 256
 _BY_ITEM_BYTES = 24
-_DEEPEST = 25 * WINDOW  # Events of each type. It bounds a list's work.
+_DEEPEST = 5 * DEPTH  # Events of each type. It bounds a list's work.
 
 
 class Outline(NamedTuple):
@@ -50,7 +51,7 @@ class UserHistories:
         self._alias_keys = [connection.key(partition, ALIASES) for partition in range(PARTITIONS)]
 
     def read(
-        self, user_ids: Sequence[str], seen: Sequence[Sequence[Seen]]
+        self, user_ids: Sequence[str], seen: Sequence[Sequence[Seen]], with_context: bool = False
     ) -> tuple[list[UserHistory], list[bytes | None]]:
         """Each user's history, with all that their seen rules need, and the catalogue's stamp.
 
@@ -64,6 +65,8 @@ class UserHistories:
                 user_histories[user_id] = self._joined(head, alias, rules)
             else:
                 user_histories[user_id] = self._user_history(head.records)
+        if with_context:
+            self._add_contexts(user_histories, {u: alias for u, (_, alias) in stored.items()})
         return [user_histories[user_id] for user_id in user_ids], stamp
 
     def sample(self, count: int) -> list[UserHistory]:
@@ -90,6 +93,19 @@ class UserHistories:
         rows = zip(*map(chain.from_iterable, columns), strict=True)
         return {u: (HistoryHead.parse(u, stored), alias) for u, stored, alias in rows}, stamp
 
+    def _add_contexts(
+        self, user_histories: dict[str, UserHistory], aliases: dict[str, bytes | None]
+    ) -> None:
+        """That of each one's last event. A visitor's may be under either id."""
+        asked = [
+            (own, (owner, own.last))
+            for user_id, own in user_histories.items()
+            for owner in filter(None, [user_id, (aliases[user_id] or b"").decode()])
+        ]
+        found = self._timelines.details([last for _, last in asked])
+        for (own, _), details in zip(asked, found, strict=True):
+            own.context = own.context or context_of(details[0] if details else None)
+
     def _user_history(
         self, records: np.ndarray, all_items: dict[int, Ints] | None = None
     ) -> UserHistory:
@@ -99,13 +115,13 @@ class UserHistories:
             return UserHistory(records, self._types.covering(records["type"]), all_items)
 
     def _joined(
-        self, head: HistoryHead, alias: bytes | None, rules: set[Seen], depth: int = WINDOW
+        self, head: HistoryHead, alias: bytes | None, rules: set[Seen], depth: int = DEPTH
     ) -> UserHistory:
-        """Reads further back while dislikes and removals leave fewer than WINDOW positives."""
+        """Reads further back while dislikes and removals leave fewer than DEPTH positives."""
         runs, all_items, horizon = self._with_user(head, alias, rules, depth)
         user_history = self._user_history(in_order(runs), all_items)
         times = user_history.positives.times
-        if horizon < 0 or depth >= _DEEPEST or (len(times) == WINDOW and times[0] >= horizon):
+        if horizon < 0 or depth >= _DEEPEST or (len(times) == DEPTH and times[0] >= horizon):
             return user_history
         return self._joined(head, alias, rules, 5 * depth)
 
@@ -138,25 +154,25 @@ class UserHistories:
             else:
                 spans |= {k: max(spans[k], seconds) for k in spans if types.named(name)[k]}
         in_sets = [kind for kind in head.counts if are_wanted[kind]]
-        are_for_tower = (types.weights > 0) | (types.takes_back > 0)
-        in_runs = [kind for kind in spans if spans[kind] or are_for_tower[kind]]
+        are_for_model = (types.weights > 0) | (types.takes_back > 0)
+        depths = np.where(are_for_model, depth, np.where(types.are_impressions, WINDOW, 1)).tolist()
         pages = self._steps.key(PAGES, user_id)
         starts = [b"[" + lane(b"s", kind) for kind in in_sets]
         replies = self._connection.execute(
             [
-                *(self._timelines.pages_before(user_id, k, END, _FIRST_PAGES) for k in in_runs),
+                *(self._timelines.pages_before(user_id, k, END, _pages(depths[k])) for k in spans),
                 *(("ZRANGE", pages, start, start + b"\xff", "BYLEX") for start in starts),
             ]
         )
-        all_items = dict(zip(in_sets, map(_members, replies[len(in_runs) :]), strict=True))
+        all_items = dict(zip(in_sets, map(_members, replies[len(spans) :]), strict=True))
         runs = [
-            self._back_to(user_id, kind, first, time.time() - spans[kind], depth)
-            for kind, first in zip(in_runs, replies, strict=False)
+            self._back_to(user_id, kind, first, time.time() - spans[kind], depths[kind])
+            for kind, first in zip(spans, replies, strict=False)
         ]
         horizons = [
             run["time_us"][0] / 1e6
-            for kind, run in zip(in_runs, runs, strict=True)
-            if are_for_tower[kind] and 0 < len(run) < head.counts[kind]
+            for kind, run in zip(spans, runs, strict=True)
+            if are_for_model[kind] and 0 < len(run) < head.counts[kind]
         ]
         runs += self._verdicts(pages, types, all_items, runs)
         return Outline(runs, all_items, max(horizons, default=-1))
@@ -165,7 +181,7 @@ class UserHistories:
         self, user_id: str, kind: int, pages: list[bytes], since: float, depth: int
     ) -> np.ndarray:
         """A timeline's newest events: all since that time, and at least `depth` of them."""
-        parts, asked = [decoded(kind, pages[::-1])], _FIRST_PAGES
+        parts, asked = [decoded(kind, pages[::-1])], _pages(depth)
         while len(pages) == asked and (
             sum(map(len, parts)) < depth or parts[-1]["time_us"][0] > since * 1e6
         ):
@@ -203,6 +219,10 @@ class UserHistories:
         }
         unread = (record for record in records if record[1:] not in read)
         return [np.array(sorted(unread, key=lambda record: record[3:]), RECORD)]
+
+
+def _pages(events: int) -> int:
+    return 2 + events // _HALF_PAGE_EVENTS
 
 
 def _members(pages: list[bytes]) -> Ints:

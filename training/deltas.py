@@ -8,13 +8,14 @@ import torch
 from torch import Tensor
 
 from ..core.arrays import Ints
-from ..ranking.model import TOWER, Delta
+from ..ranking.model import Delta
 from .data.silence import served_levels
 from .learner import Learner
 from .tensors import fetch_later, with_room
 
 MAX_MOVED_ROWS = 2048  # In one delta, apart from items that are new or have new attributes.
 _NEGLIGIBLE = 0.005  # Smaller moves wait until they add up.
+NO_POSITIONS = np.zeros(0, np.int64)  # For a model that follows no streams.
 
 Draft = Callable[[], Delta]  # Holds copies, so any thread may finish it while training goes on.
 
@@ -68,7 +69,9 @@ class DeltaMaker:
         levels = levels[counted]
         self._embeddings[moved], self._levels[counted] = embeddings.half(), levels
         rows = {"moved": moved, "embeddings": embeddings, "counted": counted, "levels": levels}
-        fetch = fetch_later(rows | {TOWER + n: t for n, t in self._learner.tower_weights().items()})
+        fetch = fetch_later(
+            rows | {f"tower.{n}": t for n, t in self._learner.tower_weights().items()}
+        )
         facts = {
             "version": self._version,
             "generation": self._generation,

@@ -25,7 +25,7 @@ def user_queries(learner: Learner, users: Sequence[int], histories: Sequence[His
     buffer, network = learner.buffer, learner.network
     numbers = buffer.active_items.new_tensor([buffer.user_numbers.get(user, -1) for user in users])
     embeddings = unit(network.tensors()["tower.rows"][numbers], SOFTNESS) * (numbers >= 0)[:, None]
-    rows = [(len(items), *[UNDATED, UNDATED, *times[-2:]][-2:]) for items, times in histories]
+    rows = [(len(items), *[UNDATED, UNDATED, *times[-2:]][-2:]) for items, times, *_ in histories]
     lengths, previous, last = buffer.times.new_tensor(rows).T
     facts = context(lengths, last, previous, last.new_tensor(buffer.clock))
     scale, trend_weights = network.blend(facts, numbers >= 0)

@@ -95,14 +95,20 @@ class Learner:
             retagged = torch.cat([retagged, self._cluster()]).unique()
         return int(self.buffer.by_item.lengths[retagged].sum())
 
-    def remember(self, events: Events) -> None:
-        """Add events to the replay buffer without training on them."""
+    def in_order(self, events: Events) -> Events:
+        if isinstance(self.network.tower, UserTower):  # It ignores order, so shuffle away any bias.
+            events = events[self._rng.permutation(len(events))]
+        return in_learning_order(events, self._rng)
+
+    def remember(self, events: Events, are_in_order: bool = False) -> None:
+        """Add positive events to the replay buffer without training on them."""
+        self._grow(partial(self.buffer.add, events if are_in_order else self.in_order(events)))
+
+    def _grow(self, add: Callable[[], None]) -> None:
         tower, start = self.network.tower, self.buffer.size
         if not start:
             self._cluster()
-        if isinstance(tower, UserTower):  # It ignores order, so shuffle away any bias from it.
-            events = events[self._rng.permutation(len(events))]
-        self.buffer.add(in_learning_order(events, self._rng))
+        add()
         self.reserve_items(self.buffer.item_count)
         self._evidence.note_events(start)
         if isinstance(tower, UserTower):
@@ -123,8 +129,11 @@ class Learner:
         for examples in self._stream.examples(start, self.buffer.size, with_replay):
             self.step(examples)
 
-    def fit(self) -> None:
-        """Train with early stopping on the newest events, and then learn those too."""
+    def fit(self, before_round: Callable[[int, int], None] = lambda *_: None) -> None:
+        """Train with early stopping on the newest events, and then learn those as a stream.
+
+        `before_round` gets the positions that come next, while the learner knows nothing of them.
+        """
         size = self.buffer.size
         cut = size - held_out_count(size)
         if not size:
@@ -132,7 +141,15 @@ class Learner:
         if isinstance(self.network.tower, UserTower):
             self._start_spectrally(self.network.tower, cut)
         passes = self._train_until_stale(cut)
-        for examples in self._stream.catch_up(cut, size, min(passes, _MOST_HELD_OUT_PASSES)):
+        levels = self.buffer.levels.clone()  # A rewind rounds them, which a restart would not.
+        held_out = (own.split(self._sizes.batch) for own in self.buffer.rewind(cut))
+        for columns in zip(*held_out, strict=True) if cut < size else ():
+            before_round(start := self.buffer.size, end := start + len(columns[0]))
+            self._grow(partial(self.buffer.append, *columns))
+            for examples in self._stream.examples(start, end):
+                self.step(examples, fitting=True)
+        self.buffer.levels.copy_(levels)
+        for examples in self._stream.again(cut, size, min(passes, _MOST_HELD_OUT_PASSES) - 1):
             self.step(examples, fitting=True)
 
     def step(self, examples: Examples, fitting: bool = False) -> None:

@@ -29,7 +29,7 @@ class TrainingSettings(BaseModel):
     event_weights: dict[str, Annotated[float, Field(ge=-100, le=100)]] = {}
     """Weights for event types, as `star=2,skip=-1` or a TOML table. A view is 1; 0 teaches nothing,
     and a negative weight makes a dislike."""
-    dimensions: int = Field(192, ge=4, le=1024)
+    dimensions: int = Field(128, ge=4, le=1024)
     """The length of an item's embedding. After a change, the trainer fits anew."""
     objective: Literal["batch-rank", "softmax", "batch-bpr", "bpr", "warp"] = "batch-rank"
     """What training minimises. `batch-rank` is a `loss` of the rank from an `estimator`."""
@@ -47,7 +47,7 @@ class TrainingSettings(BaseModel):
     """Items sampled as negatives in one step, beside the batch's own; 0 takes the whole catalogue.
     By default 2,048 on a CPU and 16,384 on a GPU."""
     learning_rate: float = Field(0.1, ge=0, le=10)
-    """The size of an item embedding's first steps. The tower's rates follow it; 0 freezes all."""
+    """The size of an item embedding's first steps. All other rates follow it; 0 freezes all."""
     dropout: float = Field(0.2, ge=0, lt=1)
     """The share of each item embedding's entries that a step leaves out."""
     history_dropout: float = Field(0.2, ge=0, lt=1)

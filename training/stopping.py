@@ -13,7 +13,7 @@ _WORTHWHILE_GAIN = 1.003
 
 def held_out_count(events: int) -> int:
     """A twentieth of the log, up to a cap. A small log holds out up to a fifth, to have enough."""
-    count = min(max(events // 20, 400), events // 5, 8192)
+    count = min(max(events // 20, 2500), events // 5, 8192)
     return count if count >= 50 else 0
 
 

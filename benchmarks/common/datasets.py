@@ -4,6 +4,7 @@ import os
 import sys
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -22,14 +23,14 @@ def folder() -> Path:
     return Path(os.environ["TIDERANK_DATASETS"])
 
 
-def load(name: str, with_items: bool = False) -> Log:
+def load(name: str, with_items: bool = False, **options: Any) -> Log:
     data = folder() / name
     if name == "gowalla":
         return read_log(data / "train.csv.gz", test=data / "test.csv.gz")
     if name == "ml-latest-small":
         return read_log(data / "ratings.csv", data / "movies.csv" if with_items else None)
     (events,) = data.glob("events.csv*")
-    return read_log(events, data / "items.csv" if with_items else None)
+    return read_log(events, next(data.glob("items.csv*")) if with_items else None, **options)
 
 
 def split(name: str, validation: bool = False) -> Split:
@@ -38,11 +39,11 @@ def split(name: str, validation: bool = False) -> Split:
     if name == "gowalla":
         return splits.given(_gowalla_validation(log) if validation else log)
     if name == "beauty":
-        return _one_event_earlier(splits.last_item(log)) if validation else splits.last_item(log)
+        return one_event_earlier(splits.last_item(log)) if validation else splits.last_item(log)
     return splits.replay(log[: len(log.events) // 2] if validation else log)
 
 
-def _one_event_earlier(test: Split) -> Split:
+def one_event_earlier(test: Split) -> Split:
     """Asks for the validation items. The file goes user by user, so they are one row up."""
     positions = test.rounds[0].positions - 1
     targets = list(test.log.events.items[positions, None])

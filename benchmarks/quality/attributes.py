@@ -20,7 +20,7 @@ def main() -> None:
         split = splits.replay(datasets.load(name, with_items=True))
         bare = [replace(item, tags=(), title="") for item in split.log.catalogue]
         outcomes = [
-            score(Tiderank(TrainingSettings(), catalogue), split, 10)
+            score(Tiderank(TrainingSettings(), replace(split.log, catalogue=catalogue)), split, 10)
             for catalogue in (bare, split.log.catalogue)
         ]
         new = outcomes[0].new_item

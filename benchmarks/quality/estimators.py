@@ -26,7 +26,7 @@ EVENTS, DRAWS = 1000, 30
 def trained_scores() -> tuple[torch.Tensor, torch.Tensor]:
     """Each event's own score, and its negatives' leads over that."""
     split = datasets.split("beauty", validation=True)
-    method, timelines = Tiderank(TrainingSettings(), split.log.catalogue), Timelines(split.log)
+    method, timelines = Tiderank(TrainingSettings(), split.log), Timelines(split.log)
     method.fit(split.fit, split.known_items)
     (round_,) = split.rounds
     chosen = np.random.default_rng(0).choice(len(round_.positions), EVENTS, replace=False)

@@ -16,8 +16,8 @@ from matplotlib.figure import Figure
 
 from benchmarks.common import datasets
 from tiderank.evaluation import splits
-from tiderank.evaluation.model import Tiderank
-from tiderank.evaluation.scoring import score
+from tiderank.evaluation.model import Retrieval, Tiderank
+from tiderank.evaluation.scoring import score_all
 from tiderank.evaluation.summary import figures
 from tiderank.training.model.losses import ESTIMATORS
 from tiderank.training.settings import Tower, TrainingSettings
@@ -48,8 +48,13 @@ def split_for(validation: bool) -> splits.Split:
 
 
 def ndcg(settings: dict[str, Any], tower: Tower, validation: bool) -> float:
-    method = Tiderank(TrainingSettings(**SMALL, **settings), tower=tower)
-    return figures(score(method, split_for(validation), 10))["ndcg"].value
+    split = split_for(validation)
+    whole = Tiderank(TrainingSettings(**SMALL, **settings), split.log, tower)
+    # The objective is retrieval's, so the ranker is left out.
+    methods = (
+        {"whole": whole, "judged": Retrieval(whole)} if tower == "history" else {"judged": whole}
+    )
+    return figures(score_all(methods, split, 10)["judged"])["ndcg"].value
 
 
 def study(name: str, tower: Tower) -> tuple[dict[str, Any], float, list[float]]:

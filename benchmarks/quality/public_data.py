@@ -16,10 +16,10 @@ NAMES = ["movietweetings", "online-retail", "ml-latest-small", "beauty", "gowall
 
 def methods(name: str, split: Split) -> dict[str, Method]:
     if name == "gowalla":
-        ours = Tiderank(TrainingSettings(**datasets.GOWALLA), tower="user")
+        ours = Tiderank(TrainingSettings(**datasets.GOWALLA), split.log, tower="user")
         als = ImplicitAls(256, 100, 100)
     else:
-        ours, als = Tiderank(TrainingSettings(), split.log.catalogue), ImplicitAls(32, 10, 10)
+        ours, als = Tiderank(TrainingSettings(), split.log), ImplicitAls(32, 10, 10)
     lightfm = LightFmWarp(epochs=20, draws=100) if name == "gowalla" else LightFmWarp(10, 30)
     return {"tiderank": ours} | baselines(split) | {"implicit_als": als, "lightfm_warp": lightfm}
 

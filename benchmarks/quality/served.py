@@ -53,7 +53,7 @@ def main() -> None:
         with Supervisor(settings, logging.WARNING) as supervisor:
             client = Client(settings.address(supervisor.settings.grpc_port))
             served, status = replay(client, split), client.status()
-    offline = figures(score(Tiderank(settings), split, K))["ndcg"].value
+    offline = figures(score(Tiderank(settings, split.log), split, K))["ndcg"].value
     print(f"NDCG@10 served {served:.4f}, by evaluate {offline:.4f}: {served / offline:.1%}")
     print(f"At the end: model {status.model_version}, index {status.index_version}")
     print(f"Status said: live NDCG {status.live_ndcg:.4f}, trending {status.trending_ndcg:.4f}")

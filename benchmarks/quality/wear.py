@@ -22,7 +22,8 @@ class Streamed(Tiderank):
         first = len(events) // 9
         super().fit(events[:first], int(events.items[:first].max()) + 1)
         for start in range(first, len(events), EVENTS_AT_ONCE):
-            self.learner.learn(events[start : start + EVENTS_AT_ONCE])
+            some = events[start : start + EVENTS_AT_ONCE]
+            self.learn(some, int(some.items.max()) + 1)
         self.learn(Events.none(), item_count)
 
 
@@ -34,7 +35,7 @@ def main() -> None:
         rounds = whole.rounds[80:]
         split = replace(whole, fit=log.events[: rounds[0].positions[0]], rounds=rounds)
         online, fresh = (
-            figures(score(kind(TrainingSettings()), split, 10))["ndcg"].value
+            figures(score(kind(TrainingSettings(), log), split, 10))["ndcg"].value
             for kind in (Streamed, Tiderank)
         )
         streamed = len(split.fit) * 8 // 9

@@ -19,7 +19,7 @@ from tiderank.core.catalogue import Catalogue, Filter
 from tiderank.core.user_history import Seen
 from tiderank.protos.v1 import recommender_pb2 as pb
 from tiderank.protos.v1.recommender_pb2_grpc import RecommenderStub
-from tiderank.ranking.layout import FEATURES
+from tiderank.ranking.layout import TERMS
 
 USERS, CHECKED_LISTS, BATCH = 20_000, 500, 100
 ROUNDS, ROUND_SECONDS, IDLE_SECONDS = 7, 1.5, 10
@@ -69,7 +69,7 @@ def recalls(server: Server, by_case: dict[str, Requests]) -> dict[str, float]:
                 served = catalogue.known(item.item_id for item in stub.Recommend(request).items)
                 shares.append(np.count_nonzero(scores[served] >= tenth - 1e-5) / 10)
         found[case] = float(np.mean(shares))
-    raw = model.size * (model.width - FEATURES) * 4
+    raw = model.size * (model.width - TERMS) * 4
     print(f"{model.size:,} items, whose embeddings take {raw / 1e6:,.0f} MB")
     return found
 

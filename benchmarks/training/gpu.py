@@ -28,13 +28,13 @@ def report_quality() -> None:
     print("\n| data | quality | seconds to fit |")
     for name in ("beauty", "movietweetings", "online-retail"):
         split = datasets.split(name)
-        method = Timed(TrainingSettings(device="cuda"), split.log.catalogue)
+        method = Timed(TrainingSettings(device="cuda"), split.log)
         ndcg = figures(score(method, split, 10))["ndcg"]
         print(f"| {name} | NDCG@10 {ndcg} | {method.seconds:.1f} |", flush=True)
     split = datasets.split("gowalla")
     for passes in GOWALLA_PASSES:
         settings = TrainingSettings(device="cuda", **datasets.GOWALLA | {"max_passes": passes})
-        recall = figures(score(method := Timed(settings, tower="user"), split, 20))["recall"]
+        recall = figures(score(method := Timed(settings, split.log, "user"), split, 20))["recall"]
         print(
             f"| gowalla, {passes} passes | Recall@20 {recall} | {method.seconds:.1f} |", flush=True
         )

@@ -63,7 +63,7 @@ def report_quality(name: str, passes: int, seed: int) -> None:
     only = splits.Round(positions, list(log.events.items[positions, None]), log.events[:0])
     split = splits.Split("replay", log, log.events[:cut], len(log.catalogue), [only])
     print(f"\n| {name}, {cut:,} events | NDCG@10 | seconds |")
-    ours = Tiderank(TrainingSettings(max_passes=passes), log.catalogue)
+    ours = Tiderank(TrainingSettings(max_passes=passes), log)
     for label, method in (baselines(split) | {"tiderank": ours}).items():
         started, ndcg = time.perf_counter(), figures(score(method, split, 10))["ndcg"]
         print(f"| {label} | {ndcg} | {time.perf_counter() - started:.0f} |", flush=True)

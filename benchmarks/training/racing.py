@@ -67,7 +67,7 @@ def tiderank(split: Split, judge: Judge, goal: float, tower: Tower, **settings: 
             started = time.perf_counter() - seconds
 
     started = time.perf_counter()
-    method = Tiderank(TrainingSettings(**settings), split.log.catalogue, tower, on_step)
+    method = Tiderank(TrainingSettings(**settings), split.log, tower, on_step)
     try:
         method.fit(split.fit, split.known_items)
     except _ReachedError:

@@ -2,17 +2,19 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ...core.catalogue import Filter
+from ...core.arrays import NO_ITEMS
+from ...core.events import History
 from ...core.user_history import UserHistory
 from ...protos.v1 import recommender_pb2 as pb
 from ...ranking.arrange import Arrangement
 from ...ranking.explain import explain
 from ...ranking.pipeline import Request, recommend
-from ...ranking.queries import SimilarTo, Trend
+from ...ranking.queries import Query, SimilarTo, Together, Trend
 from ...store.connection import StoreError
 from .. import metrics
 from ..micro_batcher import MicroBatcher
@@ -27,6 +29,7 @@ _LISTS_AT_ONCE, _BITS_AT_ONCE = 100, 2**25  # Each list has a bit for every item
 _LONGEST_BATCHED, _MOST_CONDITIONS_BATCHED = 100, 16
 _SLOW_LIST_COST = 10  # In plain lists.
 _DEFAULT_HALF_LIFE_SECONDS = 16 * 3600
+_PERSONAL = "recommend", "rank"
 
 NewReply = Callable[[], pb.RecommendResponse]
 
@@ -72,12 +75,10 @@ class ListCalls:
         return reply
 
     def similar_items(self, request: pb.SimilarItemsRequest) -> pb.RecommendResponse:
-        validation.check_ids("item_ids", request.item_ids, MAX_BATCH)
-        if request.item_id or not request.item_ids:
-            validation.check_id("item_id", request.item_id)
-        basket = [*filter(None, [request.item_id]), *request.item_ids]
-        call = ListCall("similar", request.user_id, rules.page(request), basket=basket)
-        return self._answer(call, request.allow_degraded)
+        return self._answer(_basket_call("similar", request), request.allow_degraded)
+
+    def bought_together(self, request: pb.BoughtTogetherRequest) -> pb.RecommendResponse:
+        return self._answer(_basket_call("together", request), request.allow_degraded)
 
     def trending(self, request: pb.TrendingRequest) -> pb.RecommendResponse:
         half_life = validation.seconds_or(request, "half_life", _DEFAULT_HALF_LIFE_SECONDS)
@@ -90,12 +91,17 @@ class ListCalls:
         rules.check_visitor(request)
         validation.check_ids("item_ids", request.item_ids, MAX_BATCH)
         wanted = Arrangement(max(len(request.item_ids), 1), rules.diversity(request))
-        boosts = rules.boosts(request)
+        own, boosts = rules.filter_of(request.filter), rules.boosts(request)
         self._replica.check_store()
         self._replica.catch_up()
-        unknown = dict.fromkeys(filter(self._catalogue.lacks, request.item_ids))
-        known = [item_id for item_id in request.item_ids if item_id not in unknown]
-        given = Rules(Filter(only_item_ids=known or [""]), [], boosts)  # Empty would mean all.
+        only, excluded = set(own.only_item_ids), set(own.exclude_item_ids)
+        passed = [i for i in request.item_ids if i not in excluded and (not only or i in only)]
+        unknown = dict.fromkeys(filter(self._catalogue.lacks, passed))
+        known = [item_id for item_id in passed if item_id not in unknown]
+        if own.all_tags or own.any_tags or own.ranges or own.added_within:  # They have none of it.
+            unknown.clear()
+        own = replace(own, only_item_ids=known or [""])  # Empty would mean all.
+        given = Rules(own, [], boosts, rules.context(request))
         page = Page(given, wanted, include_attributes=request.include_attributes)
         reply = self._answer(ListCall("rank", request.user_id, page, request.recent_item_ids))
         lowest = min([0, *(item.score for item in reply.items)])
@@ -139,7 +145,9 @@ class ListCalls:
 
     def _degraded(self, call: ListCall) -> pb.RecommendResponse:
         """A trending list that needs no Redis. What the call itself names is still left out."""
-        (own_filter, _, boosts), wanted, earlier, _ = call.page
+        (own_filter, _, boosts, _, only_seen), wanted, earlier, _ = call.page
+        if only_seen:  # Nothing is known of the user.
+            own_filter = replace(own_filter, only_seen=NO_ITEMS)
         named = self._catalogue.known([*call.recent_item_ids, *call.basket])
         excluded = {"named": named, "earlier": earlier}
         request = Request(Trend(_DEFAULT_HALF_LIFE_SECONDS), wanted, own_filter, excluded, boosts)
@@ -149,21 +157,29 @@ class ListCalls:
         return reply
 
     def _requests(self, calls: Sequence[ListCall]) -> list[Request]:
-        user_ids, seen = [call.user_id for call in calls], [call.page.rules.seen for call in calls]
-        histories, now = self._replica.user_histories(user_ids, seen), time.time()
+        user_ids, asked = [call.user_id for call in calls], [call.page.rules for call in calls]
+        seen = [[*own.seen, *own.only_seen] for own in asked]
+        lacks_context = any(c.kind in _PERSONAL and not c.page.rules.context for c in calls)
+        histories, now = self._replica.user_histories(user_ids, seen, lacks_context), time.time()
         return [self._request(*pair, now) for pair in zip(calls, histories, strict=True)]
 
     def _request(self, call: ListCall, user: UserHistory, now: float) -> Request:
-        (own_filter, seen, boosts), wanted, earlier, _ = call.page
+        (own_filter, seen, boosts, context, only_seen), wanted, earlier, _ = call.page
+        context = context or user.context
         if call.recent_item_ids:
             user = user.then_viewed(self._catalogue.known(call.recent_item_ids), now)
+        query: Query = History(*user.positives[:-2], context, now)  # pyright: ignore[reportCallIssue]
         if call.kind == "rank":
-            return Request(user.positives, wanted, own_filter, {}, boosts, demoted=user.disliked)
-        excluded = {"disliked": user.disliked, "seen": user.seen(seen, now), "earlier": earlier}
-        query = Trend(call.half_life_seconds) if call.kind == "trending" else user.positives
-        if call.kind == "similar":
-            query = SimilarTo(np.unique(self._catalogue.known(call.basket)))
-            excluded["basket"] = query.items
+            return Request(query, wanted, own_filter, {}, boosts, demoted=user.disliked)
+        if only_seen:
+            own_filter = replace(own_filter, only_seen=user.seen(only_seen, now))
+        excluded = {"disliked": user.disliked, "seen": user.seen(seen, now)}
+        excluded["earlier"] = earlier[len(wanted.earlier) :]
+        if call.kind == "trending":
+            query = Trend(call.half_life_seconds)
+        elif call.kind != "recommend":
+            excluded["basket"] = basket = np.unique(self._catalogue.known(call.basket))
+            query = SimilarTo(basket) if call.kind == "similar" else Together(basket)
         return Request(query, wanted, own_filter, excluded, boosts)
 
     def _replies(
@@ -185,6 +201,16 @@ def _recommend_call(request: pb.RecommendRequest) -> ListCall:
     )
 
 
+def _basket_call(
+    kind: metrics.ListKind, request: pb.SimilarItemsRequest | pb.BoughtTogetherRequest
+) -> ListCall:
+    validation.check_ids("item_ids", request.item_ids, MAX_BATCH)
+    if request.item_id or not request.item_ids:
+        validation.check_id("item_id", request.item_id)
+    basket = [*filter(None, [request.item_id]), *request.item_ids]
+    return ListCall(kind, request.user_id, rules.page(request), basket=basket)
+
+
 def _in_turn(request: pb.RecommendRequest) -> ListCall:
     next_turn()
     return _recommend_call(request)
@@ -202,7 +228,7 @@ def _groups(calls: Sequence[ListCall], budget: int) -> Iterator[Sequence[ListCal
 
 def _conditions(checked: Rules) -> int:
     """How many rules there are that may each scan much of the catalogue."""
-    own, _, boosts = checked
+    own, _, boosts, *_ = checked
     return len(own.all_tags) + len(own.any_tags) + len(own.no_tags) + len(own.ranges) + len(boosts)
 
 
@@ -210,4 +236,5 @@ def _may_take_long(call: ListCall) -> bool:
     """Such a call bypasses the micro-batcher, so that it holds up no others."""
     checked, wanted, *_ = call.page
     is_large = wanted.k > _LONGEST_BATCHED or _conditions(checked) > _MOST_CONDITIONS_BATCHED
-    return bool(is_large or wanted.diversity or checked.boosts or len(call.basket) > 1)
+    searches_again = wanted.diversity or len(call.basket) > 1 or call.kind == "together"
+    return bool(is_large or searches_again or checked.boosts)

@@ -1,5 +1,6 @@
 """The fields that the requests for lists share, checked and turned into ranking's types."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from ...core.facets import Range
 from ...core.user_history import Seen
 from ...protos.v1 import recommender_pb2 as pb
 from ...ranking.arrange import Arrangement, Diversity
+from ...ranking.shortlists import RETRIEVED
 from . import tokens
 from .validation import (
     MAX_FILTER_IDS,
@@ -19,6 +21,7 @@ from .validation import (
     MAX_RULES,
     MAX_TAGS,
     InvalidError,
+    check_context,
     check_count,
     check_id,
     check_ids,
@@ -31,7 +34,9 @@ DEFAULT_K = 10
 _MAX_BOOST = 1000
 _LONGEST_KNOWN_BYTES = 512
 
-ListRequest = pb.RecommendRequest | pb.SimilarItemsRequest | pb.TrendingRequest
+ListRequest = (
+    pb.RecommendRequest | pb.SimilarItemsRequest | pb.BoughtTogetherRequest | pb.TrendingRequest
+)
 
 
 class Rules(NamedTuple):
@@ -40,6 +45,8 @@ class Rules(NamedTuple):
     filter: Filter
     seen: list[Seen]
     boosts: list[Boost]
+    context: Sequence[str] = ()
+    only_seen: Sequence[Seen] = ()
 
 
 class Page(NamedTuple):
@@ -52,10 +59,8 @@ class Page(NamedTuple):
 def page(request: ListRequest) -> Page:
     if not 0 <= request.explore_share <= 1:
         raise InvalidError(f"explore_share is {request.explore_share}; it must be from 0 to 1")
-    wanted = Arrangement(
-        count_or(request, "k", DEFAULT_K), diversity(request), request.explore_share
-    )
-    earlier = tokens.read("list", request.page_token)
+    k, earlier = count_or(request, "k", DEFAULT_K), tokens.read("list", request.page_token)
+    wanted = Arrangement(k, diversity(request), request.explore_share, earlier[:RETRIEVED])
     return Page(rules(request), wanted, earlier, request.include_attributes)
 
 
@@ -76,13 +81,23 @@ def _known_page(wire: bytes) -> Page:
 
 def rules(request: ListRequest | pb.ExplainRequest) -> Rules:
     check_length("user_id", request.user_id, MAX_ID_BYTES)
-    check_count("seen", request.seen, MAX_RULES)
     if request.include_seen and request.seen:
         raise InvalidError("seen cannot go with include_seen, which makes nothing count as seen")
-    seen = [Seen(rule.type.lower(), seconds_or(rule, "within", np.inf)) for rule in request.seen]
-    return Rules(
-        _filter(request.filter), [] if request.include_seen else seen or [Seen()], boosts(request)
-    )
+    seen = _seen("seen", request.seen)
+    only_seen = _seen("only_seen", getattr(request, "only_seen", ()))
+    if not (seen or only_seen or request.include_seen):
+        seen = [Seen()]
+    return Rules(filter_of(request.filter), seen, boosts(request), context(request), only_seen)
+
+
+def context(request: ListRequest | pb.RankItemsRequest | pb.ExplainRequest) -> tuple[str, ...]:
+    check_context("context", request.context)
+    return tuple(request.context)
+
+
+def _seen(field: str, given: Sequence[pb.Seen]) -> list[Seen]:
+    check_count(field, given, MAX_RULES)
+    return [Seen(rule.type.lower(), seconds_or(rule, "within", np.inf)) for rule in given]
 
 
 def check_visitor(request: pb.RecommendRequest | pb.RankItemsRequest | pb.ExplainRequest) -> None:
@@ -111,7 +126,7 @@ def diversity(request: ListRequest | pb.RankItemsRequest) -> Diversity | None:
     return Diversity(request.diversity.max_per_tag, request.diversity.tag_prefix)
 
 
-def _filter(message: pb.Filter) -> Filter:
+def filter_of(message: pb.Filter) -> Filter:
     given = message.ListFields()
     lists = {f.name: list(values) for f, values in given if f.type == f.TYPE_STRING}
     for name, values in lists.items():
@@ -121,7 +136,7 @@ def _filter(message: pb.Filter) -> Filter:
     within = message.added_within.ToNanoseconds() / 1e9
     if message.HasField("added_within") and within <= 0:
         raise InvalidError("filter.added_within must be longer than 0 seconds")
-    return Filter(**lists, ranges=ranges, added_within=within)
+    return Filter(**lists, ranges=ranges, added_within=within, only_seen=None)
 
 
 def _range(field: str, message: pb.Range) -> Range:

@@ -128,6 +128,7 @@ def calls(store: Store, replica: Replica) -> list[Call]:
             "BatchRecommend", "/v1/recommend/batch", read, lists.batch_recommend, takes_turns=True
         ),
         Call("SimilarItems", "/v1/similar", read, lists.similar_items),
+        Call("BoughtTogether", "/v1/together", read, lists.bought_together),
         Call("Trending", "/v1/trending", read, lists.trending),
         Call("RankItems", "/v1/rank", read, lists.rank_items),
         Call("Explain", "/v1/explain", read, lists.explain),

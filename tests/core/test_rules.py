@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tiderank.core import facets
 from tiderank.core.catalogue import Catalogue, Filter, Item
 from tiderank.core.event_types import DEFAULT_WEIGHTS, REMOVALS, EventTypes
-from tiderank.core.events import RECORD, WINDOW
+from tiderank.core.events import DEPTH, RECORD, WINDOW
 from tiderank.core.facets import Range
 from tiderank.core.user_history import NumberedTypes, Seen, UserHistory
 
@@ -104,10 +104,11 @@ def test_a_dislike_takes_its_item_out_of_the_taste_until_the_user_relents(kinds,
 
 
 def test_the_taste_has_the_newest_positive_events_however_many_others_follow():
-    views = [(n, "view", n) for n in range(3 * WINDOW)]
-    done = user_history(*views, *((n, "impression", 999) for n in range(1000, 2000)))
-    assert done.positives.items.tolist() == done.positives.times.tolist() == [*range(400, 600)]
-    assert done.seen([Seen()], NOW).tolist() == [*range(3 * WINDOW)]
+    views = [(n, "view", n) for n in range(DEPTH + 400)]
+    done = user_history(*views, *((n, "impression", 1999) for n in range(2000, 3000)))
+    assert done.positives.items.tolist() == done.positives.times.tolist() == [*range(400, 1400)]
+    assert done.positives.shown.tolist() == [*range(3000 - WINDOW, 3000)][::-1]
+    assert done.seen([Seen()], NOW).tolist() == [*range(DEPTH + 400)]
 
 
 def test_weights_can_be_chosen_and_unknown_types_follow_the_view():

@@ -131,13 +131,13 @@ def test_no_future_event_leaks():
 
 def test_the_lists_that_are_scored_are_those_that_a_server_would_give():
     split = splits.last_item(build_log(rows_of(visits(TASTES, 100))))
-    outcome = score(method := Tiderank(QUICK), split, 10)
+    outcome = score(method := Tiderank(QUICK, split.log), split, 10)
     (round_,) = split.rounds
     cases = map(Timelines(split.log).case, round_.positions, round_.targets)
     for case, scored, place in zip(cases, outcome.lists, outcome.places, strict=True):
         eligible = ~np.isin(np.arange(method.model.size), case.excluded)
         served = recommend(
-            method.model, None, case.history, ItemSet.where(eligible), 10
+            method.model, None, case.served, ItemSet.where(eligible), 10
         ).items.tolist()
         assert set(served) == set(scored)
         assert place == [*served, case.targets[0]].index(case.targets[0]) + 1

@@ -11,7 +11,7 @@ from planted import START, clustered_model, history, random_snapshot
 from tiderank.core import sets
 from tiderank.core.sets import ItemSet, ItemSets
 from tiderank.ranking import model as modelling
-from tiderank.ranking.layout import FEATURES
+from tiderank.ranking.layout import TERMS
 from tiderank.ranking.model import Model
 from tiderank.ranking.queries import similarity, trend
 from tiderank.ranking.retrieve import Scorer
@@ -133,6 +133,6 @@ def test_a_basket_gets_the_neighbours_of_each_item_though_one_has_closer_neighbo
     def of_second_shelf(query):
         return np.count_nonzero(shelves[model.best(query, np.arange(2, 400), 40)[0]] == 1)
 
-    plain_mean = np.pad(embeddings[:2].sum(axis=0), (0, FEATURES)).astype(np.float32)
+    plain_mean = np.pad(embeddings[:2].sum(axis=0), (0, TERMS)).astype(np.float32)
     assert of_second_shelf(plain_mean) < 5
     assert 12 <= of_second_shelf(similarity(model, np.array([0, 1]))[0]) <= 28

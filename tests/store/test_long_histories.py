@@ -128,4 +128,4 @@ def test_an_undated_history_is_read_back_past_what_dislikes_cancel(store):
     store.histories.record(NewEvent("user", n, 0, 0) for n in range(2000))
     store.histories.record(NewEvent("user", n, dislike, 1) for n in range(1300, 2000))
     (read,), _ = store.user_histories.read(["user"], [()])
-    assert read.positives.items.tolist() == [*range(1100, 1300)]
+    assert read.positives.items.tolist() == [*range(300, 1300)]

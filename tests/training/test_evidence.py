@@ -80,7 +80,9 @@ def top_tens(model):
     """Of a newcomer, of recent readers, and of Trending at three half-lives."""
     log = news()
     pasts = [log[log.users == reader] for reader in range(READERS - 20, READERS)]
-    queries = model.queries([history(), *(History(past.items, past.times) for past in pasts)])
+    queries = model.queries(
+        [history(), *(History(past.items, past.times, now=log.times[-1]) for past in pasts)]
+    )
     trends = [trend(model, half_life) for half_life in (900, HOUR, 16 * HOUR)]
     return [model.best(query, np.arange(model.size), 10).items for query in (*queries, *trends)]
 

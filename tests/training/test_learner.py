@@ -75,13 +75,16 @@ def test_each_taste_gets_its_own_list(settings, dated):
 
 
 @pytest.mark.parametrize("length", [0, 1, 2, 7, 260])
-@pytest.mark.parametrize("dated", [True, False])
-def test_a_worker_serves_the_scores_that_pytorch_trains(length, dated):
+@pytest.mark.parametrize(("dated", "idle"), [(True, 0), (True, 7200), (False, 0)])
+def test_a_worker_serves_the_scores_that_pytorch_trains(length, dated, idle):
     learner = fitted(visits(TASTES, 200), shelves(0, 3), backend=REFERENCE)
     rng = np.random.default_rng(length)
     times = START + 1e4 + np.cumsum(rng.exponential(500, length)) if dated else [UNDATED] * length
     past = History(rng.integers(0, 4 * SHELF, length), np.array(times, float))
     learner.buffer.add(Events(np.full(length, -1), past.items, past.times))
+    if idle and length:
+        past = past._replace(now=past.times[-1] + idle + 0.01)
+        learner.buffer.add(Events(np.array([-2]), np.array([0]), np.array([past.now])))
     model, moment = served(learner), learner.buffer.size
     learner.buffer.add(Events(np.array([-1]), np.array([0]), np.array([START + 1e6])))
 

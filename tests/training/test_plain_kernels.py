@@ -16,7 +16,9 @@ from tiderank.training.settings import TrainingSettings
 
 def test_products_in_bf16_change_a_step_little():
     halved = replace(CPU, products=torch.bfloat16)
-    assert 1e-4 < checks.disagreement(halved, TrainingSettings()) < 0.03
+    assert 1e-4 < checks.disagreement(halved, TrainingSettings(dimensions=192)) < 0.03
+    # Most of that comes from negatives that rounding moves across the margin's hinge.
+    assert 1e-4 < checks.disagreement(halved, TrainingSettings(estimator="sigmoid")) < 0.03
 
 
 def reading(backend, **dropouts):

@@ -73,7 +73,7 @@ def rig(store):
 
 
 def test_what_is_served_during_the_first_fit_claims_no_event_as_learned(store, monkeypatch):
-    def look(learner):
+    def look(learner, before_round):
         rig.trainer._publisher.wait()
         served.append(store.models.caught_up(None))
 

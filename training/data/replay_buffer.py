@@ -57,17 +57,18 @@ class ReplayBuffer:
         self.by_item.reserve(count)
 
     def add(self, events: Events) -> None:
-        if not len(events):
+        tokens, places = np.unique(events.users, return_inverse=True)
+        users = np.array([self._number(token) for token in tokens.tolist()], np.int64)[places]
+        columns = users, events.items, events.times, events.weights
+        self.append(*(torch.tensor(np.asarray(own), device=self.device) for own in columns))
+
+    def append(self, users: Tensor, items: Tensor, times: Tensor, weights: Tensor) -> None:
+        """The users are given by number."""
+        if not len(items):
             return
         start = self.size
-        tokens, places = np.unique(events.users, return_inverse=True)
-        numbered = np.array([self._number(token) for token in tokens.tolist()])[places]
-        users, items, times, weights = (
-            torch.tensor(np.asarray(values), device=self.device)
-            for values in (numbered, events.items, events.times, events.weights)
-        )
-        positions = torch.arange(start, start + len(events), device=self.device)
-        self.reserve_items(int(events.items.max()) + 1)
+        positions = torch.arange(start, start + len(items), device=self.device)
+        self.reserve_items(int(items.max()) + 1)
         self.by_user.reserve(len(self.user_numbers))
         newly_active = items[self.by_item.extend(items, positions) == 0]
         self.active_items = _appended(self.active_items, int(self.active_count), newly_active)
@@ -82,10 +83,20 @@ class ReplayBuffer:
         self.repeats = _appended(self.repeats, start, repeats)
         self.gaps = _appended(self.gaps, start, gaps)
         self.weights = _appended(self.weights, start, weights / _damping(repeats))
-        self.size += len(events)
+        self.size += len(items)
         self.levels_after = with_room(self.levels_after, self.size)
         self._count(positions)
-        self.clock = max(self.clock, float(events.times.max()))
+        self.clock = max(self.clock, float(times.max()))
+
+    def rewind(self, size: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """As it was with that many events. Returns the others, as `append` takes them."""
+        later = torch.arange(size, self.size, device=self.device)
+        users, items = self.users[later].long(), self.items[later].long()
+        for rows, owners in ((self.by_user, users), (self.by_item, items)):
+            rows.lengths.index_add_(0, owners, -torch.ones_like(owners))
+        self.active_count -= (self.by_item.lengths[self._recount(later)] == 0).sum()
+        self.size, self.clock = size, float(self.trend.clock_at(later.new_tensor([size])))
+        return users, items, self.times[later], self.weights[later] * _damping(self.repeats[later])
 
     def merge_users(self, pairs: Sequence[tuple[int, int]]) -> Tensor:
         """As if each visitor's events had been the user's. Returns the items that it recounted."""

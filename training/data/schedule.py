@@ -50,11 +50,9 @@ class Stream:
                 horizon=last,
             )
 
-    def catch_up(self, start: int, end: int, passes: int) -> Iterator[Examples]:
-        """A fit's held-out events: once as if they were arriving, then again to match the rest."""
-        for first in range(start, end, self._batch_size):
-            yield from self.examples(first, min(end, first + self._batch_size))
-        for _ in range(passes - 1):
+    def again(self, start: int, end: int, passes: int) -> Iterator[Examples]:
+        """More passes over a fit's held-out events, so that they are learned like the rest."""
+        for _ in range(passes):
             for again in self.examples(start, end):
                 yield again._replace(moments=again.starts, unseen=again.unseen & False)
 

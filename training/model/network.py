@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from ...core.arrays import part_of
 from ..data.batches import Batch
 from ..settings import Tower
 from .optimiser import EmbeddingTable
@@ -50,8 +51,5 @@ class Network:
         return {name: tensor.clone() for name, tensor in self.tensors().items()}
 
     def load(self, tensors: dict[str, Tensor]) -> None:
-        for part_name, part in self._parts.items():
-            prefix = f"{part_name}."
-            part.load(
-                {n.removeprefix(prefix): t for n, t in tensors.items() if n.startswith(prefix)}
-            )
+        for name, part in self._parts.items():
+            part.load(part_of(tensors, name))

@@ -6,7 +6,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from ...core.arrays import Ints
 from ...core.events import UNDATED, History
@@ -14,14 +13,13 @@ from ...ranking.metrics import gains
 from ...ranking.model import Model
 from ...ranking.pipeline import Result, recommend_offline
 from ...ranking.trend import TREND_TERMS
-from ..data.replay_buffer import ReplayBuffer
+from ..ranker.log import EventLog
 
 K = 10
 ROLLING_EVENTS = 5000
 _MOST_PER_ROUND = 64
 _SCORES_PER_ROUND = 500_000  # On average. With a large catalogue, fewer events are sampled.
 _RECENT_EVENTS = 2000
-_LONGEST_HISTORY = 10_000
 
 
 class Quality(NamedTuple):
@@ -35,31 +33,23 @@ class Case(NamedTuple):
     target: int
 
 
-def unlearned_cases(buffer: ReplayBuffer, start: int, rng: np.random.Generator) -> list[Case]:
-    """Some of the dated events from `start` on."""
-    dated = start + np.flatnonzero(buffer.times[start : buffer.size].cpu().numpy() != UNDATED)
-    affordable = _SCORES_PER_ROUND / max(buffer.item_count, 1)
+def unlearned_cases(
+    log: EventLog, positions: Ints, model: Model, rng: np.random.Generator
+) -> list[Case]:
+    """Some of the dated ones among these events."""
+    dated = positions[log.columns.times[positions] != UNDATED]
+    affordable = _SCORES_PER_ROUND / max(model.size, 1)
     count = min(int(affordable + rng.random()), _MOST_PER_ROUND)
-    return _cases(buffer, rng.permutation(dated)[:count])
+    return _cases(log, rng.permutation(dated)[:count])
 
 
-def recent_cases(buffer: ReplayBuffer, rng: np.random.Generator) -> list[Case]:
-    recent = np.arange(max(buffer.size - _RECENT_EVENTS, 0), buffer.size)
-    return _cases(buffer, rng.permutation(recent)[:_MOST_PER_ROUND])
+def recent_cases(log: EventLog, rng: np.random.Generator) -> list[Case]:
+    recent = np.arange(max(log.size - _RECENT_EVENTS, 0), log.size)
+    return _cases(log, rng.permutation(recent[log.weights(recent) > 0])[:_MOST_PER_ROUND])
 
 
-def _cases(buffer: ReplayBuffer, positions: Ints) -> list[Case]:
-    """These events, each with the history before it."""
-    chosen = torch.tensor(positions, device=buffer.device)
-    rows, _, earlier = buffer.histories(buffer.users[chosen], buffer.depths[chosen]).newest(
-        _LONGEST_HISTORY
-    )
-    columns = rows, buffer.items[earlier].long(), buffer.times[earlier]
-    rows, items, times = (column.cpu().numpy()[::-1] for column in columns)
-    cases = [
-        Case(History(items[rows == row], times[rows == row]), target)
-        for row, target in enumerate(buffer.items[chosen].tolist())
-    ]
+def _cases(log: EventLog, positions: Ints) -> list[Case]:
+    cases = (Case(log.history(own), log.columns.items.item(own)) for own in positions.tolist())
     return [case for case in cases if case.target not in case.history.items]  # Seen: never listed.
 
 

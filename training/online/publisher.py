@@ -7,14 +7,19 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple, ParamSpec, TypeVar
 
+import numpy as np
+
 from ...core.arrays import Tensors
+from ...core.events import Events
+from ...core.user_history import NumberedTypes
 from ...ranking.model import Model, UnsoundModelError
 from ...store.files import FilesUnavailableError, UnreadableFileError
 from ...store.models import Term
 from ...store.store import Store
 from ..deltas import Draft
+from ..ranker.learner import RankerLearner
 from . import guard
-from .live import Case, LiveQuality
+from .live import LiveQuality, recent_cases, unlearned_cases
 
 # A starting server must read every delta, and a running one must load each snapshot.
 _SNAPSHOT_AFTER_BYTES, _SNAPSHOT_AFTER_ITS_SIZES = 64 * 2**20, 4
@@ -29,9 +34,13 @@ log = logging.getLogger(__name__)
 class PublishJob(NamedTuple):
     draft: Draft
     is_snapshot: bool
-    recent: Sequence[Case]  # On these it must do about as well as the model in service.
-    unlearned: Sequence[Case]  # The model in service was not trained on these.
+    is_compared: bool  # Whether it must do about as well as the model in service.
     checkpoint: Callable[[], Tensors] | None
+    # The ranker learns here, because it needs the model in service. That has not seen these events.
+    ranker: RankerLearner
+    events: Events
+    types: NumberedTypes
+    merges: Sequence[tuple[int, int]]
 
 
 class Publisher:
@@ -44,6 +53,7 @@ class Publisher:
         self._sending: Future[None] | None = None
         self._served: Model | None = None
         self._live = LiveQuality()
+        self._rng = np.random.default_rng(0)
         self._delta_bytes = self._snapshot_bytes = 0
 
     def is_empty(self) -> bool:
@@ -66,16 +76,22 @@ class Publisher:
         self._sending = self._thread.submit(self._send, job)
 
     def _send(self, job: PublishJob) -> None:
-        models, delta = self._store.models, job.draft()
+        models, ranker = self._store.models, job.ranker
         served, self._served = self._served, None  # A delta changes its rows, even if refused.
-        if served is None and job.recent:
+        if served is None and job.is_compared:
             with contextlib.suppress(UnreadableFileError, UnsoundModelError):
                 served = patiently(models.caught_up, None)
-        if served and job.unlearned:
-            scored, ndcg, trending = self._live.score(served, job.unlearned)
-            models.update(self._term, live_scored=scored, live_ndcg=ndcg, trending_ndcg=trending)
 
-        regression = guard.RegressionCheck(served, job.recent)
+        positions = ranker.log.add(job.events, job.types)
+        if served and (cases := unlearned_cases(ranker.log, positions, served, self._rng)):
+            scored, ndcg, trending = self._live.score(served, cases)
+            models.update(self._term, live_scored=scored, live_ndcg=ndcg, trending_ndcg=trending)
+        ranker.learn(positions, served)
+        ranker.log.merge_users(job.merges)
+        delta = ranker.added_to(job.draft(), job.is_snapshot)
+
+        recent = recent_cases(ranker.log, self._rng) if job.is_compared else ()
+        regression = guard.RegressionCheck(served, recent)
         model = Model(delta, None if job.is_snapshot else served)  # Raises unless finite.
         regression.check(model)
 

@@ -17,6 +17,7 @@ from ...store.streams import StreamGapError
 from ..backend import CPU
 from ..checks import choose_backend
 from ..learner import IncompatibleCheckpointError, Learner, StepReport
+from ..ranker.learner import RankerLearner
 from ..settings import TrainingSettings
 from . import metrics
 from .actions import Action, Facts, State, next_action
@@ -106,7 +107,7 @@ class Trainer:
             is_fit_due=is_imported or generation.refits.is_due(),
             has_news=generation.has_news(heads),
             is_checkpoint_due=self._is_checkpoint_due(),
-            has_unpublished=generation.unpublished_from is not None,
+            has_unpublished=bool(generation.unpublished),
         )
 
     def _carry_out(self, action: Action, commands: Commands) -> None:
@@ -156,7 +157,7 @@ class Trainer:
     def _publish(self) -> None:
         if self._is_checkpoint_due():  # Its snapshot has the small changes that deltas left out.
             self._generation.publish(whole=True, with_checkpoint=True)
-        elif self._generation.unpublished_from is not None:
+        elif self._generation.unpublished:
             self._generation.publish()
 
     def _fit(self, commands: Commands) -> None:
@@ -241,7 +242,8 @@ class Trainer:
 
     def _begin_anew(self) -> None:
         learner = Learner(self._settings, self._backend, self._count_step)
-        self._generation = Generation(self._store, learner, self._publisher)
+        ranker = RankerLearner(self._settings)
+        self._generation = Generation(self._store, learner, ranker, self._publisher)
         gc.collect()  # A learner has reference cycles, and the old one's memory is needed now.
 
     def _wait_for_lull(self) -> None:

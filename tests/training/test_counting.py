@@ -1,0 +1,102 @@
+import numpy as np
+from planted import START
+
+from tiderank.core.event_types import EventTypes
+from tiderank.core.events import Events
+from tiderank.core.user_history import NumberedTypes
+from tiderank.ranking.cooccurrence import Cooccurrence, tag_buckets
+from tiderank.training.ranker.counting import Counting
+from tiderank.training.ranker.log import EventLog
+
+TYPES = NumberedTypes(["view", "purchase", "impression", "dislike", "refund"], EventTypes({}))
+VIEW, PURCHASE, IMPRESSION, DISLIKE, REFUND = range(5)
+
+
+def events(rows, contexts=None):
+    """From (user, item, type, minute)."""
+    users, items, types, minutes = np.array(rows).T
+    column = np.fromiter(contexts or [None], object)
+    times = START + 60.0 * minutes
+    return Events(users, items, times, TYPES.weights[types], types.astype(np.uint32), column)
+
+
+class Counted:
+    def __init__(self):
+        self.log = EventLog()
+        self.counting = Counting(self.log)
+        self.served = Cooccurrence.empty()
+
+    def add(self, rows, contexts=None):
+        self.counting.add(self.log.add(events(rows, contexts), TYPES))
+        self.served = self.served.patched(self.counting.changes(whole=False))
+        return self
+
+    def row(self, table, row):
+        _, columns, weights = getattr(self.served, table).entries(np.array([row]))
+        return dict(zip(columns.tolist(), weights.tolist(), strict=True))
+
+
+def test_a_pair_is_published_only_once_two_users_have_it_and_each_counts_once():
+    loop = [(1, item, PURCHASE, minute) for minute in range(50) for item in (0, 1)]
+    counted = Counted().add(loop)
+    assert counted.row("near", 0) == counted.row("together", 0) == {}
+    counted.add([(2, 0, PURCHASE, 60), (2, 9, VIEW, 61), (2, 1, PURCHASE, 62)])
+    assert (counted.row("near", 0), counted.row("near", 1)) == ({1: [1.5, 0]}, {0: [0, 1.5]})
+    assert (counted.row("together", 0), counted.row("together", 1)) == ({1: [2, 0]}, {0: [2, 0]})
+
+
+def test_only_purchases_of_one_visit_are_together():
+    story = [(0, PURCHASE, 0), (1, VIEW, 100), (5, IMPRESSION, 100), (6, DISLIKE, 100)]
+    story += [(2, PURCHASE, 101), (1, PURCHASE, 125)]
+    counted = Counted().add([(user, *event) for user in (1, 2) for event in story])
+    assert [[*counted.row("together", item)] for item in range(3)] == [[], [2], [1]]
+    assert sorted(counted.row("near", 0)) == [1, 2]
+
+
+def test_a_frequent_pair_outlasts_any_number_of_rare_ones_in_bounded_room():
+    rng = np.random.default_rng(0)
+    partners = np.where(rng.random(6000) < 0.03, 1, rng.integers(2, 3000, 6000))
+    rows = [(u, item, VIEW, u) for u, other in enumerate(partners) for item in (0, other)]
+    row = Counted().add(rows).row("near", 0)
+    assert len(row) <= 32 and max(row, key=row.get) == 1
+
+
+def test_tags_that_never_repeat_take_no_more_room_and_hide_no_real_one(monkeypatch):
+    monkeypatch.setattr("tiderank.training.ranker.log._OLD_CONTEXTS", 1000)
+    counted, sizes = Counted(), []
+    for first in (0, 20_000):
+        users = range(first, first + 20_000)
+        contexts = [(f"request:{user}", f"country:{user % 2}") for user in users]
+        counted.add([(user, user % 10, VIEW, user) for user in users], contexts)
+        sizes.append(sum(array.nbytes for own in counted.counting._counters for array in own))
+    (even,) = tag_buckets(["country:0"])
+    assert sizes[0] == sizes[1] and even in counted.row("item_tags", 4)
+    assert even not in counted.row("item_tags", 5)
+    assert sorted(counted.row("tag_items", even)) == [0, 2, 4, 6, 8]
+    assert len(counted.log.contexts) == 21_000
+
+
+def test_deltas_keep_up_with_a_snapshot():
+    rng, counted = np.random.default_rng(0), Counted()
+    for minute in range(40):
+        counted.add([(*rng.integers(0, (300, 12)), PURCHASE, minute) for _ in range(30)])
+    patched = [counted.row("near", item) for item in range(12)]
+    counted.served = Cooccurrence.empty().patched(counted.counting.changes(whole=True))
+    for item, row in enumerate(patched):
+        whole = counted.row("near", item)
+        assert row.keys() == whole.keys()
+        assert 0.85 < np.sum([*row.values()]) / np.sum([*whole.values()]) <= 1
+
+
+def test_a_past_history_is_what_a_server_would_have_read():
+    log = EventLog()
+    rows = [(1, 0, PURCHASE, 0), (2, 1, VIEW, 1), (1, 2, VIEW, 2), (1, 2, DISLIKE, 3)]
+    rows += [(1, 3, PURCHASE, 4), (1, 3, REFUND, 5), (1, 4, IMPRESSION, 6)]
+    log.add(events(rows, [("old",)] * len(rows)), TYPES)
+    log.merge_users([(2, 1)])
+    later = [(2, 5, VIEW, 7), (1, 6, VIEW, 100), (1, 7, VIEW, 101)]
+    positions = log.add(events(later, [("a",), ("b",), ("c",)]), TYPES)
+    first, start, within = map(log.history, positions)
+    assert (first.items.tolist(), first.disliked.tolist()) == ([0, 1], [2])
+    assert (start.items.tolist(), start.now) == ([0, 1, 5], START + 6000)
+    assert (start.context, within.context) == (("b",), ("b",))

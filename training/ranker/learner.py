@@ -1,0 +1,130 @@
+"""Trains the ranker, on lists from a model that had not yet seen their targets."""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from ...core.arrays import Ints, Tensors, part_of
+from ...core.events import UNDATED
+from ...core.sets import ItemSets
+from ...ranking.features import FINGERPRINT
+from ...ranking.model import Delta, Model
+from ...ranking.ranker import HEADS, VISIT_START
+from ...ranking.retrieve import top_k
+from ...ranking.shortlists import RETRIEVED, Candidates, shortlist
+from ..settings import TrainingSettings
+from .counting import Counting
+from .gate import Gate
+from .lists import TrainingLists
+from .log import EventLog
+from .network import RankerNetwork, batch_rank_loss
+
+_LISTS_PER_ROUND, _SCORES_PER_ROUND = 192, 4_000_000  # For each head. A list scans every item.
+_LISTS_PER_USER = 8  # In a round, so that nobody teaches it alone.
+_BATCH, _USES_PER_LIST = 32, (12, 24)  # By head. The starts of visits are rarer.
+_RATE, _WEIGHT_DECAY = 0.1, 0.01  # The rate is relative to the item embeddings'.
+_AVERAGED_STEPS = 100
+
+
+class RankerLearner:
+    """A running average of the weights is what is judged and served."""
+
+    def __init__(self, settings: TrainingSettings) -> None:
+        self.log = EventLog()
+        self.gate = Gate()
+        self._counting = Counting(self.log)
+        self._rng = np.random.default_rng(settings.seed)
+        self._network = RankerNetwork(torch.Generator().manual_seed(settings.seed))
+        self._average = copy.deepcopy(self._network).requires_grad_(False)
+        rate, weights = _RATE * settings.learning_rate, self._network.parameters()
+        self._optimiser = torch.optim.AdamW(weights, rate, weight_decay=_WEIGHT_DECAY, fused=True)
+        self._steps = 0
+        self._lists = [TrainingLists() for _ in range(HEADS)]
+        self._steps_owed = np.zeros(HEADS)
+
+    def learn(self, positions: Ints, model: Model | None, effort: int = 1) -> None:
+        """Takes in the log's newest positive events. Without a model, they are only counted."""
+        if model and model.size and len(positions):
+            for head in range(HEADS):
+                self._make_lists(head, positions, model, effort)
+            self._train()
+        self._counting.add(positions)
+
+    def added_to(self, delta: Delta, is_snapshot: bool) -> Delta:
+        weights = self._average.served(self.gate.is_open)
+        return replace(delta, ranker=weights, cooccurrence=self._counting.changes(is_snapshot))
+
+    def state(self) -> Tensors:
+        """For a checkpoint. It holds no lists and no counts, so nothing of any user."""
+        state = {name: own.numpy().copy() for name, own in self._average.state_dict().items()}
+        state |= {"is_open": self.gate.is_open.copy(), "sums": self.gate.sums.copy()}
+        state |= {"steps": np.array(self._steps), "fingerprint": np.array(FINGERPRINT)}
+        return {f"ranker.{name}": own for name, own in state.items()}
+
+    def load_state(self, checkpoint: Tensors) -> None:
+        """If it has no ranker for today's features, one is learned anew from the stream."""
+        if (state := part_of(checkpoint, "ranker")).get("fingerprint") == FINGERPRINT:
+            for network in (self._network, self._average):
+                network.load_state_dict({n: torch.tensor(state[n]) for n in network.state_dict()})
+            self.gate.is_open[:], self.gate.sums[:] = state["is_open"], state["sums"]
+            self._steps = int(state["steps"])
+
+    def _make_lists(self, head: int, positions: Ints, model: Model, effort: int) -> None:
+        """A list for a visit's start has the whole visit as targets, and any other one event."""
+        log, lists = self.log.columns, self._lists[head]
+        is_start = log.visits[positions] == positions
+        takes_visit = (head == VISIT_START) & (log.times[positions] != UNDATED)
+        keys = np.where(takes_visit, log.visits[positions], positions)
+        most = effort * min(_LISTS_PER_ROUND, _SCORES_PER_ROUND / model.size)
+        chosen = self._sample(positions[is_start == (head == VISIT_START)], round(most + 0.5))
+        slots = chosen[:0]
+        if len(chosen):
+            candidates = self._candidates(chosen, model)
+            is_hit = candidates.items == log.items[chosen].repeat(
+                np.diff(candidates.ends, prepend=0)
+            )
+            rows = np.searchsorted(candidates.ends, np.flatnonzero(is_hit), "right")
+            rows = np.arange(len(chosen)) if head == VISIT_START else rows
+            slots = lists.add(candidates, rows, chosen[rows])
+        lists.mark_targets(keys, log.items[positions], self.log.weights(positions))
+        if len(slots := lists.with_targets(slots)):
+            features, scores, weights = lists.batch(slots)
+            self.gate.judge(head, features, scores, self._average(features, head), weights)
+            self._steps_owed[head] += len(slots) * _USES_PER_LIST[head] / _BATCH
+
+    def _sample(self, positions: Ints, count: int) -> Ints:
+        """Favours heavy events. A late event is left out, since its history holds its future."""
+        log = self.log.columns
+        previous = log.previous[positions]
+        positions = positions[(previous < 0) | (log.times[previous] <= log.times[positions])]
+        keys = self._rng.exponential(size=len(positions)) / self.log.weights(positions)
+        positions = positions[keys.argsort()]
+        by_user = log.users[positions].argsort(kind="stable")
+        users = log.users[positions[by_user]]
+        is_early = np.arange(len(users)) - np.searchsorted(users, users) < _LISTS_PER_USER
+        return positions[np.sort(by_user[is_early])[:count]]
+
+    def _candidates(self, positions: Ints, model: Model) -> Candidates:
+        histories = [*map(self.log.history, positions.tolist())]
+        queries, eligible = model.queries(histories), ItemSets.copies(model.items, len(histories))
+        retrieved = top_k(model, None, queries, eligible, RETRIEVED, of_items=False)
+        return shortlist(model, histories, queries, [own.items for own in retrieved], eligible)
+
+    def _train(self) -> None:
+        usable = [lists.with_targets() for lists in self._lists]
+        steps = self._steps_owed.astype(np.int64) * [len(own) >= _BATCH for own in usable]
+        self._steps_owed -= steps
+        for head in self._rng.permutation(np.arange(HEADS).repeat(steps)).tolist():
+            slots = self._rng.choice(usable[head], _BATCH, replace=False)
+            features, scores, weights = self._lists[head].batch(slots)
+            batch_rank_loss(scores, self._network(features, head), weights).backward()
+            self._optimiser.step()
+            self._optimiser.zero_grad()
+            self._steps += 1
+            share = max(4 / (self._steps + 3), 1 / _AVERAGED_STEPS)
+            for mean, own in zip(
+                self._average.parameters(), self._network.parameters(), strict=True
+            ):
+                mean.lerp_(own.detach(), share)
