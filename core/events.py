@@ -45,6 +45,9 @@ class History(NamedTuple):
     now: float = UNDATED  # The time of the request.
 
 
+NEWCOMER = History(NO_ITEMS, np.zeros(0))
+
+
 @dataclass(frozen=True)
 class Events:
     """Events of many users, as columns. A user is any 64-bit token."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import NO_ITEMS, Ints, largest
+from ..core.arrays import Ints, largest
 from ..core.events import WINDOW, History
 from ..core.sets import ItemSet
 from . import rank
@@ -15,11 +15,10 @@ from .model import Model
 from .pipeline import Request, Sources, eligible_items, scorers_for
 from .reasons import reasons
 from .retrieve import Scorer
-from .shortlists import RETRIEVED
 from .trend import TREND_TERMS
 
 _INFLUENCES = 5
-_LONGEST_LIST = 1000
+_SHORT_LIST, _LONGEST_LIST = 48, 1000
 _UNKNOWN = 2**31 - 1
 
 
@@ -52,10 +51,16 @@ def explain(request: Request, item: int | None, sources: Sources, now: float) ->
     found = Explanation(len(eligible), removed_by, place, reason, scores.item(), boost)
     if model is None or not isinstance(history := request.query, History):
         return found
-    trend = _trend(model, scorer, one)
+    (weights := scorer.query.copy())[:-TREND_TERMS] = 0
+    taste, trend = model.scores(np.stack([scorer.query - weights, weights]), one)[:, 0].tolist()
+    # The ranker's lift counts as taste, unless there is no history that it could come from.
+    lift, is_personal = (
+        found.score - boost - taste - trend,
+        len(history.items) or len(history.shown),
+    )
     return found._replace(
-        taste=found.score - boost - trend,
-        trend=trend,
+        taste=taste + lift if is_personal else taste,
+        trend=trend if is_personal else trend + lift,
         influences=_influences(model, scorer, history, one),
         because=[*because(model, catalogue, history, item)],
     )
@@ -63,23 +68,13 @@ def explain(request: Request, item: int | None, sources: Sources, now: float) ->
 
 def _place(scorer: Scorer, eligible: ItemSet, item: int) -> int:
     """From 1: its place in a short list, or else in the longest, or else in retrieval's order."""
-    for count in (RETRIEVED, _LONGEST_LIST):
+    for count in (_SHORT_LIST, _LONGEST_LIST):
         if len(places := np.flatnonzero(rank.best(scorer, eligible, count).items[:count] == item)):
             return 1 + places.item()
     items = np.union1d(eligible.members(), [item])
     scores = scorer.scores(items)
     own = scores[items == item]
     return 1 + max(int(np.sum((scores > own) | ((scores == own) & (items < item)))), _LONGEST_LIST)
-
-
-def _trend(model: Model, scorer: Scorer, one: Ints) -> float:
-    """Retrieval's trend, and what the ranker adds for a newcomer. The rest of its lift is taste."""
-    (weights := scorer.query.copy())[:-TREND_TERMS] = 0
-    trend, history = model.scores(weights, one).item(), History(NO_ITEMS, np.zeros(0))
-    if scorer.history is None:
-        return trend
-    newcomer = Scorer(model, None, model.query(history), history=history)
-    return trend + (rank.final_scores([newcomer], one)[0] - newcomer.scores(one)).item()
 
 
 def _influences(

@@ -20,6 +20,7 @@ _NO_TIMES, _VIEWS = np.zeros(0), np.zeros(DEPTH, np.int8)
 class Histories(NamedTuple):
     # One entry for each history:
     ends: Ints
+    nows: Doubles
     idle: Doubles  # Seconds from the last event to the request. 0 while that visit goes on.
     # One entry for each event, oldest first:
     items: Ints
@@ -37,7 +38,8 @@ def pack(histories: Sequence[History], clock: float) -> Histories:
     stages = (own.stages if len(own.stages) else _VIEWS[: len(own.items)] for own in histories)
     packed = Histories(
         ends=ends[1:],
-        idle=np.array([own.now for own in histories], np.float64),
+        nows=np.array([own.now for own in histories], np.float64),
+        idle=np.empty(len(histories)),
         items=items,
         times=np.concatenate([_NO_TIMES, *(own.times for own in histories)]),
         stages=np.concatenate([_VIEWS[:0], *stages]),
@@ -65,10 +67,9 @@ def _idle(last: float, now: float, clock: float) -> float:
 
 @compiled
 def _cut(histories: Histories, clock: float) -> None:
-    """`idle` comes in as the time of each request."""
     times, stages = histories.times, histories.stages
     for row, end in enumerate(histories.ends):
-        start, now = histories.ends[row - 1] if row else 0, histories.idle[row]
+        start, now = histories.ends[row - 1] if row else 0, histories.nows[row]
         is_dated = end > start and times[end - 1] != UNDATED
         histories.idle[row] = _idle(times[end - 1], now, clock) if is_dated else 0
         last, visit, later = end - 1, 0, now

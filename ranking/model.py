@@ -115,7 +115,7 @@ class Model:
         self.fast_changing = np.union1d(self._counts.leaders, self._movers[0])
 
     def queries(self, histories: Sequence[History]) -> Floats:
-        return self._tower.queries(pack(histories, self.clock), self._table)
+        return self._tower.queries(pack(histories, self.clock), self._table, self.clock)
 
     def query(self, history: History) -> Floats:
         return self.queries([history])[0]

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import NO_ITEMS, Floats, Ints
-from ..core.events import History
+from ..core.arrays import Floats, Ints
+from ..core.events import NEWCOMER, History
 from .layout import BLANKNESS, TERMS
 from .model import Model
 from .retrieve import QueryKind, Scorer, Search
@@ -45,17 +45,28 @@ def embed(queries: Sequence[Query], model: Model | None, index: Search | None) -
     def embedded(query: Query) -> Scorer:
         if isinstance(query, Trend):
             return Scorer(model, index, trend(model, query.half_life_seconds), QueryKind.TREND)
-        if isinstance(query, SimilarTo):
-            return Scorer(model, index, *similarity(model, query.items, index))
+        if isinstance(query, History):
+            return _personal(model, index, query, next(of_users))
         if isinstance(query, Together):
             return _together(model, query.items, index)
-        items = query.items  # The first item nearly always decides, far faster than `min`.
-        is_known = len(items) and (items.item(0) < model.size or items.min() < model.size)
-        kind = QueryKind.USER if is_known else QueryKind.NEWCOMER
-        is_ranked = model.ranker.is_trained or len(query.shown)
-        return Scorer(model, index, next(of_users), kind, None, query if is_ranked else None)
+        return _similar(model, query.items, index)
 
     return [*map(embedded, queries)]
+
+
+def _personal(model: Model, index: Search | None, history: History, query: Floats) -> Scorer:
+    items = history.items  # The first item nearly always decides, far faster than `min`.
+    is_known = len(items) and (items.item(0) < model.size or items.min() < model.size)
+    kind = QueryKind.USER if is_known else QueryKind.NEWCOMER
+    is_ranked = model.ranker.is_trained or len(history.shown)
+    return Scorer(model, index, query, kind, None, history if is_ranked else None)
+
+
+def _similar(model: Model, items: Ints, index: Search | None) -> Scorer:
+    query, kind = similarity(model, items, index)
+    if kind is QueryKind.NEWCOMER:
+        return _personal(model, index, NEWCOMER, query)
+    return Scorer(model, index, query, kind)
 
 
 def _together(model: Model, items: Ints, index: Search | None) -> Scorer:
@@ -65,7 +76,7 @@ def _together(model: Model, items: Ints, index: Search | None) -> Scorer:
     """
     found, strengths = own = complements(model, items)
     if not len(found):
-        alike = Scorer(model, index, *similarity(model, items, index))
+        alike = _similar(model, items, index)
         if alike.kind is QueryKind.ITEMS:
             lenders = alike.best(model.with_events.without(items), _LENDERS).items
             found, strengths = complements(model, lenders)
@@ -92,7 +103,7 @@ def _direction(
     """The cosine to these items' mean or, if the model knows none, a newcomer's query."""
     embeddings = model.rows(items)[:, :BLANKNESS]
     if not (mean := embeddings.sum(axis=0) if weights is None else weights @ embeddings).any():
-        return model.query(History(NO_ITEMS, np.zeros(0))), QueryKind.NEWCOMER
+        return model.query(NEWCOMER), QueryKind.NEWCOMER
     mean *= _SIMILARITY_SCALE / np.linalg.norm(mean)
     return _toward(mean.astype(np.float32)), QueryKind.ITEMS
 

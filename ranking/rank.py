@@ -13,7 +13,8 @@ from .shortlists import RETRIEVED, shortlist
 
 
 def retrieved_count(scorer: Scorer, wanted: int) -> int:
-    return wanted if scorer.history is None else max(wanted, RETRIEVED)
+    """The ranker needs some to spare, or it could move none out of the list."""
+    return wanted if scorer.history is None else max(wanted * 4 // 3, RETRIEVED)
 
 
 def rank(

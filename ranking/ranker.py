@@ -1,60 +1,75 @@
 """The ranker's network as a worker runs it. A test keeps it equal to the one in PyTorch."""
 
-from typing import NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
-from ..core.arrays import Floats, Ints, Tensors
+from ..core.arrays import Floats, Ints, Mask, Tensors
 from ..core.compiled import Matrix, add_row, compiled, widen_vectors
 from .features import FINGERPRINT, NAMES
 
-HEADS, VISIT_START = 2, 1  # Head 0 is for lists within a visit.
+# Each kind of list has its own weights, which are trained and judged on lists of that kind.
+HEADS = WITHIN_VISIT, RETURN_VISIT, FIRST_VISIT = range(3)
 MOST_LIFT = 20  # So that a boost of 100 still pins.
+OWN_EVENTS = NAMES.index("events")
+
 _IGNORED = NAMES.index("ignored")
 # Not learned: an item is shown the more often the likelier its click, which hides any fatigue.
 _IGNORED_WEIGHT = -3
 
 
 class Ranker(NamedTuple):
-    """One hidden layer. Each head is a whole set of weights."""
+    """One hidden layer. Each array is indexed by head."""
 
-    hidden: Matrix  # [heads * units, features + 1], ending in the bias.
-    output: Matrix  # [heads, units]
+    hidden: Annotated[Floats, 3]  # [units, features + 1], ending in the bias.
+    output: Matrix  # [units]
+    # [2, features]: the range that was met in training. Beyond it, the network would only guess.
+    limits: Annotated[Floats, 3]
+    is_open: Annotated[Mask, 2]  # Whether it lifts unseen items, and the user's own.
 
     @classmethod
     def of(cls, tensors: Tensors) -> Self:
         """Without weights for today's features, it lifts nothing."""
         if tensors.get("fingerprint") == FINGERPRINT:
-            return cls(tensors["hidden"], tensors["output"])
-        return cls(np.zeros((0, len(NAMES) + 1), np.float32), np.zeros((HEADS, 0), np.float32))
+            return cls(*(tensors[name] for name in cls._fields))
+        none = np.zeros((0, 0, 0), np.float32)
+        return cls(none, none.sum(axis=0), none, np.zeros((len(HEADS), 2), np.bool_))
 
     @property
     def is_trained(self) -> bool:
         return len(self.hidden) > 0
 
     def lifts(self, features: Floats, ends: Ints, heads: Ints) -> Floats:
-        """What is added to each candidate's score from retrieval."""
-        lifts = np.zeros(features.shape[1], np.float32)
-        _forward(self, features, ends, heads, np.empty_like(lifts), lifts)
-        lifts += _IGNORED_WEIGHT * features[_IGNORED]
+        """What is added to each candidate's score from retrieval. It may overwrite the features."""
+        lifts, are_own = _IGNORED_WEIGHT * features[_IGNORED], features[OWN_EVENTS] > 0
+        scratch = np.empty((2, len(lifts)), np.float32)
+        _add_lifts(self, features, ends, heads, are_own, scratch, lifts)
         return lifts
 
 
 @compiled
-def _forward(
-    ranker: Ranker, features: Matrix, ends: Ints, heads: Ints, scratch: Floats, lifts: Floats
-) -> None:
+def _add_lifts(
+    ranker: Ranker, features: Matrix, ends: Ints, heads: Ints, are_own: Mask, scratch: Matrix,
+    lifts: Floats,
+) -> None:  # fmt: skip
     widen_vectors()
-    units = ranker.output.shape[1]
     for row, end in enumerate(ends):
         start, head = ends[row - 1] if row else 0, heads[row]
-        sums, own = scratch[: end - start], lifts[start:end]
-        for unit in range(units):
-            weights = ranker.hidden[head * units + unit]
+        if not (ranker.is_open[head, 0] or ranker.is_open[head, 1]):
+            continue
+        for name in range(len(features)):
+            least, most = ranker.limits[head, 0, name], ranker.limits[head, 1, name]
+            values = features[name, start:end]
+            for place in range(len(values)):
+                values[place] = min(max(values[place], least), most)
+        total, sums = scratch[0, : end - start], scratch[1, : end - start]
+        total[:] = 0
+        for unit, weights in enumerate(ranker.hidden[head]):
             sums[:] = weights[-1]
             for name in range(len(features)):
                 add_row(sums, features[name, start:end], weights[name])
-            for place in range(len(own)):
-                own[place] += ranker.output[head, unit] * max(sums[place], np.float32(0))
-        for place in range(len(own)):
-            own[place] = min(max(own[place], -MOST_LIFT), MOST_LIFT)
+            for place in range(len(total)):
+                total[place] += ranker.output[head, unit] * max(sums[place], np.float32(0))
+        for place in range(start, end):
+            if ranker.is_open[head, int(are_own[place])]:
+                lifts[place] += min(max(total[place - start], -MOST_LIFT), MOST_LIFT)

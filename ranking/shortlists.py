@@ -14,6 +14,7 @@ from .cooccurrence import tag_buckets
 from .features import Shortlists, features
 from .histories import Histories, pack, running_sums, weigh
 from .model import Model
+from .ranker import FIRST_VISIT, RETURN_VISIT, WITHIN_VISIT
 
 RETRIEVED = 64
 
@@ -26,7 +27,7 @@ class Candidates(NamedTuple):
 
     items: Ints
     ends: Ints
-    heads: Ints  # For each request, 1 at the start of a visit and otherwise 0.
+    heads: Ints  # The ranker's head for each request.
     features: Floats
     scores: Floats  # From retrieval, without boosts.
 
@@ -58,8 +59,9 @@ def shortlist(
         items, rows, keys, places, model.rows(compared), compared_rows, ages,
         *_with_rows([own.shown for own in histories]),
     )  # fmt: skip
-    heads = np.array([not len(own.items) for own in histories]) | (packed.idle > 0)
-    return Candidates(items, ends, heads.astype(np.int64), features(lists), scores)
+    heads = np.where(packed.idle > 0, RETURN_VISIT, WITHIN_VISIT)
+    heads[[not len(own.items) for own in histories]] = FIRST_VISIT
+    return Candidates(items, ends, heads, features(lists), scores)
 
 
 @compiled

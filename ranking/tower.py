@@ -34,10 +34,10 @@ def _resize(vector: Floats, length: float) -> None:
 
 
 @inlined
-def _context(length: int, previous: float, last: float, idle: float, context: Floats) -> None:
+def _context(length: int, previous: float, last: float, clock: float, context: Floats) -> None:
     """A history's context features: its length, the idle time since, and its last gap."""
     dated, paced = last != UNDATED, previous != UNDATED
-    idle = np.log1p(idle)
+    idle = np.log1p(max(clock - last, 0)) * dated
     pause = np.log1p(max(last - previous, 0)) * paced
     context[0], context[1] = length == 0, np.log1p(min(length, WINDOW)) / 3
     context[2], context[3] = dated, paced
@@ -45,7 +45,7 @@ def _context(length: int, previous: float, last: float, idle: float, context: Fl
 
 
 @compiled
-def _read(times: Doubles, ends: Ints, idle: Doubles, width: int, inputs: Matrix) -> None:
+def _read(times: Doubles, ends: Ints, clocks: Doubles, width: int, inputs: Matrix) -> None:
     """Normalises each history's pooled sums, and appends its context features."""
     for row, end in enumerate(ends):
         for decay in range(len(POOLING)):
@@ -53,7 +53,7 @@ def _read(times: Doubles, ends: Ints, idle: Doubles, width: int, inputs: Matrix)
         length = end - (ends[row - 1] if row else 0)
         last = times[end - 1] if length > 0 else UNDATED
         previous = times[end - 2] if length > 1 else UNDATED
-        _context(length, previous, last, idle[row], inputs[row, len(POOLING) * width :])
+        _context(length, previous, last, clocks[row], inputs[row, len(POOLING) * width :])
 
 
 @compiled
@@ -111,13 +111,13 @@ class Tower:
         (hidden := aligned_zeros(units, self._inputs))[:, :inputs] = weights["hidden.weight"]
         self._layers = weights["mix"], hidden, *_rest(weights, "hidden", "output")
 
-    def queries(self, histories: Histories, table: ItemTable) -> Floats:
+    def queries(self, histories: Histories, table: ItemTable, clock: float) -> Floats:
         """For each history, its user embedding and then the rest of its query."""
         width = self._dimensions
         inputs = aligned_zeros(len(histories.ends), self._inputs)
         queries = np.zeros((len(inputs), width + TERMS), np.float32)
         table.pool(*weigh(histories, _RUNNING_SUMS), inputs)
-        _read(histories.times, histories.ends, histories.idle, width, inputs)
+        _read(histories.times, histories.ends, np.minimum(histories.nows, clock), width, inputs)
         totals = np.empty((len(inputs), len(self._layers[1])), np.float32)
         _user_embeddings(inputs, *self._layers, totals, queries)
         _blend(inputs, *self._blend, queries)

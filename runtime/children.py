@@ -103,7 +103,10 @@ class Role:
         store.models.note(index_gpu_problem=problem)
         builder = Builder(
             self.settings.index_seconds,
-            lambda count: [history.positives for history in store.user_histories.sample(count)],
+            lambda count: [
+                own.positives._replace(now=time.time())
+                for own in store.user_histories.sample(count)
+            ],
             store.models.publish_index,
             gpu.nearest if gpu else nearest_on_cpu,
         )

@@ -48,9 +48,9 @@ class TrainingSettings(BaseModel):
     By default 2,048 on a CPU and 16,384 on a GPU."""
     learning_rate: float = Field(0.1, ge=0, le=10)
     """The size of an item embedding's first steps. All other rates follow it; 0 freezes all."""
-    dropout: float = Field(0.2, ge=0, lt=1)
+    dropout: float = Field(0.1, ge=0, lt=1)
     """The share of each item embedding's entries that a step leaves out."""
-    history_dropout: float = Field(0.2, ge=0, lt=1)
+    history_dropout: float = Field(0.1, ge=0, lt=1)
     """The share of each history's events, apart from the last, that a step leaves out."""
     replay_ratio: float = Field(1, ge=0, le=16)
     """Older events replayed for each new one."""

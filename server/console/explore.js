@@ -74,6 +74,7 @@ function reasons(why) {
   return [
     line(element("b", {}, `Number ${whole(why.rank)}`), ` of ${whole(why.eligible)} for this visitor.`),
     line(`Score ${why.score.toFixed(2)}: `, note(`taste ${signed(why.taste)}`, "taste"), ", ", note(`trend ${signed(why.trend)}`, "trending")),
+    ...why.because.map((sentence) => line(sentence)),
     ...titled("Because of", why.influences.map((past) => row(past, [note(signed(past.weight))]))),
   ];
 }

@@ -10,7 +10,7 @@ from tiderank.core.events import BOUGHT, UNDATED, VIEWED, WANTED, History
 from tiderank.ranking.features import NAMES
 from tiderank.ranking.histories import pack
 from tiderank.ranking.model import Model
-from tiderank.ranking.ranker import Ranker
+from tiderank.ranking.ranker import HEADS, Ranker
 from tiderank.ranking.shortlists import shortlist
 from tiderank.training.ranker.network import RankerNetwork
 
@@ -100,18 +100,19 @@ def test_the_sequence_of_an_orders_lines_changes_nothing(before, lines):
     assert np.allclose(shuffled.scores, plain.scores, atol=1e-4)
 
 
-def test_the_served_network_is_the_one_that_is_trained():
+def test_the_served_network_is_the_one_that_is_trained_within_its_limits_and_gates():
     network = RankerNetwork(generator := torch.Generator().manual_seed(0))
-    found = candidates(history((1, 0, VIEWED)), history((2, 9, BOUGHT), (3, 2, WANTED)))
-    inputs = torch.from_numpy(found.features).T.unflatten(0, (2, -1))
-    assert found.heads.tolist() == [0, 1] and not network(inputs, 0).any()
+    found = candidates(history((1, 0, VIEWED)), history((2, 9, BOUGHT), (3, 2, WANTED)), history())
+    inputs = torch.from_numpy(found.features).T.unflatten(0, (3, -1))
+    assert found.heads.tolist() == [*HEADS] and not network(inputs, 0).any()
 
     for weights in network.requires_grad_(False).parameters():
         weights.normal_(0, 0.2, generator=generator)
-    expected = torch.cat([network(inputs[head], head) for head in (0, 1)]).numpy()
-    for heads in ([True, True], [False, True]):
-        ranker = Ranker.of(network.served(np.array(heads)))
-        lifts = ranker.lifts(found.features, found.ends, found.heads)
-        assert np.allclose(lifts, expected * np.repeat(heads, len(ITEMS)), atol=1e-4)
-    other_features = network.served(np.array([True, True])) | {"fingerprint": np.array(1)}
-    assert not Ranker.of(other_features).is_trained
+    expected = np.array([network(inputs[head].clamp(-0.5, 1.5), head).numpy() for head in HEADS])
+    limits = np.tile(np.float32([[-0.5], [1.5]]), (3, 1, len(NAMES)))
+    is_open = np.array([[True, False], [False, True], [True, True]])
+    expected[0, 1] = expected[1, ~np.isin(ITEMS, [2, 3])] = 0
+    tensors = network.served(limits, is_open)
+    lifts = Ranker.of(tensors).lifts(found.features, found.ends, found.heads)
+    assert np.allclose(lifts, expected.ravel(), atol=1e-4)
+    assert not Ranker.of(tensors | {"fingerprint": np.array(1)}).is_trained

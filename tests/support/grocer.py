@@ -12,19 +12,19 @@ PRODUCTS, PHONES = 120, 6
 def households(count=150, weeks=20, seed=0, start=START):
     """Each shops weekly: one own product, two that they buy every other week, and two at random.
 
-    They have a country, whose `local` product they may buy once. Some look at phones, and then
+    They have a country, of whose `local` products they often buy one. Some look at phones, and then
     buy one with its case.
     """
     rng, rows = np.random.default_rng(seed), []
     for number in range(count):
         user, country = f"home-{number}", ("de", "fr", "it")[number % 3]
         weekly, *alternating = rng.choice(PRODUCTS, 5, replace=False)
-        phone_week, local_week, offset = *rng.integers(0, weeks, 2), rng.uniform(0, 7 * DAY)
+        phone_week, offset = rng.integers(weeks), rng.uniform(0, 7 * DAY)
         for week in range(weeks):
             time, context = start + offset + week * 7 * DAY, (f"country:{country}",)
             products = [weekly, *alternating[week % 2 :: 2], *rng.choice(PRODUCTS, 2)]
             lines = [f"food-{product}" for product in products]
-            lines += [f"local-{country}"] * int(week == local_week)
+            lines += [f"local-{country}-{rng.integers(12)}"] * int(rng.random() < 0.5)
             if week == phone_week:
                 looked = rng.permutation(PHONES)[:3]
                 rows += [

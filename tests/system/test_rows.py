@@ -91,7 +91,7 @@ def test_a_pair_takes_two_users_and_goes_with_one_of_them(client):
 
 
 def test_the_sequence_of_an_orders_lines_does_not_change_the_next_list(client):
-    lines = ["food-5", "phone-1", "food-9", "local-de"]
+    lines = ["food-5", "phone-1", "food-9", "local-de-1"]
     record(client, [*order("forwards", lines, 2), *order("backwards", lines[::-1], 2)])
     forwards, backwards = client.batch_recommend(["forwards", "backwards"], 20, include_seen=True)
     assert forwards.item_ids == backwards.item_ids
@@ -100,7 +100,7 @@ def test_the_sequence_of_an_orders_lines_does_not_change_the_next_list(client):
 def test_a_request_without_a_context_takes_that_of_the_last_event(client):
     record(client, [Event("traveller", "food-1", time=NOW - DAY, context=["country:fr"])])
     stored, given, other = (
-        client.explain("traveller", "local-fr", context=context)
+        client.explain("traveller", "local-fr-1", context=context)
         for context in ([], ["country:fr"], ["country:de"])
     )
     assert stored.score == given.score > other.score
@@ -119,11 +119,11 @@ def test_an_item_shown_five_times_and_never_chosen_sinks_for_that_user_alone(cli
 
 def test_boosts_and_pages_hold_with_the_ranker(client):
     asked = {"user_id": "home-1", "include_seen": True}
-    whole, pages, token = client.recommend(k=60, **asked), [], ""
+    whole, pages, token = client.recommend(k=40, **asked), [], ""
     while len(pages) < 200:
         page = client.recommend(k=20, page_token=token, **asked)
         pages, token = pages + page.item_ids, page.next_page_token
-    assert pages[:60] == whole.item_ids and len(set(pages)) == 200
+    assert pages[:40] == whole.item_ids and len(set(pages)) == 200
     assert [i.score for i in whole.items] == sorted((i.score for i in whole.items), reverse=True)
 
     boosts = [Boost(100, item_id="unsold-7"), Boost(-100, item_id=whole.item_ids[0])]

@@ -11,6 +11,7 @@ from tiderank.evaluation.model import Retrieval, Tiderank
 from tiderank.evaluation.scoring import score_all
 from tiderank.evaluation.summary import figures, summarise
 from tiderank.ranking.pipeline import recommend_offline
+from tiderank.ranking.ranker import RETURN_VISIT
 from tiderank.training.ranker.learner import RankerLearner
 from tiderank.training.settings import TrainingSettings
 
@@ -62,12 +63,12 @@ def test_a_ranker_that_has_turned_bad_is_no_longer_published():
     log = build_log(households(), repeats=True)
     method, later = Tiderank(QUICK, log), log.events[-5000:]
     method.fit(log.events[:-5000], len(log.item_ids))
-    assert method.model.ranker.output[1].any()
+    assert method.model.ranker.is_open[RETURN_VISIT, 1]
     method.ranker._train = lambda: None
     method.ranker._average.output.neg_()
     for start in range(0, len(later), 1000):
         method.learn(later[start : start + 1000], len(log.item_ids))
-    assert not method.model.ranker.output[1].any()
+    assert not method.model.ranker.is_open[RETURN_VISIT, 1]
 
 
 def test_a_checkpoint_brings_the_same_ranker_back_and_one_without_it_loads(fitted):

@@ -1,47 +1,53 @@
-"""Serves the ranker only while it beats retrieval, on lists that it has not been trained on."""
+"""Serves the ranker only where it beats retrieval, on lists that it has not been trained on."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ...core.arrays import Mask
-from ...ranking.features import NAMES
+from ...core.arrays import Doubles, Mask
 from ...ranking.metrics import gains
 from ...ranking.ranker import HEADS
 from .network import leads_over_targets
 
-_K = 10
+_K, _TRIALS = 10, 3
 _REMEMBERED_LISTS = 3000
 _FEWEST_LISTS = 50
-# In standard errors: the gain that opens the gate, and the loss on unseen items that shuts it.
-_OPENS_AT, _UNSEEN_SHUTS_AT = 1.5, -2.5
-_OWN_EVENTS = NAMES.index("events")
+_OPENS_AT = 1.5  # Standard errors. It shuts again at 0.
 
 
 class Gate:
-    """One for each head. Most lists hide seen items, so the order of the others is checked too."""
+    """Each head is on trial three ways: among unseen items, which are all that most lists hold;
+    among all items; and among all while it lifts only the user's own.
+    """
 
     def __init__(self) -> None:
-        self.is_open: Mask = np.zeros(HEADS, np.bool_)
-        # By head, for all candidates and for the unseen: decayed sums of 1, gain and gain².
-        self.sums = np.zeros((HEADS, 2, 3))
+        self.has_won: Mask = np.zeros((len(HEADS), _TRIALS), np.bool_)
+        self.sums = np.zeros((len(HEADS), _TRIALS, 3))  # Decayed sums of 1, gain and gain².
+
+    @property
+    def is_open(self) -> Mask:
+        """As in `Ranker`."""
+        among_unseen, among_all, on_own = self.has_won.T
+        return np.stack([among_unseen & among_all, among_unseen & among_all | on_own], axis=1)
 
     def judge(
-        self, head: int, features: Tensor, scores: Tensor, lifts: Tensor, weights: Tensor
+        self, head: int, scores: Tensor, lifts: Tensor, weights: Tensor, are_own: Tensor
     ) -> None:
-        is_seen = features[..., _OWN_EVENTS] > 0
-        views = (scores, weights), (scores.masked_fill(is_seen, -torch.inf), weights * ~is_seen)
-        for sums, (own, targets) in zip(self.sums[head], views, strict=True):
-            gain = _gains(own + lifts, targets) - _gains(own, targets)
+        unseen = scores.masked_fill(are_own, -torch.inf), lifts, weights * ~are_own
+        trials = unseen, (scores, lifts, weights), (scores, lifts * are_own, weights)
+        for trial, (before, added, targets) in enumerate(trials):
+            gain, sums = (
+                _gains(before + added, targets) - _gains(before, targets),
+                self.sums[head, trial],
+            )
             sums *= (1 - 1 / _REMEMBERED_LISTS) ** len(gain)
             sums += len(gain), gain.sum(), gain @ gain
-        counts, totals, squares = self.sums[head].T
-        overall, unseen = totals / np.sqrt(squares + 1e-9)
-        is_ahead = overall > (0 if self.is_open[head] else _OPENS_AT)
-        self.is_open[head] = counts[0] >= _FEWEST_LISTS and is_ahead and unseen > _UNSEEN_SHUTS_AT
+            count, total, squares = sums
+            needed = 0 if self.has_won[head, trial] else _OPENS_AT * np.sqrt(squares)
+            self.has_won[head, trial] = count >= _FEWEST_LISTS and total > needed
 
 
-def _gains(scores: Tensor, targets: Tensor) -> np.ndarray:
+def _gains(scores: Tensor, targets: Tensor) -> Doubles:
     """For each list that has targets, their mean discounted gain."""
     leads, rows = leads_over_targets(scores, targets)
     places = np.unique(rows.numpy(), return_inverse=True)[1]

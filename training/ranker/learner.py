@@ -9,9 +9,9 @@ import torch
 from ...core.arrays import Ints, Tensors, part_of
 from ...core.events import UNDATED
 from ...core.sets import ItemSets
-from ...ranking.features import FINGERPRINT
+from ...ranking.features import FINGERPRINT, NAMES
 from ...ranking.model import Delta, Model
-from ...ranking.ranker import HEADS, VISIT_START
+from ...ranking.ranker import FIRST_VISIT, HEADS, RETURN_VISIT, WITHIN_VISIT
 from ...ranking.retrieve import top_k
 from ...ranking.shortlists import RETRIEVED, Candidates, shortlist
 from ..settings import TrainingSettings
@@ -21,11 +21,13 @@ from .lists import TrainingLists
 from .log import EventLog
 from .network import RankerNetwork, batch_rank_loss
 
-_LISTS_PER_ROUND, _SCORES_PER_ROUND = 192, 4_000_000  # For each head. A list scans every item.
+_LISTS_PER_ROUND = (192, 192, 64)  # By head.
+_SCORES_PER_ROUND = 4_000_000  # For each head. A list scans every item.
 _LISTS_PER_USER = 8  # In a round, so that nobody teaches it alone.
-_BATCH, _USES_PER_LIST = 32, (12, 24)  # By head. The starts of visits are rarer.
+_BATCH, _USES_PER_LIST = 32, (12, 24, 6)  # By head.
 _RATE, _WEIGHT_DECAY = 0.1, 0.01  # The rate is relative to the item embeddings'.
-_AVERAGED_STEPS = 100
+_AVERAGED_STEPS = 300
+_NO_RANGE = np.array([[1e9], [-1e9]], np.float32)
 
 
 class RankerLearner:
@@ -41,57 +43,64 @@ class RankerLearner:
         rate, weights = _RATE * settings.learning_rate, self._network.parameters()
         self._optimiser = torch.optim.AdamW(weights, rate, weight_decay=_WEIGHT_DECAY, fused=True)
         self._steps = 0
-        self._lists = [TrainingLists() for _ in range(HEADS)]
-        self._steps_owed = np.zeros(HEADS)
+        self._lists = [TrainingLists() for _ in HEADS]
+        self._steps_owed = np.zeros(len(HEADS))
+        self._limits = np.tile(_NO_RANGE, (len(HEADS), 1, len(NAMES)))
 
     def learn(self, positions: Ints, model: Model | None, effort: int = 1) -> None:
         """Takes in the log's newest positive events. Without a model, they are only counted."""
         if model and model.size and len(positions):
-            for head in range(HEADS):
+            for head in HEADS:
                 self._make_lists(head, positions, model, effort)
             self._train()
         self._counting.add(positions)
 
     def added_to(self, delta: Delta, is_snapshot: bool) -> Delta:
-        weights = self._average.served(self.gate.is_open)
+        weights = self._average.served(self._limits, self.gate.is_open)
         return replace(delta, ranker=weights, cooccurrence=self._counting.changes(is_snapshot))
 
     def state(self) -> Tensors:
         """For a checkpoint. It holds no lists and no counts, so nothing of any user."""
-        state = {name: own.numpy().copy() for name, own in self._average.state_dict().items()}
-        state |= {"is_open": self.gate.is_open.copy(), "sums": self.gate.sums.copy()}
-        state |= {"steps": np.array(self._steps), "fingerprint": np.array(FINGERPRINT)}
-        return {f"ranker.{name}": own for name, own in state.items()}
+        weights = {name: own.numpy() for name, own in self._average.state_dict().items()}
+        facts = {"steps": self._steps, "fingerprint": FINGERPRINT}
+        return {f"ranker.{n}": np.array(own) for n, own in (weights | self._arrays | facts).items()}
 
     def load_state(self, checkpoint: Tensors) -> None:
         """If it has no ranker for today's features, one is learned anew from the stream."""
         if (state := part_of(checkpoint, "ranker")).get("fingerprint") == FINGERPRINT:
             for network in (self._network, self._average):
                 network.load_state_dict({n: torch.tensor(state[n]) for n in network.state_dict()})
-            self.gate.is_open[:], self.gate.sums[:] = state["is_open"], state["sums"]
+            for name, array in self._arrays.items():
+                array[:] = state[name]
             self._steps = int(state["steps"])
+
+    @property
+    def _arrays(self) -> Tensors:
+        return {"limits": self._limits, "has_won": self.gate.has_won, "sums": self.gate.sums}
 
     def _make_lists(self, head: int, positions: Ints, model: Model, effort: int) -> None:
         """A list for a visit's start has the whole visit as targets, and any other one event."""
         log, lists = self.log.columns, self._lists[head]
-        is_start = log.visits[positions] == positions
-        takes_visit = (head == VISIT_START) & (log.times[positions] != UNDATED)
-        keys = np.where(takes_visit, log.visits[positions], positions)
-        most = effort * min(_LISTS_PER_ROUND, _SCORES_PER_ROUND / model.size)
-        chosen = self._sample(positions[is_start == (head == VISIT_START)], round(most + 0.5))
-        slots = chosen[:0]
+        starts = np.where(log.previous[positions] < 0, FIRST_VISIT, RETURN_VISIT)
+        heads = np.where(log.visits[positions] == positions, starts, WITHIN_VISIT)
+        most = effort * min(_LISTS_PER_ROUND[head], _SCORES_PER_ROUND / model.size)
+        slots = chosen = self._sample(positions[heads == head], round(most + 0.5))
         if len(chosen):
             candidates = self._candidates(chosen, model)
-            is_hit = candidates.items == log.items[chosen].repeat(
-                np.diff(candidates.ends, prepend=0)
-            )
-            rows = np.searchsorted(candidates.ends, np.flatnonzero(is_hit), "right")
-            rows = np.arange(len(chosen)) if head == VISIT_START else rows
-            slots = lists.add(candidates, rows, chosen[rows])
+            least, greatest = self._limits[head]
+            np.minimum(least, candidates.features.min(axis=1), out=least)
+            np.maximum(greatest, candidates.features.max(axis=1), out=greatest)
+            rows = np.arange(len(chosen))
+            if head == WITHIN_VISIT:  # One that has missed its only target teaches nothing.
+                rows = rows.repeat(np.diff(candidates.ends, prepend=0))
+                rows = rows[candidates.items == log.items[chosen[rows]]]
+            slots = lists.add(candidates, rows, keys=chosen[rows])
+        takes_visit = (head != WITHIN_VISIT) & (log.times[positions] != UNDATED)
+        keys = np.where(takes_visit, log.visits[positions], positions)
         lists.mark_targets(keys, log.items[positions], self.log.weights(positions))
         if len(slots := lists.with_targets(slots)):
-            features, scores, weights = lists.batch(slots)
-            self.gate.judge(head, features, scores, self._average(features, head), weights)
+            features, scores, *targets = lists.batch(slots)
+            self.gate.judge(head, scores, self._average(features, head), *targets)
             self._steps_owed[head] += len(slots) * _USES_PER_LIST[head] / _BATCH
 
     def _sample(self, positions: Ints, count: int) -> Ints:
@@ -116,10 +125,10 @@ class RankerLearner:
         usable = [lists.with_targets() for lists in self._lists]
         steps = self._steps_owed.astype(np.int64) * [len(own) >= _BATCH for own in usable]
         self._steps_owed -= steps
-        for head in self._rng.permutation(np.arange(HEADS).repeat(steps)).tolist():
+        for head in self._rng.permutation(np.repeat(HEADS, steps)).tolist():
             slots = self._rng.choice(usable[head], _BATCH, replace=False)
-            features, scores, weights = self._lists[head].batch(slots)
-            batch_rank_loss(scores, self._network(features, head), weights).backward()
+            features, scores, *targets = self._lists[head].batch(slots)
+            batch_rank_loss(scores, self._network(features, head), *targets).backward()
             self._optimiser.step()
             self._optimiser.zero_grad()
             self._steps += 1

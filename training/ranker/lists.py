@@ -1,6 +1,7 @@
 """The ranker's training lists: those made most recently, with what their users then chose."""
 
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,10 +11,20 @@ from ...core.arrays import Floats, Ints
 from ...core.compiled import Int32s
 from ...ranking.candidates import MOST_PROPOSED
 from ...ranking.features import NAMES
+from ...ranking.ranker import OWN_EVENTS
 from ...ranking.shortlists import RETRIEVED, Candidates
 
 _KEPT = 2048
 _WIDTH = RETRIEVED + MOST_PROPOSED
+
+
+class Lists(NamedTuple):
+    """Each tensor is [lists, candidates]. Padding scores minus infinity."""
+
+    features: Tensor  # With one more axis.
+    scores: Tensor  # From retrieval.
+    weights: Tensor  # 0 unless it is a target.
+    are_own: Tensor
 
 
 class TrainingLists:
@@ -56,11 +67,10 @@ class TrainingLists:
         slots = np.arange(min(self._count, _KEPT)) if slots is None else slots
         return slots[self._weights[slots].any(axis=1)]
 
-    def batch(self, slots: Ints) -> tuple[Tensor, Tensor, Tensor]:
-        """Features, scores from retrieval, and the targets' weights."""
+    def batch(self, slots: Ints) -> Lists:
         width = self._lengths[slots].max()
         scores, weights = (
             torch.from_numpy(a[slots, :width]) for a in (self._scores, self._weights)
         )
         features = self._features[:, :width].index_select(0, torch.from_numpy(slots))
-        return features.float(), scores, weights
+        return Lists(features.float(), scores, weights, features[..., OWN_EVENTS] > 0)

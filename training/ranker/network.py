@@ -4,13 +4,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...core.arrays import Mask, Tensors
+from ...core.arrays import Floats, Mask, Tensors
 from ...ranking.features import FINGERPRINT, NAMES
-from ...ranking.ranker import HEADS, MOST_LIFT
+from ...ranking.ranker import HEADS, MOST_LIFT, Ranker
 from ..model.losses import log_loss
 
 _UNITS = 32
-_CENTRING = 0.003
+_CENTRING = 0.01
 
 
 class RankerNetwork(nn.Module):
@@ -18,10 +18,12 @@ class RankerNetwork(nn.Module):
 
     def __init__(self, generator: torch.Generator) -> None:
         super().__init__()
-        start = torch.zeros(HEADS + 1, _UNITS, len(NAMES) + 1)
+        start = torch.zeros(len(HEADS) + 1, _UNITS, len(NAMES) + 1)
         start[-1].uniform_(-0.2, 0.2, generator=generator)
         self.hidden = nn.Parameter(start)
-        self.output = nn.Parameter(torch.zeros(HEADS + 1, _UNITS))  # So it starts as no change.
+        self.output = nn.Parameter(
+            torch.zeros(len(HEADS) + 1, _UNITS)
+        )  # So it starts as no change.
 
     def forward(self, features: Tensor, head: int) -> Tensor:
         """From [lists, candidates, features] to each candidate's lift."""
@@ -30,12 +32,11 @@ class RankerNetwork(nn.Module):
         return (units @ output).clamp(-MOST_LIFT, MOST_LIFT)
 
     @torch.no_grad()
-    def served(self, heads: Mask) -> Tensors:
-        """For `Ranker.of`. The other heads lift nothing."""
+    def served(self, limits: Floats, is_open: Mask) -> Tensors:
+        """For `Ranker.of`."""
         hidden, output = (layer.numpy() for layer in self._layers())
-        output[~heads] = 0
-        weights = {"hidden": hidden.reshape(HEADS * _UNITS, -1), "output": output}
-        return weights | {"fingerprint": np.array(FINGERPRINT)} if heads.any() else {}
+        ranker = Ranker(hidden, output, limits.copy(), is_open)
+        return ranker._asdict() | {"fingerprint": np.array(FINGERPRINT)} if is_open.any() else {}
 
     def _layers(self) -> tuple[Tensor, Tensor]:
         return self.hidden[:-1] + self.hidden[-1], self.output[:-1] + self.output[-1]
@@ -48,7 +49,7 @@ def leads_over_targets(scores: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]
     return negatives.index_select(0, rows) - scores[rows, columns, None], rows
 
 
-def batch_rank_loss(scores: Tensor, lifts: Tensor, weights: Tensor) -> Tensor:
+def batch_rank_loss(scores: Tensor, lifts: Tensor, weights: Tensor, are_own: Tensor) -> Tensor:
     """The log of each target's rank, by the suppressed margin. Padding scores minus infinity.
 
     Only targets have weights. A list counts as the root of their number, to damp large orders.
@@ -56,6 +57,6 @@ def batch_rank_loss(scores: Tensor, lifts: Tensor, weights: Tensor) -> Tensor:
     leads, rows = leads_over_targets(scores + lifts, weights)
     ranks = ((1 + leads).relu() / 2).tanh().sum(dim=1)
     shares = weights[weights > 0] / torch.bincount(rows)[rows].sqrt()
-    # Ranks do not change if a whole list is lifted, but Explain's parts and the reasons would.
-    offsets = (lifts * scores.isfinite()).mean(dim=1)
+    # Ranks do not change if a whole list is lifted, so hold unseen items' lifts around 0.
+    offsets = (lifts * (scores.isfinite() & ~are_own)).mean(dim=1)
     return log_loss(ranks) @ shares / shares.sum() + _CENTRING * offsets.square().mean()
