@@ -26,7 +26,6 @@ Columns = Annotated[Floats, 2, "A"]  # A slice of a matrix's columns, so not con
 Int32s = NDArray[np.int32]
 Words = NDArray[np.uint64]
 IntMatrix = Annotated[Ints, 2]
-Int32Matrix = Annotated[Int32s, 2]
 WordMatrix = Annotated[Words, 2]
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}

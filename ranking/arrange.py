@@ -1,4 +1,4 @@
-"""The last stage: paging, diversity and exploration. Those two only reorder, and drop no item."""
+"""The last stage: paging, diversity and exploration. None of them makes a list shorter."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -11,9 +11,10 @@ from ..core.catalogue import Catalogue
 from ..core.sets import ItemSet
 from . import explore, rank
 from .item_table import Ranking
-from .retrieve import Scorer
+from .retrieve import QueryKind, Scorer
 
 _SPARE_FOR_CAPS = 100
+_UNSOLD_SHARE = 0.3
 
 Source = Callable[[ItemSet], Ints]  # Proposes items from a non-empty set, best first.
 
@@ -54,7 +55,9 @@ def arrange(
         preferred, demoted = preferred.without(earlier), demoted and demoted.without(earlier)
         is_left = ~np.isin(candidates.items, earlier)
         candidates = Ranking(candidates.items[is_left], candidates.scores[is_left])
-    if not (diversity or explore_share or (demoted and len(candidates.items) < k)):
+    if surplus := _surplus_unsold(candidates.items, scorer, preferred, k):
+        preferred, demoted = preferred - surplus, demoted | surplus if demoted else surplus
+    elif not (diversity or explore_share or (demoted and len(candidates.items) < k)):
         return Ranking(candidates.items[:k], candidates.scores[:k])
 
     def best(among: ItemSet) -> Ints:
@@ -82,6 +85,23 @@ def arrange(
         items.insert(place * length // len(explored) - 1, item)
     listed = np.array(items, np.int64)
     return Ranking(listed, rank.final_scores([scorer], listed)[0])
+
+
+def _surplus_unsold(candidates: Ints, scorer: Scorer, eligible: ItemSet, k: int) -> ItemSet | None:
+    """Items without events score by their attributes alone, so a whole range of them scores alike.
+
+    Only the best few stay in a user's list, as long as there are others to fill it.
+    """
+    if scorer.model is None or scorer.kind is not QueryKind.USER:
+        return None
+    sold, most = scorer.model.with_events, max(int(_UNSOLD_SHARE * k), 1)
+    if len(top := candidates[:k]) - len(sold.among(top)) <= most:
+        return None
+    if len(unsold := eligible - sold) > len(eligible) - k + most:
+        return None
+    if scorer.boosts is not None:
+        unsold -= ItemSet.where(scorer.boosts > 0)
+    return unsold.discard(unsold.among(candidates)[:most])
 
 
 class _Picker:

@@ -60,7 +60,7 @@ class Counts:
         """The log counts of an item without events."""
         return (_JUST_BELOW * self._quiet).astype(np.float32)
 
-    def has_events(self, items: Ints) -> Mask:
+    def has_events(self, items: Ints | slice) -> Mask:
         return self._levels[items, -1] > NO_EVENTS
 
     def _count(self, items: Ints) -> None:

@@ -54,10 +54,8 @@ def explain(request: Request, item: int | None, sources: Sources, now: float) ->
     (weights := scorer.query.copy())[:-TREND_TERMS] = 0
     taste, trend = model.scores(np.stack([scorer.query - weights, weights]), one)[:, 0].tolist()
     # The ranker's lift counts as taste, unless there is no history that it could come from.
-    lift, is_personal = (
-        found.score - boost - taste - trend,
-        len(history.items) or len(history.shown),
-    )
+    lift = found.score - boost - taste - trend
+    is_personal = len(history.items) or len(history.shown)
     return found._replace(
         taste=taste + lift if is_personal else taste,
         trend=trend if is_personal else trend + lift,

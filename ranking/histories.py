@@ -1,7 +1,8 @@
 """A batch of histories as flat arrays, cut into visits and orders.
 
-The lines of a finished order are a set. They share the ages that they span, so that their sequence
-changes nothing.
+An order is a run of purchases, or of additions to a cart, within one visit; or, once a visit is
+over, its events that share a time. Its lines are a set: they share the ages that they span, so that
+their sequence changes nothing.
 """
 
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ import numpy as np
 
 from ..core.arrays import NO_ITEMS, Doubles, Floats, Ints, end_to_end
 from ..core.compiled import IntMatrix, Matrix, compiled, inlined
-from ..core.events import BOUGHT, DEPTH, UNDATED, VISIT_GAP_SECONDS, History, Stages
+from ..core.events import DEPTH, UNDATED, VIEWED, VISIT_GAP_SECONDS, History, Stages
 
 _OLD_LOG_SECONDS = 7 * 86_400
 _NO_TIMES, _VIEWS = np.zeros(0), np.zeros(DEPTH, np.int8)
@@ -78,8 +79,8 @@ def _cut(histories: Histories, clock: float) -> None:
             visit += time != UNDATED and later - time > VISIT_GAP_SECONDS
             while first > start and time != UNDATED and (visit or now > time):
                 pause = times[first] - times[first - 1]
-                is_bought = stages[first] == BOUGHT and stages[first - 1] == BOUGHT
-                if not (pause <= VISIT_GAP_SECONDS if is_bought else pause == 0 and visit):
+                is_basket = stages[first] == stages[first - 1] != VIEWED
+                if not (pause <= VISIT_GAP_SECONDS if is_basket else pause == 0 and visit):
                     break
                 first -= 1
             for event in range(first, last + 1):

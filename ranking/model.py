@@ -178,7 +178,7 @@ class Model:
 
     @cached_property
     def with_events(self) -> ItemSet:
-        return ItemSet.where(self._counts.has_events(np.arange(self.size)))
+        return ItemSet.where(self._counts.has_events(slice(self.size)))
 
     def _moved_most(self, touched: Ints, moves: Floats, base: Self | None) -> tuple[Ints, Doubles]:
         """The items whose rows have lately moved furthest, and how far."""

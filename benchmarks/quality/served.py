@@ -1,5 +1,6 @@
-"""Replays MovieTweetings through a live server and its index, and sets that against `evaluate`."""
+"""Replays a log through a live server and its index, and sets that against `evaluate`."""
 
+import argparse
 import logging
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -7,11 +8,12 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks.common import datasets
-from tiderank.client import Client, Event
+from tiderank.client import Client, Event, Item
 from tiderank.core.events import Events
+from tiderank.evaluation import splits
+from tiderank.evaluation.log import Log
 from tiderank.evaluation.model import Tiderank
 from tiderank.evaluation.scoring import score
-from tiderank.evaluation.splits import Split
 from tiderank.evaluation.summary import figures
 from tiderank.ranking.metrics import gains
 from tiderank.runtime.settings import Settings
@@ -20,34 +22,44 @@ from tiderank.runtime.supervisor import Supervisor
 K = 10
 
 
-def as_sent(events: Events) -> list[Event]:
-    columns = events.users.tolist(), events.items.tolist(), events.times.tolist()
+def as_sent(log: Log, events: Events) -> list[Event]:
+    columns = (own.tolist() for own in (events.users, events.items, events.types, events.times))
     return [
-        Event(str(user), str(item), time=time) for user, item, time in zip(*columns, strict=True)
+        Event(str(user), log.item_ids[item], log.types.names[kind], time)
+        for user, item, kind, time in zip(*columns, strict=True)
     ]
 
 
-def replay(client: Client, split: Split) -> float:
+def replay(client: Client, split: splits.Split) -> float:
     """As in `evaluate`, the model may learn a window only once all of it has been scored.
 
-    So a user's earlier events of the same window go along as `recent_item_ids`.
+    So a user's earlier events of the same window go along as `recent_item_ids`, or for a next
+    visit, are left out.
     """
-    client.record_events(as_sent(split.fit))
-    places = []
+    log, start, ndcgs = split.log, len(split.fit), []
+    client.upsert_items(Item(i.item_id, i.title, i.tags) for i in log.catalogue)
+    client.record_events(as_sent(log, split.fit))
     for round_ in split.rounds:
         client.wait_until_learned()
-        window, recent = as_sent(round_.then_learn), {}
-        for event in window:
-            earlier = recent.setdefault(event.user_id, [])
-            listed = client.recommend(event.user_id, K, recent_item_ids=earlier).item_ids
-            places.append([*listed, event.item_id].index(event.item_id) + 1)
-            earlier.append(event.item_id)
+        window = as_sent(log, round_.then_learn)
+        for position, targets in zip(round_.positions - start, round_.targets, strict=True):
+            user_id, earlier = window[position].user_id, window[:position]
+            recent = [e.item_id for e in earlier if e.user_id == user_id and split.name == "replay"]
+            row = client.recommend(user_id, K, recent_item_ids=recent, include_seen=log.repeats)
+            hits = np.flatnonzero(np.isin(row.item_ids, [log.item_ids[own] for own in targets]))
+            ndcgs.append(gains(1 + hits, K).sum() / gains(1 + np.arange(len(targets)), K).sum())
         client.record_events(window)
-    return float(gains(np.array(places), K).mean())
+        start += len(window)
+    return float(np.mean(ndcgs))
 
 
 def main() -> None:
-    split = datasets.split("movietweetings")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", choices=["movietweetings", "groceries"])
+    if (name := parser.parse_args().data) == "groceries":
+        split = splits.next_visit(datasets.load(name, with_items=True, repeats=True))
+    else:
+        split = datasets.split(name)
     with TemporaryDirectory() as folder:
         settings = Settings(data_dir=Path(folder), grpc_port=0, http_port=0)
         with Supervisor(settings, logging.WARNING) as supervisor:

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from grocer import households
 from planted import START, recommend, visits
 
 from tiderank.core.catalogue import Item
@@ -7,12 +8,14 @@ from tiderank.core.events import Events
 from tiderank.core.sets import ItemSet
 from tiderank.evaluation import splits
 from tiderank.evaluation.baselines import Popular
-from tiderank.evaluation.evaluate import evaluate
+from tiderank.evaluation.evaluate import baselines, evaluate
 from tiderank.evaluation.log import EvaluationError, Row, build_log
 from tiderank.evaluation.model import Tiderank
 from tiderank.evaluation.scoring import score
 from tiderank.evaluation.splits import Timelines
 from tiderank.evaluation.summary import summarise
+from tiderank.ranking.features import NAMES
+from tiderank.ranking.shortlists import shortlist
 from tiderank.training.settings import TrainingSettings
 
 QUICK = TrainingSettings(dimensions=16, max_passes=4)
@@ -127,6 +130,67 @@ def test_no_future_event_leaks():
         before, after = honest[method].places, altered[method].places
         assert before[:450].tolist() == after[:450].tolist(), method
         assert before[450:].tolist() != after[450:].tolist(), method
+
+
+def test_no_future_event_leaks_through_any_of_the_rankers_features(monkeypatch):
+    """Later events get other items, types and contexts. Every earlier list must stay as it was."""
+    rng, rows = np.random.default_rng(0), households(60, 16)
+    rows = [r._replace(type="cart") if n % 9 == 0 else r for n, r in enumerate(rows)]
+    rows += [r._replace(type="dislike", item_id="food-1", time=r.time + 1) for r in rows[::97]]
+    rows += [r._replace(time=r.time + 30, type="view") for r in rows[::11]]
+    rows.sort(key=lambda row: row.time)
+    item_ids = sorted({row.item_id for row in rows} | {f"food-unsold-{n}" for n in range(30)})
+    catalogue = [Item(0, item_id, tags=(item_id[:4],)) for item_id in item_ids]
+    changed = next(n for n in range(len(rows) * 3 // 4, 10**9) if rows[n].time > rows[n - 1].time)
+    altered, names = rows.copy(), rng.permutation([item.item_id for item in catalogue])
+    renamed = dict(zip((item.item_id for item in catalogue), names.tolist(), strict=True))
+    for n in range(changed, len(rows)):
+        kind = {"cart": "purchase", "purchase": "cart"}.get(rows[n].type, rows[n].type)
+        altered[n] = rows[n]._replace(item_id=renamed[rows[n].item_id], type=kind, context=("x",))
+
+    def listed(rows):
+        def spy(model, histories, *rest):
+            found = shortlist(model, histories, *rest)
+            own = np.split(found.features.copy(), found.ends[:-1], axis=1)
+            made.extend((h.now, features) for h, features in zip(histories, own, strict=True))
+            return found
+
+        made = []
+        monkeypatch.setattr("tiderank.ranking.rank.shortlist", spy)
+        split = splits.replay(build_log(rows, catalogue, repeats=True), 5 * 86_400)
+        score(Tiderank(QUICK, split.log), split, 10)
+        is_early = [now < rows[changed].time for now, _ in made]
+        return (
+            np.hstack([f for (_, f), e in zip(made, is_early, strict=True) if e == early])
+            for early in (True, False)
+        )
+
+    (before, after), (altered_before, altered_after) = listed(rows), listed(altered)
+    assert np.array_equal(before, altered_before) and not np.array_equal(after, altered_after)
+    # Impressions are no input of an evaluation.
+    assert {name for name, own in zip(NAMES, before, strict=True) if not own.any()} == {"ignored"}
+
+
+def test_the_next_visit_asks_once_before_each_return_for_all_of_that_visit():
+    visit = [("a", 0), ("b", 1500), ("c", 3000), ("a", 5000), ("d", 5000), ("a", 5001)]
+    rows = [Row(str(u), i, "view", START + 1e4 * u + t) for u in range(60) for i, t in visit]
+    for repeats, expected in ((True, ["abc", "", "ad"]), (False, ["abc", "abc", "d"])):
+        split = splits.next_visit(build_log(rows, repeats=repeats), 1e9)
+        assert (split.case_count, first_case(split)) == (30, expected)
+    with pytest.raises(EvaluationError, match="every event needs one"):
+        splits.next_visit(build_log([row._replace(time=0) for row in rows]))
+
+
+def test_own_items_are_baselines_wherever_seen_items_may_be_listed():
+    log = build_log(crowd("a b b a c c d x") + typed("1:y 2:y"), repeats=True)
+    split = splits.last_item(log)
+    case = Timelines(split.log).case(split.rounds[0].positions[-1], log.events.items[:1])
+    for name, expected in (("most_used", "cabd"), ("recently_used", "dcab")):
+        (method := baselines(split)[name]).fit(split.fit, len(log.item_ids))
+        assert named(log, np.argsort(-method.scores([case])[0])[:4]) == expected
+    rows = crowd("a b c c:purchase")
+    assert "most_used" not in baselines(splits.last_item(build_log(rows)))
+    assert "recently_used" in baselines(splits.last_item(build_log(rows, predict="purchase")))
 
 
 def test_the_lists_that_are_scored_are_those_that_a_server_would_give():

@@ -138,6 +138,26 @@ def test_exploration_gives_its_share_to_new_items_that_suit_the_user_and_vary():
     assert np.mean(PLACES[explored]) < SIZE / 3
 
 
+def test_items_without_events_take_three_places_in_ten_unless_boosted_or_needed():
+    eligible = IS_NEW | (PLACES > 2000)
+    unsold, sold = (BY_SCORE[own[BY_SCORE]].tolist() for own in (IS_NEW, eligible & ~IS_NEW))
+    assert listed(10, eligible) == unsold[:3] + sold[:7]
+    pins = [Boost(100, item_id=str(item)) for item in unsold[20:25]]
+    assert listed(10, eligible, pins) == unsold[20:25] + unsold[:3] + sold[:2]
+    assert listed(10, IS_NEW | np.isin(NUMBERS, sold[:6])) == unsold[:10]
+
+
+def test_exploration_favours_the_last_launches_over_stock_that_came_together(monkeypatch):
+    launched = BY_SCORE[IS_NEW[BY_SCORE]][300:306]
+    times = np.where(np.isin(NUMBERS, launched), START - 5, START - 60 - NUMBERS / 1e4)
+    monkeypatch.setattr(CATALOGUE, "arrivals", lambda items: times[items])
+    eligible = ~IS_NEW | (PLACES > 1500)
+    drawn = [listed(10, eligible, seed=seed, explore_share=0.1)[-1] for seed in range(100)]
+    assert np.isin(drawn, launched).mean() > 0.9 and set(launched) <= set(drawn)
+    times -= 31 * 86_400
+    assert listed(10, eligible, explore_share=0.5) == listed(10, eligible)
+
+
 def test_exploration_neither_moves_a_pin_nor_digs_up_what_is_buried():
     eligible = ~IS_NEW | (NUMBERS <= 10)
     boosts = [Boost(100, item_id="0"), Boost(-100, item_id="10")]

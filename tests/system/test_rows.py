@@ -152,5 +152,5 @@ def test_launches_are_explored_and_unsold_stock_fills_no_list(client):
     explored = [row.item_ids[-1] for row in client.batch_recommend(users, explore_share=0.1)]
     assert sum(item_id.startswith("launch") for item_id in explored) > 80
     assert "launch-long-ago" not in explored
-    listed = [item_id for row in client.batch_recommend(users) for item_id in row.item_ids]
-    assert sum(item_id.startswith("unsold") for item_id in listed) < 10
+    for row in client.batch_recommend(users):
+        assert sum(item_id.startswith("unsold") for item_id in row.item_ids) <= 3

@@ -4,7 +4,7 @@ from planted import START
 from tiderank.core.event_types import EventTypes
 from tiderank.core.events import Events
 from tiderank.core.user_history import NumberedTypes
-from tiderank.ranking.cooccurrence import Cooccurrence, tag_buckets
+from tiderank.ranking.cooccurrence import TAG_BUCKETS, Cooccurrence, tag_buckets
 from tiderank.training.ranker.counting import Counting
 from tiderank.training.ranker.log import EventLog
 
@@ -53,24 +53,26 @@ def test_only_purchases_of_one_visit_are_together():
     assert sorted(counted.row("near", 0)) == [1, 2]
 
 
-def test_a_frequent_pair_outlasts_any_number_of_rare_ones_in_bounded_room():
-    rng = np.random.default_rng(0)
-    partners = np.where(rng.random(6000) < 0.03, 1, rng.integers(2, 3000, 6000))
-    rows = [(u, item, VIEW, u) for u, other in enumerate(partners) for item in (0, other)]
-    row = Counted().add(rows).row("near", 0)
-    assert len(row) <= 32 and max(row, key=row.get) == 1
+def test_frequent_pairs_that_come_late_displace_any_number_of_others_in_bounded_room():
+    rng, counted = np.random.default_rng(0), Counted()
+    partners = rng.integers(10, 3000, 30_000)
+    partners[-8000::40] = 1 + np.arange(200) % 5
+    counted.add([(u, item, VIEW, u) for u, other in enumerate(partners) for item in (0, other)])
+    row = counted.row("near", 0)
+    assert len(row) <= 32 and set(sorted(row, key=row.get)[-5:]) == {1, 2, 3, 4, 5}
+    assert counted.counting._counters["near"].spans[0, 1] == 1024
 
 
-def test_tags_that_never_repeat_take_no_more_room_and_hide_no_real_one(monkeypatch):
+def test_tags_that_never_repeat_take_bounded_room_and_hide_no_real_one(monkeypatch):
     monkeypatch.setattr("tiderank.training.ranker.log._OLD_CONTEXTS", 1000)
-    counted, sizes = Counted(), []
+    counted = Counted()
     for first in (0, 20_000):
         users = range(first, first + 20_000)
         contexts = [(f"request:{user}", f"country:{user % 2}") for user in users]
         counted.add([(user, user % 10, VIEW, user) for user in users], contexts)
-        sizes.append(sum(array.nbytes for own in counted.counting._counters for array in own))
     (even,) = tag_buckets(["country:0"])
-    assert sizes[0] == sizes[1] and even in counted.row("item_tags", 4)
+    assert len(counted.served.tag_items.spans) <= TAG_BUCKETS + 1
+    assert even in counted.row("item_tags", 4)
     assert even not in counted.row("item_tags", 5)
     assert sorted(counted.row("tag_items", even)) == [0, 2, 4, 6, 8]
     assert len(counted.log.contexts) == 21_000
