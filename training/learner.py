@@ -39,6 +39,10 @@ class IncompatibleCheckpointError(Exception):
     """The checkpoint was written with other settings."""
 
 
+def dimensions_of(checkpoint: Tensors) -> int:
+    return checkpoint["items.rows"].shape[1]
+
+
 class StepReport(NamedTuple):
     loss: Tensor  # Still on the device: reading it waits for the step.
     examples: int
@@ -56,7 +60,7 @@ class Learner:
         self.device = backend.device
         self.buffer = ReplayBuffer(self.device)
         self._generator = torch.Generator(self.device).manual_seed(settings.seed)
-        self.network = Network(settings.dimensions, tower, self._generator, backend.products)
+        self.network = Network(settings.embedding_length, tower, self._generator, backend.products)
         self._settings = settings
         self._sizes = backend.sizes(settings)
         self._on_step = on_step
@@ -187,7 +191,7 @@ class Learner:
 
     def load_state(self, state: Tensors) -> None:
         """For a new learner on any device, before it is given its items and events."""
-        if (dimensions := state["items.rows"].shape[1]) != self._settings.dimensions:
+        if (dimensions := dimensions_of(state)) != self._settings.embedding_length:
             raise IncompatibleCheckpointError(f"the checkpoint has {dimensions} dimensions")
         self.network.load({n: torch.tensor(t, device=self.device) for n, t in state.items()})
         self._attributes.load_state(state)
@@ -227,7 +231,9 @@ class Learner:
     def _start_spectrally(self, tower: UserTower, cut: int) -> None:
         users, items = self.buffer.users[:cut].long(), self.buffer.items[:cut].long()
         shape = len(self.buffer.user_numbers), self.buffer.item_count
-        starts = spectral_start(users, items, shape, self._settings.dimensions, self._generator)
+        starts = spectral_start(
+            users, items, shape, self._settings.embedding_length, self._generator
+        )
         for table, rows in zip((tower.learned, self.network.items), starts, strict=True):
             table.rows[: len(rows)], table.squares[: len(rows)] = rows, START_SQUARES
 

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 Tower = Literal["history", "user"]  # Only the first can be served, so this is no setting.
 
+_DEFAULT_DIMENSIONS = 128
 MOST_FUSED_DIMENSIONS = 256  # A tile's gradient must fit in registers.
 
 
@@ -29,8 +30,9 @@ class TrainingSettings(BaseModel):
     event_weights: dict[str, Annotated[float, Field(ge=-100, le=100)]] = {}
     """Weights for event types, as `star=2,skip=-1` or a TOML table. A view is 1; 0 teaches nothing,
     and a negative weight makes a dislike."""
-    dimensions: int = Field(128, ge=4, le=1024)
-    """The length of an item's embedding. After a change, the trainer fits anew."""
+    dimensions: int | None = Field(None, ge=4, le=1024)
+    """The length of an item's embedding. If it is set to another than the stored model's, the
+    trainer fits anew. By default a fit takes 128."""
     objective: Literal["batch-rank", "softmax", "batch-bpr", "bpr", "warp"] = "batch-rank"
     """What training minimises. `batch-rank` is a `loss` of the rank from an `estimator`."""
     estimator: Literal["margin", "suppressed-margin", "sigmoid"] = "margin"
@@ -74,6 +76,10 @@ class TrainingSettings(BaseModel):
         return given
 
     @property
+    def embedding_length(self) -> int:
+        return self.dimensions or _DEFAULT_DIMENSIONS
+
+    @property
     def can_fuse(self) -> bool:
         """Whether there are fused kernels for this model."""
-        return self.objective == "batch-rank" and self.dimensions <= MOST_FUSED_DIMENSIONS
+        return self.objective == "batch-rank" and self.embedding_length <= MOST_FUSED_DIMENSIONS

@@ -19,7 +19,9 @@ from tiderank.core.catalogue import Catalogue, Filter
 from tiderank.core.user_history import Seen
 from tiderank.protos.v1 import recommender_pb2 as pb
 from tiderank.protos.v1.recommender_pb2_grpc import RecommenderStub
+from tiderank.ranking.arrange import Arrangement
 from tiderank.ranking.layout import TERMS
+from tiderank.ranking.pipeline import Request, Sources, recommend
 
 USERS, CHECKED_LISTS, BATCH = 20_000, 500, 100
 ROUNDS, ROUND_SECONDS, IDLE_SECONDS = 7, 1.5, 10
@@ -48,27 +50,25 @@ def cases(name: str) -> dict[str, Requests]:
 
 
 def recalls(server: Server, by_case: dict[str, Requests]) -> dict[str, float]:
-    """The share of each served top 10 that is in the top 10 of a full matrix product, or ties."""
+    """The share of each served top 10 that the same pipeline gives with an exact search."""
     store, catalogue = shops.store_of(server.data_dir), Catalogue()
     model, stub = store.models.caught_up(None), RecommenderStub(server.client._channel)
     for _, item in store.items.changes(0):
         catalogue.put(item)
-    table, found = model.table, {}
+    found, rng = {}, np.random.default_rng()
     for case, requests in by_case.items():
         shares = []
-        for start in range(0, min(len(requests), CHECKED_LISTS), BATCH):
-            some = requests[start : start + BATCH]
-            user_histories, _ = store.user_histories.read(
-                [own.user_id for own in some], [[Seen()]] * len(some)
+        for request in requests[:CHECKED_LISTS]:
+            (user,), _ = store.user_histories.read([request.user_id], [[Seen()]])
+            history, seen = user.positives._replace(now=time.time()), user.seen([Seen()], 0)
+            asked = Request(
+                history, Arrangement(10), Filter(request.filter.all_tags), {"seen": seen}
             )
-            all_scores = model.queries([past.positives for past in user_histories]) @ table.T
-            for request, past, scores in zip(some, user_histories, all_scores, strict=True):
-                rules, seen = Filter(request.filter.all_tags), past.seen([Seen()], 0)
-                allowed = catalogue.eligible([rules], [{"seen": seen}], 0)[0].members()
-                tenth = np.partition(scores[allowed], -10)[-10]
-                served = catalogue.known(item.item_id for item in stub.Recommend(request).items)
-                shares.append(np.count_nonzero(scores[served] >= tenth - 1e-5) / 10)
+            (exact,) = recommend([asked], Sources(catalogue, model), history.now, rng)
+            served = catalogue.known(item.item_id for item in stub.Recommend(request).items)
+            shares.append(np.isin(served, exact.items).mean())
         found[case] = float(np.mean(shares))
+    print(f"The ranker's open gates, by head: {model.ranker.is_open.tolist()}")
     raw = model.size * (model.width - TERMS) * 4
     print(f"{model.size:,} items, whose embeddings take {raw / 1e6:,.0f} MB")
     return found

@@ -66,7 +66,7 @@ def report_steps() -> None:
             for is_fused in (False, True)
         )
         cells = f"{eager:.2f} | {fused:.2f} | {eager / fused:.1f} | {batch / fused * 1000:,.0f}"
-        print(f"| {batch, subset, settings.dimensions} | {cells} |", flush=True)
+        print(f"| {batch, subset, settings.embedding_length} | {cells} |", flush=True)
 
 
 def report_stream() -> None:

@@ -138,9 +138,10 @@ def test_no_future_event_leaks_through_any_of_the_rankers_features(monkeypatch):
     rows = [r._replace(type="cart") if n % 9 == 0 else r for n, r in enumerate(rows)]
     rows += [r._replace(type="dislike", item_id="food-1", time=r.time + 1) for r in rows[::97]]
     rows += [r._replace(time=r.time + 30, type="view") for r in rows[::11]]
+    rows += [r._replace(item_id=f"rare-{r.time}") for r in rows[::50]]
     rows.sort(key=lambda row: row.time)
     item_ids = sorted({row.item_id for row in rows} | {f"food-unsold-{n}" for n in range(30)})
-    catalogue = [Item(0, item_id, tags=(item_id[:4],)) for item_id in item_ids]
+    catalogue = [Item(0, i, tags=(i[:4],) * (i[:4] != "rare")) for i in item_ids]
     changed = next(n for n in range(len(rows) * 3 // 4, 10**9) if rows[n].time > rows[n - 1].time)
     altered, names = rows.copy(), rng.permutation([item.item_id for item in catalogue])
     renamed = dict(zip((item.item_id for item in catalogue), names.tolist(), strict=True))

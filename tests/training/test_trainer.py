@@ -8,6 +8,7 @@ from planted import SHELF, START, history, share_on, visits
 from prometheus_client import REGISTRY
 
 from tiderank.core.events import UNDATED
+from tiderank.ranking.layout import TERMS
 from tiderank.store.files import FilesUnavailableError
 from tiderank.store.histories import NewEvent
 from tiderank.store.steps import STREAM
@@ -226,6 +227,13 @@ def test_a_bad_model_is_never_published_and_the_trainer_recovers(store, monkeypa
     assert "the old one goes on" in store.models.status().last_refusal
     rig.send(10)
     assert (rig.counted(), rig.fits) == (1260, 1)
+
+
+def test_unless_dimensions_are_set_a_stored_model_keeps_its_own_until_the_next_fit(rig):
+    rig.restart(dimensions=None)
+    assert (rig.catch_up().width - TERMS, rig.fits) == (8, 1)
+    rig.store.models.count("refits_ordered")
+    assert (rig.catch_up().width - TERMS, rig.fits) == (128, 2)
 
 
 def test_a_rollback_to_a_model_of_other_dimensions_is_refused_and_training_goes_on(rig):

@@ -5,10 +5,11 @@ import gc
 import logging
 import threading
 import time
+from dataclasses import replace
 
 import torch
 
-from ...core.arrays import Ints
+from ...core.arrays import Ints, Tensors
 from ...ranking.model import UnsoundModelError
 from ...store.files import UnreadableFileError
 from ...store.models import Commands
@@ -16,7 +17,7 @@ from ...store.store import Store
 from ...store.streams import StreamGapError
 from ..backend import CPU
 from ..checks import choose_backend
-from ..learner import IncompatibleCheckpointError, Learner, StepReport
+from ..learner import IncompatibleCheckpointError, Learner, StepReport, dimensions_of
 from ..ranker.learner import RankerLearner
 from ..settings import TrainingSettings
 from . import metrics
@@ -196,7 +197,7 @@ class Trainer:
         self._publisher.wait()
         self._state, self._holding, self._purged_at = State.TRAINING, 0, time.monotonic()
         checkpoint = self._generation.checkpoint()()
-        self._begin_anew()
+        self._begin_anew(checkpoint)
         backlog = self._generation.restore_and_catch_up(checkpoint, self._store.streams.heads())
         if self._generation.refits.is_due():
             self._fit(commands)
@@ -232,7 +233,7 @@ class Trainer:
         for candidate in (v for v in kept if v == version or (or_older and v < version)):
             try:
                 checkpoint = patiently(self._store.models.files.read, "checkpoint", candidate)
-                self._begin_anew()
+                self._begin_anew(checkpoint)
                 self._generation.restore(checkpoint, positions)
                 return candidate
             except (UnreadableFileError, IncompatibleCheckpointError) as error:
@@ -240,9 +241,12 @@ class Trainer:
         self._begin_anew()
         return 0
 
-    def _begin_anew(self) -> None:
-        learner = Learner(self._settings, self._backend, self._count_step)
-        ranker = RankerLearner(self._settings)
+    def _begin_anew(self, checkpoint: Tensors | None = None) -> None:
+        settings = self._settings
+        if checkpoint and not settings.dimensions:
+            settings = settings.model_copy(update={"dimensions": dimensions_of(checkpoint)})
+        backend = replace(self._backend, fused=self._backend.fused and settings.can_fuse)
+        learner, ranker = Learner(settings, backend, self._count_step), RankerLearner(settings)
         self._generation = Generation(self._store, learner, ranker, self._publisher)
         gc.collect()  # A learner has reference cycles, and the old one's memory is needed now.
 

@@ -36,7 +36,7 @@ class Counter(NamedTuple):
         pairs, numbers = np.zeros((0, 2), np.float32), np.zeros(0, np.int32)
         return cls(pairs, pairs, np.zeros((0, 2), np.int64), numbers, numbers, pairs)
 
-    def ready_for(self, rows: Ints | Int32s, most_slots: int) -> Self:
+    def ready_for(self, rows: np.ndarray, most_slots: int) -> Self:
         """With room for one more user in each of these rows, as often as it is named."""
         rows, more = np.unique(rows, return_counts=True)
         size = int(rows.max(initial=-1)) + 1
@@ -78,19 +78,19 @@ class Counter(NamedTuple):
         kept = np.take_along_axis(slots, best, 1)[is_kept]
         return rows, self.totals[rows], is_kept.sum(axis=1), self.columns[kept], self.weights[kept]
 
-    def add_totals(self, rows: Ints | Int32s, side: int) -> None:
+    def add_totals(self, rows: np.ndarray, side: int) -> None:
         rows, counts = np.unique(rows, return_counts=True)
         self.totals[rows, side] += counts
         self.additions[rows] += counts[:, None]
 
-    def halve(self, rows: Ints | Int32s) -> None:
+    def halve(self, rows: np.ndarray) -> None:
         """So that they follow change."""
         for start, size in self.spans[rows].tolist():
             self.weights[start : start + size] /= 2
         self.totals[rows] /= 2
         self.additions[rows] = self.additions[rows, :1] / 2
 
-    def add(self, entries: IntMatrix, weights: Doubles) -> None:
+    def add(self, entries: np.ndarray, weights: Doubles) -> None:
         """Each entry is a row, a column, which of its two weights to add to, and a user."""
         _add(self, entries, weights)
 

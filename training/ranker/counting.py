@@ -67,7 +67,7 @@ class Counting:
 
     def _count_tags(self, positions: Ints) -> None:
         log, contexts = self._log.columns, self._log.contexts
-        if not (with_tags := contexts and [*filter(contexts.get, positions.tolist())]):
+        if not contexts or not (with_tags := [*filter(contexts.get, positions.tolist())]):
             return
         tags, ends = end_to_end([tag_buckets(contexts[own]) for own in with_tags])
         item_tags = self._with_users("item_tags", log.items[with_tags])
