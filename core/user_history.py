@@ -94,7 +94,7 @@ class UserHistory:
         return np.concatenate([recent, *earlier])
 
     def _disliked(self) -> Ints:
-        """A dislike stands until the user does more with the item than view it."""
+        """Oldest first. A dislike stands until the user does more with the item than view it."""
         are_dislikes, endings = self._types.weights < 0, self._types.end_dislikes
         ever = items_of(self._all_items or {}, are_dislikes)
         if self._all_items and not len(ever):
@@ -102,8 +102,9 @@ class UserHistory:
         kinds = self._records["type"]
         verdicts = np.flatnonzero((are_dislikes | endings)[kinds])[::-1]
         items, newest = np.unique(self._records["item"][verdicts], return_index=True)
-        standing = items[are_dislikes[kinds[verdicts[newest]]]]
-        return np.concatenate([standing, ever[~np.isin(ever, items)]])
+        last = np.sort(verdicts[newest])
+        standing = self._records["item"][last[are_dislikes[kinds[last]]]]
+        return np.concatenate([ever[~np.isin(ever, items)], standing])
 
 
 _ANY_EVENT = [Seen()]

@@ -97,10 +97,12 @@ def _surplus_unsold(candidates: Ints, scorer: Scorer, eligible: ItemSet, k: int)
     sold, most = scorer.model.with_events, max(int(_UNSOLD_SHARE * k), 1)
     if len(top := candidates[:k]) - len(sold.among(top)) <= most:
         return None
-    if len(unsold := eligible - sold) > len(eligible) - k + most:
-        return None
+    unsold, fillers = eligible - sold, eligible & sold
     if scorer.boosts is not None:
         unsold -= ItemSet.where(scorer.boosts > 0)
+        fillers -= ItemSet.where(scorer.boosts < 0)
+    if len(fillers) < k - most:
+        return None
     return unsold.discard(unsold.among(candidates)[:most])
 
 

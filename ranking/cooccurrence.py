@@ -29,7 +29,7 @@ class Table(NamedTuple):
     def patched(
         self, rows: Ints, totals: Floats, lengths: Ints, columns: Int32s, weights: Floats
     ) -> Self:
-        """With these rows replaced. Older versions may see that too, which is harmless."""
+        """With these rows replaced. Older versions may see them too, even with newer items."""
         table, size = self, rows.max(initial=-1) + 1
         if self.used + len(columns) > len(self.columns):
             table = self._compacted(len(columns))

@@ -17,7 +17,9 @@ def launches(eligible: ItemSet, scorer: Scorer, catalogue: Catalogue, now: float
     new = eligible - scorer.model.established if scorer.model else eligible
     if scorer.boosts is not None:
         new = new - ItemSet.where(scorer.boosts < 0)
-    arrivals = catalogue.arrivals(items := new.members()[-_NEWEST:])
+    items = new.members()[::-1]  # Of equal arrivals, the later item counts as the newer.
+    items = items[largest(catalogue.arrivals(items), _NEWEST)]
+    arrivals = catalogue.arrivals(items)
     return ItemSet.of(items[(arrivals == 0) | (arrivals > now - _NEW_FOR_SECONDS)])
 
 

@@ -16,6 +16,7 @@ from ..core.compiled import Matrix, compiled, dot, inlined, slot_for, squash, wi
 from ..core.events import BOUGHT, UNDATED, WANTED
 from .candidates import Situations
 from .cooccurrence import TAG_BUCKETS, Cooccurrence
+from .histories import Histories
 from .layout import BLANKNESS
 from .trend import TREND_TERMS
 
@@ -70,6 +71,13 @@ def _find(lists: Shortlists, row: int, item: int) -> int:
     """The candidate that this item is for this request, or -1."""
     slot = slot_for(lists.keys, row << 32 | item)
     return lists.places[slot] if lists.keys[slot] >= 0 else -1
+
+
+@inlined
+def _days_ago(histories: Histories, event: int) -> float:
+    row = histories.rows[event]
+    last = histories.times[histories.ends[row] - 1]
+    return (histories.idle[row] + last - histories.times[event]) / _DAY
 
 
 @inlined
@@ -133,8 +141,7 @@ def _repeats(lists: Shortlists, out: Matrix) -> None:
         place = _find(lists, row, histories.items[event])
         if place >= 0:
             own, stage, visits = out[:, place], histories.stages[event], histories.visits[event]
-            last = histories.times[histories.ends[row] - 1]
-            days = (histories.idle[row] + last - histories.times[event]) / _DAY
+            days = _days_ago(histories, event)
             own[0] += 1
             own[1] += stage == BOUGHT
             own[2] += visits == 0
@@ -152,21 +159,23 @@ def _repeats(lists: Shortlists, out: Matrix) -> None:
 @feature("visits with it", "visits since", "days since", "usual days", "due", "share of visits")
 def _rhythm(lists: Shortlists, out: Matrix) -> None:
     histories = lists.situations.histories
+    count, visits_since, days_since, usual_days, due, share = 0, 1, 2, 3, 4, 5
+    # The last two rows first hold the days and the visits since the oldest event on the item.
+    days_known, visits_known = due, share
     for event, row in enumerate(histories.rows):
         place = _find(lists, row, histories.items[event])
         if place >= 0 and histories.times[event] != UNDATED:
-            own, visits = out[:, place], histories.visits[event]
-            last = histories.times[histories.ends[row] - 1]
-            days = (histories.idle[row] + last - histories.times[event]) / _DAY
-            if not own[0]:
-                own[3], own[5] = days, visits  # Since the first, until the next loop.
-            own[0] += not own[0] or own[1] != visits
-            own[1], own[2] = visits, days
+            own, visits, days = out[:, place], histories.visits[event], _days_ago(histories, event)
+            if not own[count]:
+                own[days_known], own[visits_known] = days, visits
+            own[count] += not own[count] or own[visits_since] != visits
+            own[visits_since], own[days_since] = visits, days
     for place in range(out.shape[1]):
         own = out[:, place]
-        if own[0]:
-            own[3] = (own[3] - own[2]) / max(own[0] - 1, 1)
-            own[4], own[5] = own[2] / (own[3] + 1) * (own[0] > 1), 8 * own[0] / (own[5] + 4)
+        if own[count]:
+            own[usual_days] = (own[days_known] - own[days_since]) / max(own[count] - 1, 1)
+            own[due] = own[days_since] / (own[usual_days] + 1) * (own[count] > 1)
+            own[share] = 8 * own[count] / (own[visits_known] + 4)
     _squash_all(out)
 
 

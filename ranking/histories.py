@@ -28,7 +28,7 @@ class Histories(NamedTuple):
     times: Doubles
     stages: Stages
     rows: Ints  # Its history.
-    ages: IntMatrix  # The events after its order, and that plus the order's size.
+    ages: IntMatrix  # From and until, counted back from the newest. A lone event has (n, n + 1).
     visits: Ints  # How many visits ago it was. 0 is the visit that goes on, if one does.
 
 
@@ -60,7 +60,8 @@ def _newest(history: History) -> History:
 def _idle(last: float, now: float, clock: float) -> float:
     if now - last <= VISIT_GAP_SECONDS:
         return 0
-    if now - clock > _OLD_LOG_SECONDS:  # Time goes on from its end, or every habit would be over.
+    # The model has learned an old log. Measured up to today, every user would look long gone.
+    if now - clock > _OLD_LOG_SECONDS:
         now = max(clock, last) + VISIT_GAP_SECONDS
     # In steps, so that the same request gets the same list a moment later.
     return max((now - last) // VISIT_GAP_SECONDS, 1) * VISIT_GAP_SECONDS

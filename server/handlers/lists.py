@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.arrays import NO_ITEMS
-from ...core.events import History
 from ...core.user_history import UserHistory
 from ...protos.v1 import recommender_pb2 as pb
 from ...ranking.arrange import Arrangement
@@ -168,7 +167,7 @@ class ListCalls:
         context = context or user.context
         if call.recent_item_ids:
             user = user.then_viewed(self._catalogue.known(call.recent_item_ids), now)
-        query: Query = History(*user.positives[:-2], context, now)  # pyright: ignore[reportCallIssue]
+        query: Query = user.positives._replace(context=context, now=now)
         if call.kind == "rank":
             return Request(query, wanted, own_filter, {}, boosts, demoted=user.disliked)
         if only_seen:

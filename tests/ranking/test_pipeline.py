@@ -144,6 +144,8 @@ def test_items_without_events_take_three_places_in_ten_unless_boosted_or_needed(
     assert listed(10, eligible) == unsold[:3] + sold[:7]
     pins = [Boost(100, item_id=str(item)) for item in unsold[20:25]]
     assert listed(10, eligible, pins) == unsold[20:25] + unsold[:3] + sold[:2]
+    buried = [Boost(-100, tag=f"brand:{brand}") for brand in range(2, 6)]
+    assert listed(10, eligible, buried) == unsold[:10]
     assert listed(10, IS_NEW | np.isin(NUMBERS, sold[:6])) == unsold[:10]
 
 
@@ -154,6 +156,8 @@ def test_exploration_favours_the_last_launches_over_stock_that_came_together(mon
     eligible = ~IS_NEW | (PLACES > 1500)
     drawn = [listed(10, eligible, seed=seed, explore_share=0.1)[-1] for seed in range(100)]
     assert np.isin(drawn, launched).mean() > 0.9 and set(launched) <= set(drawn)
+    monkeypatch.setattr("tiderank.ranking.explore._NEWEST", 6)
+    assert set(launched) <= set(listed(10, eligible, explore_share=0.6))
     times -= 31 * 86_400
     assert listed(10, eligible, explore_share=0.5) == listed(10, eligible)
 

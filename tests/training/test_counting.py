@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from planted import START
 
 from tiderank.core.event_types import EventTypes
@@ -53,6 +54,23 @@ def test_only_purchases_of_one_visit_are_together():
     assert sorted(counted.row("near", 0)) == [1, 2]
 
 
+@pytest.mark.parametrize("lines", [(1, 2), (2, 1), (1, 2, 1), (2, 1, 1, 2)])
+def test_a_repeat_pairs_once_with_a_new_line_in_any_sequence(lines):
+    story = [(1, PURCHASE, 0), *((item, PURCHASE, at) for at in (100, 200) for item in lines)]
+    counted = Counted().add([(user, *event) for user in (1, 2) for event in story])
+    assert (counted.row("together", 1), counted.row("together", 2)) == ({2: [2, 0]}, {1: [2, 0]})
+
+
+def test_a_visits_first_list_has_no_tag_that_describes_its_target():
+    rows = [(user, n, VIEW, 100 * n) for user in range(5) for n in range(3)]
+    contexts = [(f"country:{user}", f"page:{n}") for user, n, *_ in rows]
+    positions = (log := EventLog()).add(events(rows, contexts), TYPES)
+    assert [log.history(own).context for own in positions[:2]] == [
+        ("country:0",),
+        ("country:0", "page:0"),
+    ]
+
+
 def test_frequent_pairs_that_come_late_displace_any_number_of_others_in_bounded_room():
     rng, counted = np.random.default_rng(0), Counted()
     partners = rng.integers(10, 3000, 30_000)
@@ -64,7 +82,7 @@ def test_frequent_pairs_that_come_late_displace_any_number_of_others_in_bounded_
 
 
 def test_tags_that_never_repeat_take_bounded_room_and_hide_no_real_one(monkeypatch):
-    monkeypatch.setattr("tiderank.training.ranker.log._OLD_CONTEXTS", 1000)
+    monkeypatch.setattr("tiderank.training.ranker.contexts._OLD_CONTEXTS", 1000)
     counted = Counted()
     for first in (0, 20_000):
         users = range(first, first + 20_000)
@@ -75,7 +93,7 @@ def test_tags_that_never_repeat_take_bounded_room_and_hide_no_real_one(monkeypat
     assert even in counted.row("item_tags", 4)
     assert even not in counted.row("item_tags", 5)
     assert sorted(counted.row("tag_items", even)) == [0, 2, 4, 6, 8]
-    assert len(counted.log.contexts) == 21_000
+    assert len(counted.log.contexts.by_position) == 21_000
 
 
 def test_deltas_keep_up_with_a_snapshot():
@@ -97,8 +115,8 @@ def test_a_past_history_is_what_a_server_would_have_read():
     log.add(events(rows, [("old",)] * len(rows)), TYPES)
     log.merge_users([(2, 1)])
     later = [(2, 5, VIEW, 7), (1, 6, VIEW, 100), (1, 7, VIEW, 101)]
-    positions = log.add(events(later, [("a",), ("b",), ("c",)]), TYPES)
+    positions = log.add(events(later, [("old",), ("old", "b:1"), ("old", "c:1")]), TYPES)
     first, start, within = map(log.history, positions)
     assert (first.items.tolist(), first.disliked.tolist()) == ([0, 1], [2])
     assert (start.items.tolist(), start.now) == ([0, 1, 5], START + 6000)
-    assert (start.context, within.context) == (("b",), ("b",))
+    assert (start.context, within.context) == (("old",), ("old", "b:1"))

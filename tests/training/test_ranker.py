@@ -12,6 +12,7 @@ from tiderank.evaluation.scoring import score_all
 from tiderank.evaluation.summary import figures, summarise
 from tiderank.ranking.pipeline import recommend_offline
 from tiderank.ranking.ranker import RETURN_VISIT
+from tiderank.training.ranker import learner as ranker_learner
 from tiderank.training.ranker.learner import RankerLearner
 from tiderank.training.settings import TrainingSettings
 
@@ -82,21 +83,21 @@ def test_a_checkpoint_brings_the_same_ranker_back_and_one_without_it_loads(fitte
     )
 
 
-def test_no_training_list_comes_from_a_model_that_knew_its_targets(monkeypatch):
-    def spy(self, positions, model):
-        first = positions.min()
-        earlier = np.unique(
-            np.stack([self.log.columns.users, self.log.columns.items])[:, :first], axis=1
-        )
+def test_no_training_list_comes_from_a_model_or_a_history_that_knew_its_target(monkeypatch):
+    def spy(histories, model):
+        first = min(own.now for own in histories)
+        earlier = log.events[log.events.times <= first]
+        pairs = np.unique(np.stack([earlier.users, earlier.items]), axis=1).shape[1]
         counted = np.expm1(model.counts[model.with_events.members(), -1]).sum()
-        checked.append(
-            counted <= earlier.shape[1] + 0.5 and model.clock <= self.log.columns.times[first]
-        )
-        return candidates(self, positions, model)
+        checked.append(counted <= pairs + 0.5 and model.clock <= first + 1e-6)
+        return candidates(histories, model)
 
-    candidates, checked = RankerLearner._candidates, []
-    monkeypatch.setattr(RankerLearner, "_candidates", spy)
+    candidates, checked = ranker_learner._candidates, []
+    monkeypatch.setattr(ranker_learner, "_candidates", spy)
     log = build_log(households(60), repeats=True)
     (method := Tiderank(QUICK, log)).fit(log.events[:-500], len(log.item_ids))
     method.learn(log.events[-500:], len(log.item_ids))
     assert len(checked) > 4 and all(checked)
+    checked.clear()
+    method.learn(log.events[:500], len(log.item_ids))  # A backfill.
+    assert not checked

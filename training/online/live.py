@@ -13,7 +13,7 @@ from ...ranking.metrics import gains
 from ...ranking.model import Model
 from ...ranking.pipeline import Result, recommend_offline
 from ...ranking.trend import TREND_TERMS
-from ..ranker.log import EventLog
+from ..ranker.log import EventLog, holds_future
 
 K = 10
 ROLLING_EVENTS = 5000
@@ -50,7 +50,8 @@ def recent_cases(log: EventLog, rng: np.random.Generator) -> list[Case]:
 
 def _cases(log: EventLog, positions: Ints) -> list[Case]:
     cases = (Case(log.history(own), log.columns.items.item(own)) for own in positions.tolist())
-    return [case for case in cases if case.target not in case.history.items]  # Seen: never listed.
+    # A seen item is never listed.
+    return [c for c in cases if c.target not in c.history.items and not holds_future(c.history)]
 
 
 class LiveQuality:

@@ -83,11 +83,11 @@ class Publisher:
                 served = patiently(models.caught_up, None)
 
         positions = ranker.log.add(job.events, job.types)
+        ranker.log.merge_users(job.merges)
         if served and (cases := unlearned_cases(ranker.log, positions, served, self._rng)):
             scored, ndcg, trending = self._live.score(served, cases)
             models.update(self._term, live_scored=scored, live_ndcg=ndcg, trending_ndcg=trending)
         ranker.learn(positions, served)
-        ranker.log.merge_users(job.merges)
         delta = ranker.added_to(job.draft(), job.is_snapshot)
 
         recent = recent_cases(ranker.log, self._rng) if job.is_compared else ()

@@ -84,7 +84,7 @@ class Counter(NamedTuple):
         self.additions[rows] += counts[:, None]
 
     def halve(self, rows: np.ndarray) -> None:
-        """So that they follow change."""
+        """Halves these rows' counts, so that new entries can overtake old ones."""
         for start, size in self.spans[rows].tolist():
             self.weights[start : start + size] /= 2
         self.totals[rows] /= 2

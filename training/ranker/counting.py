@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Ints, Mask, Tensors, end_to_end
+from ...core.arrays import Ints, Mask, Tensors, end_to_end, with_room
 from ...core.compiled import IntMatrix, compiled_apart
 from ...core.events import BOUGHT, DEPTH, UNDATED, VIEWED, Stages
 from ...ranking.cooccurrence import TAG_BUCKETS, tag_buckets
@@ -23,15 +23,17 @@ class _News(NamedTuple):
 
     is_first: Mask
     is_first_purchase: Mask
+    is_new_to_order: Mask  # A purchase, and the visit's first of the item.
     is_first_return: Mask  # In another visit.
 
 
 class Counting:
-    """Only a user's first event on an item counts, so that nobody makes an entry heavy alone."""
+    """A pair counts only with a user's first event on one of its items, so once for each user."""
 
     def __init__(self, log: EventLog) -> None:
         self._log = log
         self._counters = {name: Counter.empty() for name in _SIZES}
+        self._first_purchases: Mask = np.zeros(0, np.bool_)  # By position.
 
     def add(self, positions: Ints) -> None:
         """Count these positive events of the log."""
@@ -39,9 +41,12 @@ class Counting:
         stages = np.where(types.weights > 0, types.stages, -1).astype(np.int8)
         for start in range(0, len(positions), _EVENTS_AT_ONCE):
             block = positions[start : start + _EVENTS_AT_ONCE]
-            _look_back(log, stages, block, news := _News(*np.empty((3, len(block)), np.bool_)))
-            self._count_pairs("near", block[news.is_first], stages)
-            self._count_pairs("together", block[news.is_first_purchase], stages)
+            _look_back(log, stages, block, news := _News(*np.empty((4, len(block)), np.bool_)))
+            self._first_purchases = with_room(self._first_purchases, self._log.size)
+            self._first_purchases[block] = news.is_first_purchase
+            self._count_pairs("near", block[news.is_first], block[news.is_first], stages)
+            lines, firsts = block[news.is_new_to_order], block[news.is_first_purchase]
+            self._count_pairs("together", lines, firsts, stages)
             self._count_tags(block[news.is_first])
             self._counters["near"].add_totals(log.items[block[news.is_first_return]], side=1)
 
@@ -53,20 +58,20 @@ class Counting:
             for part, array in counter.changes(whole, _SIZES[name][1]).items()
         }
 
-    def _count_pairs(self, name: str, positions: Ints, stages: Stages) -> None:
+    def _count_pairs(self, name: str, positions: Ints, firsts: Ints, stages: Stages) -> None:
         log, is_near = self._log.columns, name == "near"
         before = np.full((len(positions), _NEAR_EVENTS if is_near else _ORDER_LINES), -1)
-        _earlier_items(log, stages, positions, not is_near, before)
+        _earlier_items(log, stages, positions, not is_near, self._first_purchases, before)
         events, steps = (before >= 0).nonzero()
         others, items, users = before[events, steps], log.items[positions], log.users[positions]
-        counter = self._with_users(name, items)
+        counter = self._with_users(name, log.items[firsts])
         weights, sides = 1 / (1 + steps * is_near), np.zeros_like(steps)
         counter.add(np.stack([others, items[events], sides, users[events]], 1), weights)
         counter.add(np.stack([items[events], others, sides + is_near, users[events]], 1), weights)
         counter.halve(np.unique(items[counter.totals[items, 0] > _HALVED_AT_USERS]))
 
     def _count_tags(self, positions: Ints) -> None:
-        log, contexts = self._log.columns, self._log.contexts
+        log, contexts = self._log.columns, self._log.contexts.by_position
         if not contexts or not (with_tags := [*filter(contexts.get, positions.tolist())]):
             return
         tags, ends = end_to_end([tag_buckets(contexts[own]) for own in with_tags])
@@ -89,29 +94,37 @@ class Counting:
 @compiled_apart
 def _look_back(log: Columns, stages: Stages, positions: Ints, news: _News) -> None:
     for place, position in enumerate(positions):
-        most_stage, visits, last_visit, earlier = -1, 0, -1, log.previous[position]
+        visits, last_visit, bought_in, earlier = 0, -1, -1, log.previous[position]
         for _ in range(DEPTH):
             if earlier < 0:
                 break
             if log.items[earlier] == log.items[position] and stages[log.types[earlier]] >= 0:
-                most_stage = max(most_stage, stages[log.types[earlier]])
+                if stages[log.types[earlier]] == BOUGHT:
+                    bought_in = max(bought_in, log.visits[earlier])
                 visits, last_visit = (
                     visits + (log.visits[earlier] != last_visit),
                     log.visits[earlier],
                 )
             earlier = log.previous[earlier]
         news.is_first[place] = not visits
-        news.is_first_purchase[place] = stages[log.types[position]] == BOUGHT > most_stage
+        is_bought = stages[log.types[position]] == BOUGHT
+        news.is_first_purchase[place] = is_bought and bought_in < 0
+        news.is_new_to_order[place] = is_bought and bought_in != log.visits[position]
         news.is_first_return[place] = visits == 1 and last_visit != log.visits[position]
 
 
 @compiled_apart
 def _earlier_items(
-    log: Columns, stages: Stages, positions: Ints, of_order: bool, found: IntMatrix
+    log: Columns,
+    stages: Stages,
+    positions: Ints,
+    of_order: bool,
+    first_purchases: Mask,
+    found: IntMatrix,
 ) -> None:
     """Those of the user's positive events, or of the visit's purchases, newest first.
 
-    A repeat leaves its place at -1.
+    A repeat leaves its place at -1. Of two purchases, one must be the user's first of its item.
     """
     for place, position in enumerate(positions):
         start = position if log.times[position] == UNDATED else log.visits[position]
@@ -119,7 +132,8 @@ def _earlier_items(
         for _ in range(DEPTH):
             if earlier < start * of_order or count == len(own):
                 break
-            if stages[log.types[earlier]] >= (BOUGHT if of_order else VIEWED):
+            is_new = not of_order or first_purchases[position] or first_purchases[earlier]
+            if is_new and stages[log.types[earlier]] >= (BOUGHT if of_order else VIEWED):
                 own[count] = log.items[earlier]
                 for newer in own[:count]:
                     if newer == own[count]:

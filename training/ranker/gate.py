@@ -16,8 +16,11 @@ _OPENS_AT = 1.5  # Standard errors. It shuts again at 0.
 
 
 class Gate:
-    """Each head is on trial three ways: among unseen items, which are all that most lists hold;
-    among all items; and among all while it lifts only the user's own.
+    """Compares each head with retrieval in three trials.
+
+    1. Among unseen items, which are all that most lists hold.
+    2. Among all items.
+    3. Among all items, when it lifts only the user's own.
     """
 
     def __init__(self) -> None:

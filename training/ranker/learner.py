@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from ...core.arrays import Ints, Tensors, part_of
-from ...core.events import UNDATED
+from ...core.events import UNDATED, History
 from ...core.sets import ItemSets
 from ...ranking.features import FINGERPRINT, NAMES
 from ...ranking.model import Delta, Model
@@ -18,13 +18,14 @@ from ..settings import TrainingSettings
 from .counting import Counting
 from .gate import Gate
 from .lists import TrainingLists
-from .log import EventLog
+from .log import EventLog, holds_future
 from .network import RankerNetwork, batch_rank_loss
 
 _LISTS_PER_ROUND = (192, 192, 64)  # By head.
 _SCORES_PER_ROUND = 4_000_000  # For each head. A list scans every item.
 _LISTS_PER_USER = 8  # In a round, so that nobody teaches it alone.
-_BATCH, _USES_PER_LIST = 32, (12, 24, 6)  # By head.
+_BATCH, _SMALLEST_BATCH = 32, 8
+_USES_PER_LIST = (12, 24, 6)  # By head.
 _RATE, _WEIGHT_DECAY = 0.1, 0.01  # The rate is relative to the item embeddings'.
 _AVERAGED_STEPS = 300
 _NO_RANGE = np.array([[1e9], [-1e9]], np.float32)
@@ -84,9 +85,11 @@ class RankerLearner:
         starts = np.where(log.previous[positions] < 0, FIRST_VISIT, RETURN_VISIT)
         heads = np.where(log.visits[positions] == positions, starts, WITHIN_VISIT)
         most = effort * min(_LISTS_PER_ROUND[head], _SCORES_PER_ROUND / model.size)
-        slots = chosen = self._sample(positions[heads == head], round(most + 0.5))
-        if len(chosen):
-            candidates = self._candidates(chosen, model)
+        sample = self._sample(positions[heads == head], round(most + 0.5)).tolist()
+        histories = {own: h for own in sample if not holds_future(h := self.log.history(own))}
+        slots = chosen = np.array([*histories], np.int64)
+        if histories:
+            candidates = _candidates([*histories.values()], model)
             least, greatest = self._limits[head]
             np.minimum(least, candidates.features.min(axis=1), out=least)
             np.maximum(greatest, candidates.features.max(axis=1), out=greatest)
@@ -104,10 +107,8 @@ class RankerLearner:
             self._steps_owed[head] += len(slots) * _USES_PER_LIST[head] / _BATCH
 
     def _sample(self, positions: Ints, count: int) -> Ints:
-        """Favours heavy events. A late event is left out, since its history holds its future."""
+        """Favours heavy events."""
         log = self.log.columns
-        previous = log.previous[positions]
-        positions = positions[(previous < 0) | (log.times[previous] <= log.times[positions])]
         keys = self._rng.exponential(size=len(positions)) / self.log.weights(positions)
         positions = positions[keys.argsort()]
         by_user = log.users[positions].argsort(kind="stable")
@@ -115,18 +116,12 @@ class RankerLearner:
         is_early = np.arange(len(users)) - np.searchsorted(users, users) < _LISTS_PER_USER
         return positions[np.sort(by_user[is_early])[:count]]
 
-    def _candidates(self, positions: Ints, model: Model) -> Candidates:
-        histories = [*map(self.log.history, positions.tolist())]
-        queries, eligible = model.queries(histories), ItemSets.copies(model.items, len(histories))
-        retrieved = top_k(model, None, queries, eligible, RETRIEVED, of_items=False)
-        return shortlist(model, histories, queries, [own.items for own in retrieved], eligible)
-
     def _train(self) -> None:
         usable = [lists.with_targets() for lists in self._lists]
-        steps = self._steps_owed.astype(np.int64) * [len(own) >= _BATCH for own in usable]
+        steps = self._steps_owed.astype(np.int64) * [len(own) >= _SMALLEST_BATCH for own in usable]
         self._steps_owed -= steps
         for head in self._rng.permutation(np.repeat(HEADS, steps)).tolist():
-            slots = self._rng.choice(usable[head], _BATCH, replace=False)
+            slots = self._rng.choice(usable[head], min(_BATCH, len(usable[head])), replace=False)
             features, scores, *targets = self._lists[head].batch(slots)
             batch_rank_loss(scores, self._network(features, head), *targets).backward()
             self._optimiser.step()
@@ -137,3 +132,10 @@ class RankerLearner:
                 self._average.parameters(), self._network.parameters(), strict=True
             ):
                 mean.lerp_(own.detach(), share)
+
+
+def _candidates(histories: list[History], model: Model) -> Candidates:
+    """As for a request that lets seen items in."""
+    queries, eligible = model.queries(histories), ItemSets.copies(model.items, len(histories))
+    retrieved = top_k(model, None, queries, eligible, RETRIEVED, of_items=False)
+    return shortlist(model, histories, queries, [own.items for own in retrieved], eligible)

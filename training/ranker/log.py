@@ -1,7 +1,6 @@
 """Events of all types but impressions, chained by user, so that any past history can be rebuilt."""
 
 from collections.abc import Sequence
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +10,9 @@ from ...core.compiled import Int32s, compiled
 from ...core.event_types import EventTypes
 from ...core.events import DEPTH, RECORD, VISIT_GAP_SECONDS, Events, History
 from ...core.user_history import NumberedTypes, UserHistory
+from .contexts import Contexts
 
 _NONE = -1
-_OLD_CONTEXTS = 100_000
 
 
 class Columns(NamedTuple):
@@ -34,7 +33,7 @@ class EventLog:
         self.columns = Columns(
             *(np.zeros(0, "f8" if n == "times" else "i4") for n in Columns._fields)
         )  # pyright: ignore
-        self.contexts: dict[int, Sequence[str]] = {}  # By position, for the newest events.
+        self.contexts = Contexts()
         self._numbers: dict[int, int] = {}  # By token. A merged visitor has their user's.
         self._newest = np.zeros(0, np.int32)  # By user.
 
@@ -47,13 +46,8 @@ class EventLog:
         self.columns = Columns(*(with_room(column, self.size) for column in self.columns))  # pyright: ignore
         for column, values in zip(self.columns, (users, events.items, events.times, events.types)):  # noqa: B905
             column[start : self.size] = values
-        # Older ones go, since every event may have a tag of its own.
-        surplus = max(len(self.contexts) - _OLD_CONTEXTS, 0)
-        for position in [*islice(self.contexts, surplus)]:
-            del self.contexts[position]
-        rows = np.flatnonzero(events.contexts)
-        self.contexts.update(zip((start + rows).tolist(), events.contexts[rows], strict=True))
-        self._chain(np.arange(start, self.size))
+        self._chain(positions := np.arange(start, self.size))
+        self.contexts.add(positions, events.contexts, self.columns.previous[positions].astype(int))
         return start + np.flatnonzero(events.weights > 0)
 
     def merge_users(self, pairs: Sequence[tuple[int, int]]) -> None:
@@ -67,22 +61,18 @@ class EventLog:
             self._chain(positions)
 
     def history(self, position: int) -> History:
-        """What a request just before this event would have been answered from.
-
-        The event's own context may give it away, as a page's category would. So it is used only at
-        the start of a visit, where a request has to bring one.
-        """
+        """What a request just before this event would have been answered from."""
         _, items, times, types, previous, visits = self.columns
         earlier = self._walk(previous[position], 2 * DEPTH)[::-1]
         earlier = earlier[np.argsort(times[earlier], kind="stable")]
         records = np.zeros(len(earlier), RECORD)
         records["item"], records["type"] = items[earlier], types[earlier]
         records["time_us"] = np.rint(times[earlier] * 1e6)
-        context = self.contexts.get(
-            position if visits[position] == position else previous[position]
-        )
+        context = self.contexts.by_position.get(before := previous.item(position), ())
+        if visits[position] == position:
+            context = self.contexts.at_visit_start(position, before)
         now = np.rint(times[position] * 1e6) / 1e6
-        return UserHistory(records, self.types).positives._replace(context=context or (), now=now)
+        return UserHistory(records, self.types).positives._replace(context=context, now=now)
 
     def weights(self, positions: Ints) -> Floats:
         return self.types.weights[self.columns.types[positions]]
@@ -97,6 +87,11 @@ class EventLog:
     def _walk(self, newest: int, most: int) -> Ints:
         positions = np.empty(most, np.int64)
         return positions[: _walk(self.columns.previous, newest, positions)]
+
+
+def holds_future(history: History) -> bool:
+    """Whether its event came late, after some that happened later."""
+    return len(history.times) > 0 and history.times[-1] > history.now
 
 
 @compiled
