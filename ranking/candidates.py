@@ -17,16 +17,16 @@ from ..core.compiled import (
     empty_slots,
     holds,
     inlined,
+    prefetch,
     slot_for,
 )
-from ..core.events import DEPTH
-from .cooccurrence import Cooccurrence
+from .cooccurrence import Cooccurrence, Table
 from .histories import Histories
 
 _BY_PAIRS, _NEWEST, _MOST_USED, _BY_CONTEXT = 16, 12, 40, 16
 MOST_PROPOSED = _BY_PAIRS + _NEWEST + _MOST_USED + _BY_CONTEXT
 _MOST_VOTED = 2048  # Distinct items. Votes for further ones are dropped.
-assert _MOST_VOTED >= DEPTH
+_AHEAD = 3
 
 
 class Situations(NamedTuple):
@@ -76,6 +76,19 @@ def _elect(ballot: _Ballot, eligible: Words, elected: Ints) -> int:
     return count
 
 
+@inlined
+def _prefetch_entries(table: Table, rows: Ints, place: int) -> None:
+    """For a loop over these rows, which would otherwise wait for memory at each."""
+    if place + 2 * _AHEAD < len(rows):
+        prefetch(table.spans, rows[place + 2 * _AHEAD])
+        prefetch(table.totals, rows[place + 2 * _AHEAD])
+        row = rows[place + _AHEAD]
+        if row < len(table.spans):
+            for entry in range(table.spans[row, 0], table.spans[row, 1], 8):
+                prefetch(table.columns, entry)
+                prefetch(table.weights, entry)
+
+
 @compiled
 def _propose(
     situations: Situations, counts: Cooccurrence, eligible: WordMatrix, ballot: _Ballot,
@@ -87,6 +100,7 @@ def _propose(
         start, own = histories.ends[row - 1] if row else 0, proposed[row]
         while recent < len(situations.recent) and situations.recent_rows[recent] == row:
             item, recency = situations.recent[recent], situations.recency[recent]
+            _prefetch_entries(near, situations.recent, recent)
             if item < len(near.spans):
                 weight = (recency[1] + recency[2] / 10) / np.sqrt(1 + near.totals[item, 0])
                 for entry in range(near.spans[item, 0], near.spans[item, 1]):
@@ -100,8 +114,9 @@ def _propose(
                 _vote(ballot, histories.items[event], 0.5 ** histories.ages[event, 0])
         count += _elect(ballot, eligible[row], own[count : count + _NEWEST])
 
-        for event in range(end - 1, start - 1, -1):
-            _vote(ballot, histories.items[event], 1 / (20 + histories.visits[event]))
+        for event in range(start, end):
+            if holds(eligible[row], histories.items[event]):
+                _vote(ballot, histories.items[event], 1 / (20 + histories.visits[event]))
         count += _elect(ballot, eligible[row], own[count : count + _MOST_USED])
 
         while tag < len(situations.tags) and situations.tag_rows[tag] == row:

@@ -149,14 +149,14 @@ def _bound(
 @inlined
 def _enter(items: Ints, scores: Floats, count: int, item: int, score: np.float32) -> int:
     """Inserts into a sorted top-k list, unless already there. A tie goes to the older item."""
-    at = count
-    while at and (scores[at - 1] < score or (scores[at - 1] == score and items[at - 1] > item)):
-        at -= 1
-    if at == len(items):
+    if count == len(items) and score < scores[-1]:
         return count
-    for listed in items[:count]:  # Whatever its score, which a concurrent patch may have changed.
-        if listed == item:
-            return count
+    at = repeats = 0
+    for place in range(count):  # Without branches, so that it is vectorised.
+        at += (scores[place] > score) | (scores[place] == score) & (items[place] < item)
+        repeats += items[place] == item  # Whatever its score, which a patch may have changed.
+    if repeats or at == len(items):
+        return count
     count = min(count + 1, len(items))
     for later in range(count - 1, at, -1):
         items[later], scores[later] = items[later - 1], scores[later - 1]
@@ -209,6 +209,7 @@ def choose_best(
     words: WordMatrix, queries: Matrix, items: Ints, ends: Ints, unknown: Floats, boosts: Floats,
     planes: WordMatrix, bounds: Floats, queue: Ints, best: IntMatrix, scores: Matrix, counts: Ints,
 ) -> None:  # fmt: skip
+    widen_vectors()
     for row, end in enumerate(ends):
         planes[:] = 0
         counts[row] = _choose(

@@ -64,9 +64,16 @@ def _add_lifts(
                 values[place] = min(max(values[place], least), most)
         total, sums = scratch[0, : end - start], scratch[1, : end - start]
         total[:] = 0
+        whole = len(features) - len(features) % 4
         for unit, weights in enumerate(ranker.hidden[head]):
             sums[:] = weights[-1]
-            for name in range(len(features)):
+            for name in range(0, whole, 4):  # Four at a time, to load and store the sums less.
+                a, b, c, d = weights[name], weights[name + 1], weights[name + 2], weights[name + 3]
+                of_a, of_b = features[name, start:end], features[name + 1, start:end]
+                of_c, of_d = features[name + 2, start:end], features[name + 3, start:end]
+                for at in range(len(sums)):
+                    sums[at] += a * of_a[at] + b * of_b[at] + c * of_c[at] + d * of_d[at]
+            for name in range(whole, len(features)):
                 add_row(sums, features[name, start:end], weights[name])
             for place in range(len(total)):
                 total[place] += ranker.output[head, unit] * max(sums[place], np.float32(0))
