@@ -39,18 +39,18 @@ class Log:
     item_ids: Sequence[str]
     repeats: bool
     types: NumberedTypes = field(default_factory=lambda: NumberedTypes(["view"], EventTypes({})))
-    others: Events = field(default_factory=Events.none)  # Dislikes and removals, in time order.
+    others: Events = field(default_factory=Events.none)  # Never scored. In time order.
 
     def __getitem__(self, rows: slice | Ints | Mask) -> Self:
         columns = self.events[rows], self.wanted[rows], self.held_out[rows]
         return replace(self, events=columns[0], wanted=columns[1], held_out=columns[2])
 
-    def with_others(self, events: Events, after: float = UNDATED) -> Events:
-        """These events, interleaved with the others from after that time until their last."""
+    def with_others(self, events: Events, after: float = UNDATED) -> tuple[Events, Ints]:
+        """These events among the others from after that time until their last, and their rows."""
         clocks, times = np.maximum.accumulate(events.times), self.others.times
         others = self.others[(times > after) & (times <= clocks.max(initial=UNDATED))]
         order = np.argsort(np.append(clocks, others.times), kind="stable")
-        return Events.joined([events, others])[order]
+        return Events.joined([events, others])[order], np.flatnonzero(order < len(events))
 
 
 def build_log(
@@ -63,7 +63,7 @@ def build_log(
     weights: Mapping[str, float] | None = None,
 ) -> Log:
     """Unless repeats count, only a user's first event on an item is kept: the first of the type
-    to predict, and the first of any other."""
+    to predict, and the first of any other. Dislikes and removals go among the others."""
     catalogue = list({item.item_id: item for item in items}.values())
     numbers = {item.item_id: number for number, item in enumerate(catalogue)}
     users: dict[str, int] = {}
@@ -91,17 +91,18 @@ def build_log(
     order = np.lexsort((np.asarray(times), table[:, 3]))
     (user, item, kind, is_test), time = table[order].T, np.asarray(times)[order]
     wanted = np.isin(kind, predicted)
-    if repeats:  # As in the server, a resent event is still a duplicate.
-        kept = _firsts(user, item, kind, np.where(time == UNDATED, -1 - order, time))
-    else:
-        kept = _firsts(user, item, wanted)
+    # As in the server, a resent event is a duplicate even where repeats count.
+    distinct = _firsts(user, item, kind, np.where(time == UNDATED, -1 - order, time))
+    kept = distinct if repeats else _firsts(user, item, wanted)
+    # Without a user's returns to an item, a model could not learn that they end in a purchase.
+    returns = np.setdiff1d(distinct[is_test[distinct] == 0], kept) if predict else kept[:0]
 
     by_appearance = np.concatenate([np.arange(len(catalogue)), item])
     by_appearance = by_appearance[_firsts(by_appearance)]
     ids, renumbered = list(numbers), np.argsort(by_appearance)
     other_codes = [
         (users[u], renumbered[numbers[i]], types.setdefault(name.lower(), len(types)), time)
-        for u, i, name, time, _ in sorted(others, key=lambda row: row.time)
+        for u, i, name, time, _ in others
         if u in users and i in numbers
     ]
     numbered = NumberedTypes([*types], event_types)
@@ -110,18 +111,19 @@ def build_log(
         return Events(users, items, times, numbered.weights[kinds], kinds.astype(np.uint32))
 
     *other_columns, other_times = np.array(other_codes).reshape(-1, 4).T
+    negative = events(*np.array(other_columns, np.int64), other_times)  # pyright: ignore[reportCallIssue]
+    positive = events(user, renumbered[item], kind, time)
+    positive = replace(positive, contexts=np.fromiter(contexts, object, len(contexts))[order])
+    unscored = Events.joined([negative, positive[returns]])
     return Log(
-        replace(
-            events(user, renumbered[item], kind, time),
-            contexts=np.fromiter(contexts, object, len(contexts))[order],
-        ),
+        positive,
         wanted,
         is_test == 1,
         [replace(entry, number=number) for number, entry in enumerate(catalogue)],
         [ids[number] for number in by_appearance],
         repeats,
         numbered,
-        events(*np.array(other_columns, np.int64), other_times),  # pyright: ignore[reportCallIssue]
+        unscored[np.argsort(unscored.times, kind="stable")],
     )[kept]
 
 

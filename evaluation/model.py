@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ..core.arrays import Floats
-from ..core.events import UNDATED, Events
+from ..core.events import Events
 from ..ranking.model import Model
 from ..ranking.pipeline import recommend_offline
 from ..ranking.ranker import Ranker
@@ -21,7 +21,7 @@ from .splits import Case
 
 
 class Tiderank:
-    """Of the log, it reads only the catalogue, the types, and past dislikes and removals."""
+    """Of the log, it reads only the catalogue, the types, and `others` that are past."""
 
     def __init__(
         self,
@@ -44,16 +44,16 @@ class Tiderank:
             self.learner.remember(events)
             self.learner.fit()
         else:
-            fitting.fit(
-                self.learner, self.ranker, self._log.with_others(events, UNDATED), self._log.types
-            )
+            everything, _ = self._log.with_others(events)
+            fitting.fit(self.learner, self.ranker, everything, self._log.types)
         self.publish()
 
     def learn(self, events: Events, item_count: int) -> None:
         self.learner.reserve_items(item_count)
         if self._tower != "user":
-            everything = self._log.with_others(events, self.learner.buffer.clock)
+            everything, _ = self._log.with_others(events, after=self.learner.buffer.clock)
             self.ranker.learn(self.ranker.log.add(everything, self._log.types), self.model)
+            events = everything.positive
         for start in range(0, len(events), EVENTS_PER_ROUND):
             self.learner.learn(events[start : start + EVENTS_PER_ROUND])
         self.publish()

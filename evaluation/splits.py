@@ -59,7 +59,8 @@ class Timelines:
         self._places = np.argsort(order)
         self._starts = np.searchsorted(self._events.users, log.events.users)
         self._event_log = EventLog()
-        self._positions = self._event_log.add(log.with_others(log.events), log.types)
+        everything, self._positions = log.with_others(log.events)
+        self._event_log.add(everything, log.types)
 
     def case(self, position: int, targets: Ints) -> Case:
         past = slice(self._starts[position], self._places[position])

@@ -11,6 +11,8 @@ from .item_table import Ranking
 from .retrieve import Scorer, retrieve
 from .shortlists import RETRIEVED, shortlist
 
+_MOST_SCORE = 49  # So that a boost of 100 always pins.
+
 
 def retrieved_count(scorer: Scorer, wanted: int) -> int:
     """The ranker needs some to spare, or it could move none out of the list."""
@@ -51,7 +53,7 @@ def _scored(
     assert model, "only a model has a ranker"
     queries = np.array([scorer.query for scorer in scorers])
     items, ends, heads, features, scores = shortlist(model, histories, queries, given, eligible)
-    scores += model.ranker.lifts(features, ends, heads)
+    scores = (scores + model.ranker.lifts(features, ends, heads)).clip(-_MOST_SCORE, _MOST_SCORE)
     rankings = [Ranking(items[a:b], scores[a:b]) for a, b in pairwise([0, *ends.tolist()])]
     for scorer, (items, scores) in zip(scorers, rankings, strict=True):
         if scorer.boosts is not None:

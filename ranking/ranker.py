@@ -10,7 +10,6 @@ from .features import FINGERPRINT, NAMES
 
 # Each kind of list has its own weights, which are trained and judged on lists of that kind.
 HEADS = WITHIN_VISIT, RETURN_VISIT, FIRST_VISIT = range(3)
-MOST_LIFT = 20  # So that a boost of 100 still pins.
 OWN_EVENTS = NAMES.index("events")
 
 _IGNORED = NAMES.index("ignored")
@@ -79,4 +78,4 @@ def _add_lifts(
                 total[place] += ranker.output[head, unit] * max(sums[place], np.float32(0))
         for place in range(start, end):
             if ranker.is_open[head, int(are_own[place])]:
-                lifts[place] += min(max(total[place - start], -MOST_LIFT), MOST_LIFT)
+                lifts[place] += total[place - start]

@@ -73,6 +73,13 @@ def test_a_purchase_is_predicted_though_the_item_was_viewed():
         build_log(rows, predict="buy")
 
 
+def test_where_purchases_are_predicted_the_model_knows_of_carts_and_dislikes_but_no_later_one():
+    log = build_log(crowd("a b a:cart x x:dislike a:purchase b:dislike"), predict="purchase")
+    served = Timelines(log).case(int(log.wanted.argmax()), log.events.items[:1]).served
+    assert (named(log, served.items), served.stages.tolist()) == ("aba", [0, 0, 1])
+    assert named(log, served.disliked) == "x"
+
+
 def test_repeats_are_neither_dropped_nor_excluded_when_they_count():
     assert first_case(splits.last_item(build_log(crowd("a b a"), repeats=True))) == ["ab", "", "a"]
 

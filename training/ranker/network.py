@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from ...core.arrays import Floats, Mask, Tensors
 from ...ranking.features import FINGERPRINT, NAMES
-from ...ranking.ranker import HEADS, MOST_LIFT, Ranker
+from ...ranking.ranker import HEADS, Ranker
 from ..model.losses import log_loss
 
 _UNITS = 32
@@ -29,7 +29,7 @@ class RankerNetwork(nn.Module):
         """From [lists, candidates, features] to each candidate's lift."""
         hidden, output = (layer[head] for layer in self._layers())
         units = nn.functional.linear(features, hidden[:, :-1], hidden[:, -1]).relu()
-        return (units @ output).clamp(-MOST_LIFT, MOST_LIFT)
+        return units @ output
 
     @torch.no_grad()
     def served(self, limits: Floats, is_open: Mask) -> Tensors:
@@ -57,6 +57,7 @@ def batch_rank_loss(scores: Tensor, lifts: Tensor, weights: Tensor, are_own: Ten
     leads, rows = leads_over_targets(scores + lifts, weights)
     ranks = ((1 + leads).relu() / 2).tanh().sum(dim=1)
     shares = weights[weights > 0] / torch.bincount(rows)[rows].sqrt()
-    # Ranks do not change if a whole list is lifted, so hold unseen items' lifts around 0.
-    offsets = (lifts * (scores.isfinite() & ~are_own)).mean(dim=1)
+    # Ranks do not change if a whole list is lifted, so hold the best unseen items' lifts around 0.
+    leaders = scores.masked_fill(are_own, -torch.inf).softmax(dim=1).nan_to_num()
+    offsets = (lifts * leaders).sum(dim=1)
     return log_loss(ranks) @ shares / shares.sum() + _CENTRING * offsets.square().mean()
