@@ -1,5 +1,6 @@
 """A step as a CUDA graph: one launch in place of one for each kernel."""
 
+import gc
 from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple
 
@@ -56,8 +57,13 @@ class CapturedStep:
         graph = torch.cuda.CUDAGraph()
         graph.register_generator_state(self._generator)
         # Thread-local, since the publisher may be copying a model to the host meanwhile.
-        with torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"):
-            self._captured[len(plan)] = _Capture(graph, plan, self._step(plan))
+        capturing = torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local")
+        gc.disable()  # Collecting a discarded learner would free its graphs, which ends a capture.
+        try:
+            with capturing:
+                self._captured[len(plan)] = _Capture(graph, plan, self._step(plan))
+        finally:
+            gc.enable()
         self.captures += 1
         return loss
 
