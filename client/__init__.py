@@ -1,6 +1,7 @@
 """The Python client."""
 
-from .client import Client, TiderankError
+from .client import Client
+from .connection import TiderankError
 from .messages import Boost, Diversity, Event, Filter, Item, Range, Seen
 from .replies import (
     EventType,

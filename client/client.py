@@ -1,16 +1,14 @@
 """A typed client of the gRPC API."""
 
-import random
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
-from pathlib import Path
-from typing import Any, Self, TypeVar, Unpack
+from typing import Any, TypeVar, Unpack
 
 import grpc
 
 from ..protos.v1 import recommender_pb2 as pb
-from ..protos.v1.recommender_pb2_grpc import RecommenderStub
+from .connection import Connection, TiderankError
 from .messages import (
     Boost,
     Diversity,
@@ -40,65 +38,13 @@ from .replies import (
 BATCH = 1000
 _BATCH_BYTES = 3 * 1024 * 1024  # Safely under the server's limit on a request.
 _ITEMS_PER_BATCH_CALL = 10_000
-_WORTH_RETRYING = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED)
-_OVERLOADED = "Concurrent RPC limit"  # gRPC's message. Its status code also covers lasting faults.
 _NO_TRAINER_SECONDS = 30  # Long enough for one to start.
 
 Entry = TypeVar("Entry", pb.Event, pb.Item, pb.RecommendRequest)
 
 
-class TiderankError(Exception):
-    """A call failed. `code` is the name of its gRPC status, such as "INVALID_ARGUMENT"."""
-
-    def __init__(self, code: str, message: str) -> None:
-        super().__init__(message)
-        self.code = code
-
-
-class Client:
+class Client(Connection):
     """Safe to share between threads. Every call is idempotent, so a failed one is retried."""
-
-    def __init__(
-        self,
-        server: str = "127.0.0.1:50051",
-        *,
-        api_key: str = "",
-        tls: bool | str | Path = False,
-        timeout: float = 30,
-        retry_seconds: float = 10,
-    ) -> None:
-        """`tls` is True to trust the usual authorities, or the PEM file of your own.
-
-        `timeout` bounds one attempt; no attempt starts later than `retry_seconds`.
-        """
-        if not (api_key.isascii() and api_key.isprintable()):
-            raise ValueError("an API key is printable ASCII")
-        self._metadata = [("authorization", f"Bearer {api_key}")] if api_key else []
-        options = {
-            "grpc.enable_http_proxy": 0,
-            "grpc.use_local_subchannel_pool": 1,  # So that several clients reach several workers.
-            "grpc.max_receive_message_length": -1,
-            "grpc.initial_reconnect_backoff_ms": 100,
-            "grpc.max_reconnect_backoff_ms": 1000,
-        }
-        self._server = server
-        if tls:
-            trusted = grpc.ssl_channel_credentials(None if tls is True else Path(tls).read_bytes())
-            self._channel = grpc.secure_channel(server, trusted, list(options.items()))
-        else:
-            self._channel = grpc.insecure_channel(server, list(options.items()))
-        self._stub = RecommenderStub(self._channel)
-        self._timeout = timeout
-        self._retry_seconds = retry_seconds
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._channel.close()
 
     def record_events(self, events: Iterable[Event]) -> Written:
         """Store any number of events. After a retry, some may be reported as duplicates."""
@@ -254,8 +200,7 @@ class Client:
         **options: Unpack[ListOptions],
     ) -> Recommendations:
         """Items similar to one item, or to a basket."""
-        basket = [item_ids] if isinstance(item_ids, str) else item_ids
-        fields = request_fields(item_ids=basket, k=k, user_id=user_id, **options)
+        fields = request_fields(item_ids=_basket(item_ids), k=k, user_id=user_id, **options)
         return self._list(self._stub.SimilarItems, pb.SimilarItemsRequest(**fields))
 
     def bought_together(
@@ -267,8 +212,7 @@ class Client:
         **options: Unpack[ListOptions],
     ) -> Recommendations:
         """Items that are bought in the same visit as one item, or as a basket."""
-        basket = [item_ids] if isinstance(item_ids, str) else item_ids
-        fields = request_fields(item_ids=basket, k=k, user_id=user_id, **options)
+        fields = request_fields(item_ids=_basket(item_ids), k=k, user_id=user_id, **options)
         return self._list(self._stub.BoughtTogether, pb.BoughtTogetherRequest(**fields))
 
     def trending(
@@ -368,13 +312,6 @@ class Client:
     def _list(self, method: Any, request: Any) -> Recommendations:
         return from_proto(Recommendations, self._call(method, request))
 
-    def _pages(self, method: Any, request: Any) -> Iterator[Any]:
-        while True:
-            yield (reply := self._call(method, request))
-            if not reply.next_page_token:
-                return
-            request.page_token = reply.next_page_token
-
     def _write(self, entries: Iterable[Entry], send: Callable[[list[Entry]], Any]) -> Written:
         written, sent = Written(), 0
         for batch in _batches(entries):
@@ -385,20 +322,9 @@ class Client:
             sent += len(batch)
         return written
 
-    def _call(self, method: Any, request: Any) -> Any:
-        give_up, pause = time.monotonic() + self._retry_seconds, 0.05
-        while True:
-            try:
-                return method(request, timeout=self._timeout, metadata=self._metadata)
-            except grpc.RpcError as error:
-                code, message = error.code(), error.details() or ""
-                if code not in _WORTH_RETRYING and _OVERLOADED not in message:
-                    raise TiderankError(code.name, message) from None
-                if time.monotonic() >= give_up:
-                    message = f"No answer from {self._server}. Is Tiderank running? ({message})"
-                    raise TiderankError(code.name, message) from None
-            time.sleep(pause * random.uniform(0.5, 1))
-            pause = min(2 * pause, 1)
+
+def _basket(item_ids: str | Sequence[str]) -> Sequence[str]:
+    return [item_ids] if isinstance(item_ids, str) else item_ids
 
 
 def _batches(entries: Iterable[Entry], most: int = BATCH) -> Iterator[list[Entry]]:

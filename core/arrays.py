@@ -53,6 +53,13 @@ def end_to_end(rows: Sequence[NDArray[Scalar]]) -> tuple[NDArray[Scalar], Ints]:
     return np.concatenate(rows), np.fromiter(accumulate(map(len, rows)), np.int64, len(rows))
 
 
+def with_rows(rows: Sequence[Ints]) -> tuple[Ints, Ints]:
+    """The rows' concatenation, and each entry's row."""
+    if not any(lengths := [len(own) for own in rows]):
+        return NO_ITEMS, NO_ITEMS
+    return np.concatenate(rows, dtype=np.int64), np.repeat(np.arange(len(rows)), lengths)
+
+
 def largest(values: np.ndarray, count: int) -> Ints:
     """The indices of the `count` largest values, largest first; a tie goes to the lower index."""
     if 0 < count < len(values):

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ..core.arrays import Floats, Ints, Mask, ragged
+from ..core.arrays import Floats, Ints, Mask, with_rows
 from ..core.events import Events
 from ..ranking.metrics import places
 from .splits import Case, Split, Timelines
@@ -63,7 +63,7 @@ def score_all(
             chosen = slice(start, start + at_once)
             asked = map(timelines.case, round_.positions[chosen], round_.targets[chosen])
             cases = [case._replace(k=k) for case in asked]
-            rows, targets = _flat([case.targets for case in cases])
+            targets, rows = with_rows([case.targets for case in cases])
             users = np.array([case.user for case in cases])
             new_user = np.array([not len(case.history.items) for case in cases])
             for name, method in methods.items():
@@ -85,11 +85,7 @@ def score_all(
 
 
 def _without_excluded(scores: Floats, cases: Sequence[Case]) -> Floats:
-    rows, items = _flat([case.excluded for case in cases])
+    items, rows = with_rows([case.excluded for case in cases])
     known = items < scores.shape[1]
     scores[rows[known], items[known]] = -np.inf
     return scores
-
-
-def _flat(groups: Sequence[Ints]) -> tuple[Ints, Ints]:
-    return ragged(np.array([len(group) for group in groups]))[0], np.concatenate(groups)

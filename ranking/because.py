@@ -34,10 +34,15 @@ def because(model: Model, catalogue: Catalogue, history: History, item: int) -> 
         before = recent[owners[pairs[leads.argmax()]]]
         yield f"often follows {catalogue.titles[before] or catalogue.ids[before]}"
 
+    query, one = model.queries([history]), [np.array([item])]
+
+    def feature(name: str, own: History) -> float:
+        return shortlist(model, [own], query, one).features.item(NAMES.index(name), 0)
+
     for tag in dict.fromkeys(history.context):
-        if _feature(model, history._replace(context=[tag]), item, "context") > _POPULAR:
+        if feature("context", history._replace(context=[tag])) > _POPULAR:
             yield f"popular with {tag}"
-    if _feature(model, history, item, "ignored"):
+    if feature("ignored", history):
         yield f"shown {np.count_nonzero(history.shown == item)} times, and never chosen"
 
 
@@ -49,8 +54,3 @@ def _how_often(visit_times: Doubles, events: int) -> str:
     unit = next((unit for unit, seconds in _UNITS.items() if usual > 0.9 * seconds), "hour")
     count = max(round(usual / _UNITS[unit]), 1)
     return f"every {unit}" if count == 1 else f"every {count} {unit}s"
-
-
-def _feature(model: Model, history: History, item: int, name: str) -> float:
-    candidates = shortlist(model, [history], model.queries([history]), [np.array([item])])
-    return candidates.features.item(NAMES.index(name), 0)

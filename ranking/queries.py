@@ -82,7 +82,7 @@ def _together(model: Model, items: Ints, index: Search | None) -> Scorer:
             found, strengths = complements(model, lenders)
         if not len(found):
             return alike
-    query, kind = _direction(model, found, strengths)
+    query, kind = _direction(model, strengths @ model.rows(found)[:, :BLANKNESS])
     (boosts := np.zeros(model.size, np.float32))[found] = _LEAST_BONUS + _BONUS_RANGE * strengths
     query /= _SIMILARITY_SCALE
     return Scorer(model, index, query, kind, boosts, complements=own.items)
@@ -91,18 +91,14 @@ def _together(model: Model, items: Ints, index: Search | None) -> Scorer:
 def similarity(model: Model, items: Ints, index: Search | None = None) -> tuple[Floats, QueryKind]:
     is_known = (rows := model.rows(items))[:, BLANKNESS] == 0
     items, embeddings = items[is_known], rows[is_known, :BLANKNESS]
-    is_balanced = 1 < len(items) <= _MOST_BALANCED
-    return _direction(
-        model, items, _balance(model, index, items, embeddings) if is_balanced else None
-    )
+    if 1 < len(items) <= _MOST_BALANCED:
+        return _direction(model, _balance(model, index, items, embeddings) @ embeddings)
+    return _direction(model, embeddings.sum(axis=0))
 
 
-def _direction(
-    model: Model, items: Ints, weights: Floats | None = None
-) -> tuple[Floats, QueryKind]:
-    """The cosine to these items' mean or, if the model knows none, a newcomer's query."""
-    embeddings = model.rows(items)[:, :BLANKNESS]
-    if not (mean := embeddings.sum(axis=0) if weights is None else weights @ embeddings).any():
+def _direction(model: Model, mean: np.ndarray) -> tuple[Floats, QueryKind]:
+    """The cosine to a mean of embeddings or, if that is zero, a newcomer's query."""
+    if not mean.any():
         return model.query(NEWCOMER), QueryKind.NEWCOMER
     mean *= _SIMILARITY_SCALE / np.linalg.norm(mean)
     return _toward(mean.astype(np.float32)), QueryKind.ITEMS

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import NO_ITEMS, Floats, Ints, end_to_end
+from ..core.arrays import Floats, Ints, end_to_end, with_rows
 from ..core.compiled import IntMatrix, Matrix, compiled, dot, empty_slots, slot_for
 from ..core.events import History
 from ..core.sets import ItemSets
@@ -41,7 +41,7 @@ def shortlist(
 ) -> Candidates:
     """The given items, each once. With `eligible`, more are proposed from among those."""
     packed = pack(histories, model.clock)
-    tags = _with_rows([tag_buckets(own.context) for own in histories])
+    tags = with_rows([tag_buckets(own.context) for own in histories])
     situations = Situations(packed, *weigh(packed, RECENCY), *tags)
     proposed = np.empty((len(given), 0), np.int64)
     if eligible is not None:
@@ -57,7 +57,7 @@ def shortlist(
     lists = Shortlists(
         situations, model.cooccurrence, ends, queries,
         items, rows, keys, places, model.rows(compared), compared_rows, ages,
-        *_with_rows([own.shown for own in histories]),
+        *with_rows([own.shown for own in histories]),
     )  # fmt: skip
     heads = np.where(packed.idle > 0, RETURN_VISIT, WITHIN_VISIT)
     heads[[not len(own.items) for own in histories]] = FIRST_VISIT
@@ -91,16 +91,9 @@ def _score(queries: Matrix, ends: Ints, rows: Matrix, scores: Floats) -> None:
 def _compared(packed: Histories, histories: Sequence[History]) -> tuple[Ints, Ints, Ints]:
     ages, ends = packed.ages.T
     newest = np.flatnonzero((ages < _COMPARED) & (ends <= _LONGEST_COMPARED))
-    disliked, rows = _with_rows([own.disliked[-_COMPARED:] for own in histories])
+    disliked, rows = with_rows([own.disliked[-_COMPARED:] for own in histories])
     return (
         np.concatenate([packed.items[newest], disliked]),
         np.concatenate([packed.rows[newest], rows]),
         np.concatenate([ages[newest], np.full(len(rows), -1)]),
     )
-
-
-def _with_rows(rows: Sequence[Ints]) -> tuple[Ints, Ints]:
-    """A ragged array's entries, and each one's row."""
-    if not any(lengths := [len(own) for own in rows]):
-        return NO_ITEMS, NO_ITEMS
-    return np.concatenate(rows, dtype=np.int64), np.repeat(np.arange(len(rows)), lengths)

@@ -39,10 +39,10 @@ class Counting:
         """Count these positive events of the log."""
         log, types = self._log.columns, self._log.types
         stages = np.where(types.weights > 0, types.stages, -1).astype(np.int8)
+        self._first_purchases = with_room(self._first_purchases, self._log.size)
         for start in range(0, len(positions), _EVENTS_AT_ONCE):
             block = positions[start : start + _EVENTS_AT_ONCE]
             _look_back(log, stages, block, news := _News(*np.empty((4, len(block)), np.bool_)))
-            self._first_purchases = with_room(self._first_purchases, self._log.size)
             self._first_purchases[block] = news.is_first_purchase
             self._count_pairs("near", block[news.is_first], block[news.is_first], stages)
             lines, firsts = block[news.is_new_to_order], block[news.is_first_purchase]
