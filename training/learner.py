@@ -25,8 +25,9 @@ from .model.network import Network
 from .model.optimiser import kept_after
 from .model.spectral import START_SQUARES, spectral_start
 from .model.towers import UserTower
+from .passes import Passes
 from .settings import Tower, TrainingSettings
-from .stopping import EarlyStopping, held_out_count
+from .stopping import held_out_count
 from .tensors import fetch_later, with_room
 
 EVENTS_PER_ROUND = 2048  # Roughly the most to learn at once: all see the trend from before them.
@@ -133,7 +134,11 @@ class Learner:
         for examples in self._stream.examples(start, self.buffer.size, with_replay):
             self.step(examples)
 
-    def fit(self, before_round: Callable[[int, int], None] = lambda *_: None) -> None:
+    def fit(
+        self,
+        before_round: Callable[[int, int], None] = lambda *_: None,
+        on_progress: Callable[[float], None] = lambda _: None,
+    ) -> None:
         """Train with early stopping on the newest events, and then learn those as a stream.
 
         `before_round` gets the positions that come next, while the learner knows nothing of them.
@@ -144,7 +149,10 @@ class Learner:
             return
         if isinstance(self.network.tower, UserTower):
             self._start_spectrally(self.network.tower, cut)
-        passes = self._train_until_stale(cut)
+        quality = partial(self._held_out_quality, cut) if cut < size else None
+        passes = Passes(self.network, partial(self.step, fitting=True), quality, on_progress).train(
+            cut, self._settings.max_passes, self._sizes.batch, self._rng
+        )
         levels = self.buffer.levels.clone()  # A rewind rounds them, which a restart would not.
         held_out = (own.split(self._sizes.batch) for own in self.buffer.rewind(cut))
         for columns in zip(*held_out, strict=True) if cut < size else ():
@@ -236,20 +244,6 @@ class Learner:
         )
         for table, rows in zip((tower.learned, self.network.items), starts, strict=True):
             table.rows[: len(rows)], table.squares[: len(rows)] = rows, START_SQUARES
-
-    def _train_until_stale(self, cut: int) -> int:
-        """Train on the events before the cut, and return how many passes were worth making."""
-        most_passes, batch_size = self._settings.max_passes, self._sizes.batch
-        per_pass, quality = -(-cut // batch_size), partial(self._held_out_quality, cut)
-        stopping = EarlyStopping(self.network, quality, per_pass, batch_size)
-        batches = schedule.passes(cut, most_passes, batch_size, self._rng)
-        for steps, examples in enumerate(batches, 1):
-            self.step(examples, fitting=True)
-            is_check = steps % stopping.steps_per_check == 0 or steps == per_pass * most_passes
-            if is_check and cut < self.buffer.size and stopping.is_stale(steps):
-                break
-        stopping.restore_best()
-        return stopping.best_steps // per_pass
 
     @torch.no_grad()
     def _held_out_quality(self, cut: int) -> float:

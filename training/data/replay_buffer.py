@@ -46,6 +46,7 @@ class ReplayBuffer:
         self.gaps = column(torch.float32)  # The time since their newest on it, or infinity.
         self.clocks = column(torch.float64)
         self.levels_after = column(torch.float32, TREND_TERMS)  # Relative to the clock.
+        self.levels_before = column(torch.float32, TREND_TERMS).fill_(NO_EVENTS)
         self.active_items = column(torch.int64)  # The items that have events, oldest first.
         self.active_count = column(torch.int64)
         self.by_user = RaggedArray(device)
@@ -54,6 +55,7 @@ class ReplayBuffer:
     def reserve_items(self, count: int) -> None:
         self.item_count = max(self.item_count, count)
         self.levels = with_room(self.levels, count, NO_EVENTS)
+        self.levels_before = with_room(self.levels_before, count, NO_EVENTS)
         self.by_item.reserve(count)
 
     def add(self, events: Events) -> None:
@@ -131,7 +133,9 @@ class ReplayBuffer:
 
     @property
     def trend(self) -> PastTrend:
-        return PastTrend(self.by_item, self.clocks, self.levels_after, self.rates)
+        return PastTrend(
+            self.by_item, self.clocks, self.levels_after, self.levels_before, self.rates
+        )
 
     def time_before(self, users: Tensor, depths: Tensor) -> Tensor:
         """The time of the last of each user's first `depth` events."""

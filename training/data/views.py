@@ -33,6 +33,7 @@ class PastTrend(NamedTuple):
     by_item: RaggedArray  # The positions of each item's events.
     clocks: Tensor  # By position: the newest event time up to there.
     levels_after: Tensor  # By position: the item's levels just after it, relative to the clock.
+    levels_before: Tensor  # By item: from events that have left, relative to the first clock.
     rates: Tensor
 
     def clock_at(self, moments: Tensor) -> Tensor:
@@ -42,9 +43,10 @@ class PastTrend(NamedTuple):
         """Log counts over the events before each moment: [moments, items, terms]."""
         owners = items.repeat(len(moments))
         counts = self.by_item.count_below(owners, moments.repeat_interleave(len(items)))
-        latest = self.by_item.at(owners, (counts - 1).clamp(min=0))
+        latest = self.by_item.at(owners, (counts - 1).clamp(min=0)) * (counts > 0)
         elapsed = self.clock_at(moments).repeat_interleave(len(items)) - pick(self.clocks, latest)
-        levels = pick(self.levels_after, latest).addr_(elapsed.float(), -self.rates.float())
-        levels.masked_fill_(counts[:, None] == 0, DEAD).clamp_(min=DEAD)
+        before = pick(self.levels_before, owners)
+        levels = torch.where(counts[:, None] > 0, pick(self.levels_after, latest), before)
+        levels.addr_(elapsed.float(), -self.rates.float()).clamp_(min=DEAD)
         # log1p takes ten times as long on such small values.
         return levels.exp_().add_(1).log_().view(len(moments), len(items), -1)

@@ -124,7 +124,8 @@ class FusedKernels(Kernels):
         )
         histories.look_up_trend[triton.cdiv(negatives, _TREND_TILE), groups](
             trend, batch.moments, batch.subset.items, _unpacked(past.by_item), past.clocks,
-            past.levels_after, past.rates, negatives, past.by_item.halvings, _TREND_TILE,
+            past.levels_after, past.levels_before, past.rates, negatives, past.by_item.halvings,
+            _TREND_TILE,
         )  # fmt: skip
         return trend
 

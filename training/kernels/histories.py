@@ -25,6 +25,7 @@ def look_up_trend(
     by_item: tl.tuple,
     clocks: tl.tensor,
     levels_after: tl.tensor,
+    levels_before: tl.tensor,
     rates: tl.tensor,
     negative_count: tl.tensor,
     halvings: tl.tensor,
@@ -46,8 +47,10 @@ def look_up_trend(
     now = tl.load(clocks + tl.maximum(moment - 1, 0))
     elapsed = (now - tl.load(clocks + latest)).to(tl.float32)
     levels = tl.load(levels_after + latest[:, None] * TERMS + terms)
+    before = tl.load(levels_before + items[:, None] * TERMS + terms)
+    levels = tl.where(count[:, None] > 0, levels, before)
     decayed = levels - elapsed[:, None] * tl.load(rates + terms).to(tl.float32)
-    counts = tl.where(count[:, None] > 0, tl.log(1 + tl.exp(tl.maximum(decayed, DEAD))), 0.0)
+    counts = tl.log(1 + tl.exp(tl.maximum(decayed, DEAD)))
     row = tl.program_id(1).to(tl.int64) * negative_count
     tl.store(trend + (row + columns[:, None]) * TERMS + terms, counts, valid[:, None])
 
