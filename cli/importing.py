@@ -10,6 +10,7 @@ from pathlib import Path
 from ..client import Client, Event, Item, Status, TiderankError, Written
 from ..client.client import BATCH
 from ..client.replies import Rejection
+from ..core.progress import describe_fit
 from ..files.csv_records import BadRow
 from ..files.readers import Entries, Entry
 from ..files.rows import RowReader
@@ -100,6 +101,7 @@ def wait_until_learned(client: Client) -> Status:
 
         def show(status: Status) -> None:
             state = f"Trainer {status.training_state}, {status.pending_events:,} events to learn"
-            progress.update(task, description=state)
+            fit = describe_fit(status.fit_stage, status.fit_progress, status.fit_seconds_left)
+            progress.update(task, description=f"Fit: {fit}" if fit else state)
 
         return client.wait_until_learned(on_status=show)

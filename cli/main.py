@@ -13,10 +13,12 @@ from typing import Annotated, Literal
 import typer
 
 from ..client import TiderankError
+from ..core.progress import describe_fit
 from ..files.columns import FileError
 from ..files.readers import Dialect, read_events, read_items
 from ..runtime.reporting import UserError
 from ..runtime.settings import Settings
+from ..training.settings import TrainingSettings
 from . import feeds, file_options, operating
 from .connecting import CLIENT_SETTINGS, connect
 from .evaluating import evaluate
@@ -32,6 +34,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
+_STORE_SETTINGS = "data_dir", "redis_url", "allow_volatile_redis", "key_prefix", "models_url"
 _AS_JSON = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 
 
@@ -74,6 +77,15 @@ def serve(settings: Settings) -> None:
     with Supervisor(settings, logging.INFO) as supervisor:
         print(supervisor.banner(), flush=True)
         supervisor.wait()
+
+
+@app.command()
+@with_settings([*TrainingSettings.model_fields, *_STORE_SETTINGS])
+def fit(settings: Settings) -> None:
+    """Fit a model apart from the trainer, which then serves it. `torchrun` can start several."""
+    from ..runtime.outside_fit import fit_outside
+
+    fit_outside(settings)
 
 
 @app.command("import")
@@ -173,6 +185,8 @@ def status(settings: Settings, as_json: _AS_JSON = False) -> None:
         fields["live_ndcg"] = "{1:.4f} on the last {0:,} sampled events; trending {2:.4f}".format(
             *live
         )
+    fit = (fields.pop(f"fit_{name}") for name in ("stage", "progress", "seconds_left"))
+    fields["fit"] = describe_fit(*fit)
     for name, value in fields.items():
         if name != "mark" and value != "":
             print(f"{name:<16}{printable(str(value))}")

@@ -15,7 +15,6 @@ from ..runtime.settings import Settings
 from . import backups
 from .connecting import CLIENT_SETTINGS, connect
 from .flags import with_settings
-from .output import messages
 
 models = typer.Typer(help="See the kept models, and step in.", no_args_is_help=True)
 
@@ -44,8 +43,6 @@ def rollback(
     """Serve an earlier model, and hold training until `resume` or `refit`."""
     with connect(settings) as client:
         version = client.roll_back_model(version)
-        if client.status().training_state == "fitting":
-            messages.print("Waiting for the fit that is under way.")
         while True:
             kept, status = client.list_models(), _with_trainer(client)
             if kept.held != version:

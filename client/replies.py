@@ -95,6 +95,9 @@ class Status:
     trending_ndcg: float
     live_scored: int
     has_feed: bool
+    fit_stage: str
+    fit_progress: float
+    fit_seconds_left: float
 
 
 @dataclass(frozen=True)

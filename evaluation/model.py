@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -10,11 +11,12 @@ from ..core.events import Events
 from ..ranking.model import Model
 from ..ranking.pipeline import recommend_offline
 from ..ranking.ranker import Ranker
-from ..training import factorisation, fitting
+from ..training import factorisation
+from ..training.cascade import Cascade
 from ..training.checks import choose_backend
-from ..training.deltas import NO_POSITIONS, DeltaMaker
-from ..training.learner import EVENTS_PER_ROUND, Learner, StepReport
-from ..training.ranker.learner import RankerLearner
+from ..training.data.past import Past
+from ..training.deltas import NO_POSITIONS
+from ..training.learner import StepReport
 from ..training.settings import Tower, TrainingSettings
 from .log import Log
 from .splits import Case
@@ -30,32 +32,31 @@ class Tiderank:
         tower: Tower = "history",
         on_step: Callable[[StepReport], None] = lambda _: None,
     ) -> None:
-        self.learner = Learner(settings, choose_backend(settings).backend, on_step, tower)
-        self.ranker = RankerLearner(settings)
-        if log.catalogue:
-            self.learner.describe(log.catalogue)
+        backend = choose_backend(settings).backend
+        self._new_cascade = partial(Cascade, settings, backend, on_step, tower=tower)
         self._log = log
         self._tower = tower
-        self._delta_maker = DeltaMaker(self.learner)
+        self._begin(self._new_cascade())
 
     def fit(self, events: Events, item_count: int) -> None:
-        self.learner.reserve_items(item_count)
+        self._cascade.reserve_items(item_count)
         if self._tower == "user":  # It is never served, so it has no second stage.
             self.learner.remember(events)
             self.learner.fit()
         else:
-            everything, _ = self._log.with_others(events)
-            fitting.fit(self.learner, self.ranker, everything, self._log.types)
+            self._cascade.fit(Past(self._log.with_others(events)[0]), self._log.types)
         self.publish()
 
     def learn(self, events: Events, item_count: int) -> None:
-        self.learner.reserve_items(item_count)
+        self._cascade.reserve_items(item_count)
         if self._tower != "user":
-            everything, _ = self._log.with_others(events, after=self.learner.buffer.clock)
-            self.ranker.learn(self.ranker.log.add(everything, self._log.types), self.model)
-            events = everything.positive
-        for start in range(0, len(events), EVENTS_PER_ROUND):
-            self.learner.learn(events[start : start + EVENTS_PER_ROUND])
+            events, _ = self._log.with_others(events, after=self.learner.buffer.clock)
+            self.ranker.take_in(events, self._log.types, self.model)
+        self._cascade.learn(events)
+        if (full := self._cascade).is_full:
+            (cascade := self._new_cascade()).load_state(full.state()())
+            self._begin(cascade)
+            cascade.remember(full.past(), self._log.types)
         self.publish()
 
     def publish(self) -> None:
@@ -64,6 +65,12 @@ class Tiderank:
         else:
             snapshot = self._delta_maker.snapshot(NO_POSITIONS, 0)()
             self.model = Model(self.ranker.added_to(snapshot, is_snapshot=True))
+
+    def _begin(self, cascade: Cascade) -> None:
+        self._cascade, self.learner, self.ranker = cascade, cascade.learner, cascade.ranker
+        if self._log.catalogue:
+            cascade.describe(self._log.catalogue)
+        self._delta_maker = cascade.delta_maker()
 
     def scores(self, cases: Sequence[Case]) -> Floats:
         if self._tower == "user":

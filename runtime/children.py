@@ -25,7 +25,7 @@ from ..store.nodes import IncompatibleStoreError
 from ..store.store import Store
 from . import private_redis
 from .reporting import UserError, start_logging
-from .settings import KEY_SETTINGS, SHARED_FOLDER, Settings
+from .settings import KEY_SETTINGS, REPLAY_FOLDER, SHARED_FOLDER, Settings
 
 if TYPE_CHECKING:
     from ..server.worker import Listeners
@@ -80,7 +80,12 @@ class Role:
     def trainer(self) -> None:
         os.nice(_BACKGROUND_NICENESS)
         from ..training.online.lease import Lease
+        from ..training.online.replay_file import ReplayFile
 
+        settings = self.settings
+        replay = ReplayFile(settings.data_dir / REPLAY_FOLDER, self.store)
+        if self.store.models.lease_holder() not in ("", self._name):
+            replay.clear()  # A standby would keep users who are deleted meanwhile.
         with Lease(
             self.store.models,
             self._name,
@@ -89,9 +94,8 @@ class Role:
             if lease.acquire(self.stop):
                 from ..training.online.trainer import Trainer
 
-                Trainer(
-                    self.store, self.settings, lease, self.stop, self.settings.erasure_seconds / 2
-                ).run()
+                purge_seconds = settings.erasure_seconds / 2
+                Trainer(self.store, settings, lease, self.stop, replay, purge_seconds).run()
 
     def builder(self) -> None:
         os.nice(_BACKGROUND_NICENESS)

@@ -4,7 +4,7 @@ import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 from urllib.parse import unquote
 
 from pydantic import Field, ValidationError
@@ -13,6 +13,7 @@ from ..training.settings import TrainingSettings
 from .reporting import UserError
 
 SHARED_FOLDER = "shared"  # In the data folder: the snapshot that several workers map.
+REPLAY_FOLDER = "replay"  # And the trainer's events, once it has no room for them all.
 KEY_SETTINGS = ("read_key", "write_key", "api_key")  # From the narrowest scope to the widest.
 _KEYS = r"^[ -~]*$"
 
@@ -85,6 +86,17 @@ class Settings(TrainingSettings):
             *map(unquote, written),
             *(key for name in KEY_SETTINGS for key in self.keys_in(name)),
         ]
+
+    def with_absolute_paths(self) -> Self:
+        paths = {
+            name: path.expanduser().absolute()
+            for name in ("data_dir", "tls_cert", "tls_key")
+            if (path := getattr(self, name))
+        }
+        models_url = self.models_url or str(paths["data_dir"] / "models")
+        if "://" not in models_url:
+            models_url = str(Path(models_url).expanduser().absolute())
+        return self.model_copy(update=paths | {"models_url": models_url})
 
     def address(self, port: int) -> str:
         return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"

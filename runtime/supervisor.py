@@ -8,7 +8,6 @@ import sys
 import threading
 import time
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Self
 
 from ..index import CRASH_VARIABLE
@@ -161,15 +160,4 @@ def _resolved(settings: Settings) -> Settings:
     check_access(settings)
     names = ["http_port"] if settings.role == "trainer" else ["grpc_port", "http_port"]
     ports = free_ports(settings.host, {name: getattr(settings, name) for name in names})
-    data_dir = settings.data_dir.expanduser().absolute()
-    models_url = settings.models_url or str(data_dir / "models")
-    if "://" not in models_url:
-        models_url = str(Path(models_url).expanduser().absolute())
-    pem = {
-        name: path.expanduser().absolute()
-        for name in ("tls_cert", "tls_key")
-        if (path := getattr(settings, name))
-    }
-    return settings.model_copy(
-        update=ports | pem | {"data_dir": data_dir, "models_url": models_url}
-    )
+    return settings.with_absolute_paths().model_copy(update=ports)

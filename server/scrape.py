@@ -46,7 +46,8 @@ class _Freshness(Collector):
                 "1 after a rollback, until it is ended.",
                 current.training_state == "held",
             )
-            yield _gauge("trainer_lag_events", "Events not yet learned.", current.pending_events)
+            lag = max(current.pending_events - (model.unfitted if model else 0), 0)
+            yield _gauge("trainer_lag_events", "Events not yet learned.", lag)
             failed = GaugeMetricFamily(
                 "tiderank_gpu_check_failed",
                 "1 if a slower path runs in its place.",

@@ -63,7 +63,9 @@ class Upkeep:
     def _rewrite_files(self) -> None:
         """After a deletion, and again once the trainer has trimmed the streams."""
         commands = self.store.models.commands()
-        if (mark := commands.erasures + commands.erasures_purged) > commands.erasures_rewritten:
+        mark = commands.erasures + commands.erasures_purged
+        mark += commands.users_deleted + commands.users_purged
+        if mark > commands.erasures_rewritten:
             if durability.rewrite_files(self.store.connection):
                 self.store.models.note(erasures_rewritten=mark)
             else:

@@ -1,10 +1,11 @@
 -- Changes to the manifest, the commands and the status, which share the hash `head`.
 -- They are tiny, and a full Redis must not stop the trainer that trims it.
 --
--- KEYS: that hash, the lease, the list of checkpoints.
+-- KEYS: that hash, the lease, the list of checkpoints, the progress of the trainer's fit and of an
+--       outside one.
 -- ARGV: the step, then its own arguments.
 
-local HEAD, LEASE, CHECKPOINTS = unpack(KEYS)
+local HEAD, LEASE, CHECKPOINTS, FIT, OUTSIDE_FIT = unpack(KEYS)
 local steps = {}
 
 local function number(field)
@@ -21,6 +22,10 @@ end
 
 function steps.set_if_higher(field, value)
   return tonumber(value) > number(field) and steps.set(field, value)
+end
+
+function steps.report_fit(is_outside, progress, milliseconds)
+  return redis.call('SET', is_outside == '1' and OUTSIDE_FIT or FIT, progress, 'PX', milliseconds)
 end
 
 -- Returns the new term, or false if another holds the lease. The last holder may still be writing

@@ -2,7 +2,8 @@
 
 import json
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +11,12 @@ import numpy as np
 from ..core.arrays import Mask
 from .merges import Merges
 from .models import Models
-from .steps import IMPRESSED, RECORDS_PER_STEP, VISITORS, Steps
+from .steps import DELETED, IMPRESSED, RECORDS_PER_STEP, VISITORS, Steps
 from .timelines import Key, Timelines
 from .type_registry import TypeRegistry
 from .walks import Place, Span, Walks
 
-_EXPIRED_AT_ONCE, _VISITORS_AT_ONCE = 20, 500
+_EXPIRED_AT_ONCE, _VISITORS_AT_ONCE, _TOKENS_AT_ONCE = 20, 500, 1000
 _SLACK = 1.1  # Expiring a little late drops a busy user's impressions in few, large batches.
 
 
@@ -47,7 +48,10 @@ class Deletions:
 
     def delete_user(self, any_id: str) -> None:
         """The given id is deleted last, so that a retry still finds the user's other ids."""
-        user_id = self._steps.one("look", any_id)[0].decode()
+        user, visitors, has_history = self._steps.one("look", any_id)
+        if (user_id := user.decode()) == any_id and not (visitors or has_history):
+            return
+        self._models.count("users_deleted")  # Beforehand too, as in `_delete`.
         key = self._steps.key(VISITORS, user_id)
         while others := {*self._connection.call("HRANDFIELD", key, _VISITORS_AT_ONCE)} - {
             any_id.encode()
@@ -59,7 +63,17 @@ class Deletions:
         if (visitors := self._steps.one("delete", user_id)) is None:
             return self.delete_user(any_id)
         self._forget({*visitors, any_id.encode()}, user_id)
-        self._models.count("erasures")
+        self._models.count("users_deleted")
+
+    def deleted_tokens(self) -> list[int]:
+        """Those of the deleted users whom the trainer has yet to forget."""
+        tokens = chain(*self._connection.on_each_partition("SMEMBERS", DELETED))
+        return np.frombuffer(b"".join(tokens), "<i8").tolist()
+
+    def drop_tokens(self, tokens: Sequence[int]) -> None:
+        stored = np.array(tokens, "<i8").view("V8").tolist()
+        for start in range(0, len(stored), _TOKENS_AT_ONCE):
+            self._connection.on_each_partition("SREM", DELETED, *stored[start:][:_TOKENS_AT_ONCE])
 
     def delete_page(
         self, place: Place, selection: Selection, dry_run: bool = False

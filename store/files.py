@@ -16,7 +16,7 @@ from safetensors.numpy import save
 from ..core.arrays import Tensors
 from .folders import LocalFolder, open_folder
 
-Kind = Literal["checkpoint", "snapshot", "delta", "index"]
+Kind = Literal["checkpoint", "snapshot", "delta", "index", "fit", "replay"]
 
 SCHEMA = 2  # A file that names none is of schema 1.
 _RENAMED = {  # Since schema 1.

@@ -28,7 +28,7 @@ class Merges:
 
     def merge(self, visitor_id: str, user_id: str) -> None:
         """Aliases are one step deep: a user never becomes a visitor, so they form no cycle."""
-        (user, _), (stands_for, visitors) = self._steps.run("look", [(user_id,), (visitor_id,)])
+        (user, *_), (stands_for, visitors, _) = self._steps.run("look", [(user_id,), (visitor_id,)])
         if visitor_id == (user_id := user.decode()):
             return
         is_free = stands_for.decode() in (visitor_id, user_id) and not visitors

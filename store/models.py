@@ -12,6 +12,7 @@ from .files import ModelFiles
 from .nodes import pairs
 
 LEASE_SECONDS = 15
+_KEYS = "head", "lease", "checkpoints", "fit", "outside_fit"
 _SPANS_SECONDS = (3600, 6 * 3600, 86_400)
 _CONTROL = Script("control.lua", flags="allow-oom")
 
@@ -52,9 +53,13 @@ class Commands(NamedTuple):
     held_at: int = 0  # The checkpoint that they have rolled back to.
     refits_ordered: int = 0
     refits_done: int = 0
+    fit_offered: int = 0  # The file of the newest fit that ran outside the trainer.
+    fit_adopted: int = 0
     erasures: int = 0  # Rises with each deletion of events.
     erasures_purged: int = 0  # How many of those have left the streams and the replay buffer.
-    erasures_rewritten: int = 0  # The sum of those two when Redis last rewrote its files.
+    users_deleted: int = 0  # The same two for whole users.
+    users_purged: int = 0
+    erasures_rewritten: int = 0  # The sum of those four when Redis last rewrote its files.
 
 
 class TrainingStatus(NamedTuple):
@@ -69,6 +74,12 @@ class TrainingStatus(NamedTuple):
     trending_ndcg: float = 0.0
 
 
+class FitProgress(NamedTuple):
+    stage: str = ""  # Empty if no fit is under way.
+    share: float = 0  # Of that stage.
+    seconds_left: float = 0  # 0 until it can be estimated.
+
+
 Part = TypeVar("Part", Manifest, Commands, TrainingStatus)
 
 
@@ -77,7 +88,7 @@ class Models:
         # Rows are item numbers, which mean nothing to another store.
         self.files = ModelFiles(f"{url.rstrip('/')}/{connection.identity}", shared_folder)
         self._connection = connection
-        self._keys = [connection.key("model", name) for name in ("head", "lease", "checkpoints")]
+        self._keys = [connection.key("model", name) for name in _KEYS]
 
     def manifest(self) -> Manifest:
         return self._read(Manifest)
@@ -89,6 +100,19 @@ class Models:
         is_running, status = self.lease_holder(), self._read(TrainingStatus)
         is_current = is_running or status.training_state == "failed"
         return status if is_current else status._replace(training_state="stopped")
+
+    def fit_progress(self, is_outside: bool) -> FitProgress:
+        stored = self._connection.call("GET", self._keys[3 + is_outside])
+        return FitProgress(*json.loads(stored or "[]"))
+
+    def report_fit(self, is_outside: bool, progress: FitProgress) -> None:
+        """It lapses as the lease does, so a fit that has died leaves no trace."""
+        self._step("report_fit", int(is_outside), json.dumps(progress), LEASE_SECONDS * 1000)
+
+    def offer_fit(self, checkpoint: Tensors) -> None:
+        """Hand the result of an outside fit to the trainer."""
+        self.files.write("fit", number := self._step("raise", "fits_written"), checkpoint)
+        self._step("set_if_higher", "fit_offered", number)
 
     def lease_holder(self) -> str:
         return (self._connection.call("GET", self._keys[1]) or b"").decode()

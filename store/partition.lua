@@ -1,7 +1,7 @@
 -- What the steps share: their partition's keys, and its counters.
 
-local STREAM, COUNTS, USERS, ALIASES, MERGING, IMPRESSED = unpack(KEYS, 1, 6)
-local PARTITION_KEYS, PARTITIONS = 6, 16
+local STREAM, COUNTS, USERS, ALIASES, MERGING, IMPRESSED, DELETED = unpack(KEYS, 1, 7)
+local PARTITION_KEYS, PARTITIONS = 7, 16
 
 local step, partition, stream_cap = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
 local stored_counters = redis.call('HMGET', COUNTS, 'events', 'clock')

@@ -71,6 +71,15 @@ local function erase(user, history)
   redis.call('ZREM', IMPRESSED, user.id)
 end
 
+-- Erases a history, and leaves its token for the trainer to forget.
+local function erase_for_good(user)
+  local history = history_of(user)
+  if history.is_stored then
+    redis.call('SADD', DELETED, history.head:sub(1, TOKEN))
+  end
+  erase(user, history)
+end
+
 -- Returns '+' and the outcomes. For a merged visitor it returns '>' and the user's id, or while
 -- the visitor's events have yet to be moved, '~' and that id.
 function steps.record(user, token, packed, details, has_impression)
@@ -85,9 +94,9 @@ function steps.record(user, token, packed, details, has_impression)
   end)
 end
 
--- Returns the user that this id stands for, and its number of visitors.
+-- Returns the user that this id stands for, its number of visitors, and whether it has a history.
 function steps.look(user)
-  return {alias_of(user) or user.id, redis.call('HLEN', user.visitors)}
+  return {alias_of(user) or user.id, redis.call('HLEN', user.visitors), redis.call('EXISTS', user.head)}
 end
 
 -- Lists a visitor under this user. Returns false if this id has itself become a visitor's.
@@ -148,7 +157,7 @@ end
 -- Drops all that is left of a visitor of that user.
 function steps.forget(visitor, user_id)
   if alias_of(visitor) == user_id then
-    erase(visitor, history_of(visitor))
+    erase_for_good(visitor)
     redis.call('SREM', MERGING, visitor.id)
     redis.call('HDEL', ALIASES, visitor.id)
     redis.call('ZREM', USERS, visitor.id)
@@ -161,7 +170,7 @@ function steps.delete(user)
     return false
   end
   local visitors = redis.call('HKEYS', user.visitors)
-  erase(user, history_of(user))
+  erase_for_good(user)
   redis.call('ZREM', USERS, user.id)
   redis.call('UNLINK', user.visitors)
   return visitors

@@ -6,12 +6,12 @@ history, where their `arrival` is after the cut, and fetches them when it comes 
 """
 
 from collections.abc import Iterator
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from ..core.arrays import Ints
+from ..core.events import RECORD
 from .connection import PARTITIONS, partition_of
 from .details import Context, Contexts, context_of
 from .histories import Owned
@@ -41,6 +41,12 @@ class Visit(NamedTuple):
     records: np.ndarray
     details: list[bytes | None]
     following: Place
+
+
+class Scanned(NamedTuple):
+    events: np.ndarray
+    positions: Ints  # As in a record.
+    contexts: dict[int, Context]  # By row, for those that have one.
 
 
 class Span(NamedTuple):
@@ -73,33 +79,22 @@ class Walks:
             visits, following = shortened, shortened[-1].following
         return [Owned(v.head.user_id, v.records, v.details) for v in visits], following
 
-    def scan(self, positions: Ints) -> tuple[np.ndarray, Ints, dict[int, Context]]:
-        """The events up to these positions in the streams' form, each one's `position`, and by row
-        the contexts of those that have one.
-        """
+    def scan(self, start: Place, end: int = PARTITIONS) -> Iterator[Scanned]:
+        """Pages of events in the streams' form, from the start's partition up to `end`."""
         has_contexts = any(self._connection.on_each_partition("HGET", COUNTS, "has_contexts"))
-        contexts, count = Contexts(), 0
-        place, pages, found = self.start(), [np.zeros(0, STREAMED)], [np.zeros(0, np.int64)]
+        place: Place | None = start
         while place:
-            visits, place = self._page(place, _ALL_TIME, has_contexts, _EVENTS_PER_SCAN)
+            visits, place = self._page(place, _ALL_TIME, has_contexts, _EVENTS_PER_SCAN, end)
             if not visits:
                 continue
-            records = np.frombuffer(
-                b"".join([v.records.tobytes() for v in visits]), visits[0].records.dtype
-            )
+            records = np.frombuffer(b"".join([v.records.tobytes() for v in visits]), RECORD)
             tokens = np.frombuffer(b"".join([visit.head.token for visit in visits]), "<i8")
-            page = np.empty(len(records), STREAMED)
+            page, contexts = np.empty(len(records), STREAMED), Contexts()
             page["user"] = np.repeat(tokens, [len(visit.records) for visit in visits])
             for field in ("item", "type", "time_us"):
                 page[field] = records[field]
-            is_within = is_up_to(records["position"], positions)
-            pages.append(page[is_within])
-            found.append(records["position"][is_within])
-            if has_contexts:
-                details = compress((own for v in visits for own in v.details), is_within.tolist())
-                contexts.add(enumerate(map(context_of, details), count))
-            count += len(pages[-1])
-        return np.concatenate(pages), np.concatenate(found), contexts.by_row
+            contexts.add(enumerate(context_of(own) for visit in visits for own in visit.details))
+            yield Scanned(page, records["position"], contexts.by_row)
 
     def aliases(self, partition: int, cursor: int) -> tuple[dict[str, str], tuple[int, int] | None]:
         """Some visitors with their users, and where to go on."""
@@ -110,10 +105,10 @@ class Walks:
         return found, following if following[0] < PARTITIONS else None
 
     def _page(
-        self, place: Place, span: Span, with_details: bool, room: int
+        self, place: Place, span: Span, with_details: bool, room: int, end: int = PARTITIONS
     ) -> tuple[list[Visit], Place | None]:
         visits: list[Visit] = []
-        while place.partition < PARTITIONS and room > 0 and len(visits) < _IDS_PER_PAGE:
+        while place.partition < end and room > 0 and len(visits) < _IDS_PER_PAGE:
             key = self._connection.key(place.partition, USERS)
             first = ("[" if place.rest else "(") + place.user_id
             ids = self._connection.call(
@@ -131,7 +126,7 @@ class Walks:
                 if room <= 0:
                     break
         with_events = [visit for visit in visits if len(visit.records)]
-        return with_events, place if place.partition < PARTITIONS else None
+        return with_events, place if place.partition < end else None
 
     def _visits(
         self, heads: list[HistoryHead], place: Place, span: Span, with_details: bool, room: int

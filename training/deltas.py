@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ..core.arrays import Ints
 from ..ranking.model import Delta
+from .data.item_rows import ItemRows
 from .data.silence import served_levels
 from .learner import Learner
 from .tensors import fetch_later, with_room
@@ -23,11 +24,15 @@ Draft = Callable[[], Delta]  # Holds copies, so any thread may finish it while t
 class DeltaMaker:
     """Keeps a copy of what is served, so that a delta holds only the rows that differ from it."""
 
-    def __init__(self, learner: Learner, version: int = 0) -> None:
+    def __init__(
+        self, learner: Learner, version: int = 0, generation: int = 0, rows: ItemRows | None = None
+    ) -> None:
+        """Without a generation to go on with, the first snapshot starts one."""
         self.has_snapshot = False
+        self.generation = generation or version + 1
+        self._rows = rows or ItemRows()
         self._learner = learner
         self._version = version
-        self._generation = version + 1
         self._embeddings = learner.network.items.rows[:0].half()
         self._levels = learner.buffer.levels[:0]
         self._size = 0
@@ -72,13 +77,22 @@ class DeltaMaker:
         fetch = fetch_later(
             rows | {f"tower.{n}": t for n, t in self._learner.tower_weights().items()}
         )
+        self._rows.cover(self._size)
+        numbers = self._rows.numbers
         facts = {
             "version": self._version,
-            "generation": self._generation,
+            "generation": self.generation,
             "published_at": time.time(),
             "positions": positions,
             "catalogue_version": catalogue_version,
-            "size": buffer.item_count,
+            "size": self._rows.size,
             "clock": buffer.clock,
         }
-        return lambda: Delta.from_tensors(fetch() | {n: np.asarray(v) for n, v in facts.items()})
+
+        def finish() -> Delta:
+            tensors = fetch() | {name: np.asarray(value) for name, value in facts.items()}
+            return Delta.from_tensors(
+                tensors | {n: numbers[tensors[n]] for n in ("moved", "counted")}
+            )
+
+        return finish

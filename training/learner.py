@@ -71,6 +71,7 @@ class Learner:
         self._batcher = Batcher(self.buffer, self._sizes.subset, tower)
         self._stream = schedule.Stream(self._sizes.batch, settings.replay_ratio, self._rng)
         self._revised = torch.zeros(0, dtype=torch.bool, device=self.device)
+        self._retagged = self._revised.clone()
 
         parts = self._attributes, self.network, settings, self._generator
         # The fused kernels only train. The plain ones also validate, and make served embeddings.
@@ -89,16 +90,22 @@ class Learner:
         self._attributes.by_item.reserve(count)
         self.network.items.reserve(count)
         self._revised = with_room(self._revised, count)
+        self._retagged = with_room(self._retagged, count)
 
     def describe(self, items: Sequence[Item]) -> int:
-        """Add or update items. Returns how many past events are on items with a new attribute."""
+        """Add or update items. Returns how many past events were learned without an attribute.
+
+        An item counts once, and for the average item's events: a bestseller may gain tags daily.
+        """
         numbers = [item.number for item in items]
         self.reserve_items(max(numbers) + 1)
         retagged = self._attributes.describe(items)
         self._note_attributes(torch.tensor(numbers, device=self.device))
         if self.buffer.size:  # Until the first events, more of the catalogue may be on its way.
             retagged = torch.cat([retagged, self._cluster()]).unique()
-        return int(self.buffer.by_item.lengths[retagged].sum())
+        retagged = retagged[self.buffer.have_events(retagged) & ~self._retagged[retagged]]
+        self._retagged[retagged] = True
+        return -(-len(retagged) * self.buffer.size // max(int(self.buffer.active_count), 1))
 
     def in_order(self, events: Events) -> Events:
         if isinstance(self.network.tower, UserTower):  # It ignores order, so shuffle away any bias.
@@ -127,6 +134,10 @@ class Learner:
         self._revised[self.buffer.merge_users(pairs)] = True
         if isinstance(tower := self.network.tower, UserTower):
             tower.reserve(len(self.buffer.user_numbers))
+
+    def forget_users(self, tokens: Sequence[int]) -> None:
+        """What their events have taught the weights stays."""
+        self._revised[self.buffer.forget_users(tokens)] = True
 
     def learn(self, events: Events, with_replay: bool = True) -> None:
         start = self.buffer.size
@@ -172,7 +183,7 @@ class Learner:
         """The embeddings to serve: those of items with few users are shrunk toward a prior."""
 
         def learned(some: Tensor) -> Tensor:
-            return self._plain.embeddings(some, self.buffer.by_item.lengths[some] > 0)
+            return self._plain.embeddings(some, self.buffer.have_events(some))
 
         active = self.buffer.active_items[: int(self.buffer.active_count)]
         sample = learned(active[:: 1 + len(active) // _AVERAGED_ROWS])

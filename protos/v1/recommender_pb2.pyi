@@ -577,7 +577,7 @@ class EventType(_message.Message):
     def __init__(self, count: _Optional[int] = ..., weight: _Optional[float] = ..., treatment: _Optional[str] = ...) -> None: ...
 
 class GetStatusResponse(_message.Message):
-    __slots__ = ("events", "users", "items", "pending_events", "training_state", "model_version", "index_version", "pending_items", "event_types", "durability", "training_error", "mark", "live_ndcg", "trending_ndcg", "live_scored", "training_device", "gpu_problems", "last_refusal", "has_feed")
+    __slots__ = ("events", "users", "items", "pending_events", "training_state", "model_version", "index_version", "pending_items", "event_types", "durability", "training_error", "mark", "live_ndcg", "trending_ndcg", "live_scored", "training_device", "gpu_problems", "last_refusal", "has_feed", "fit_stage", "fit_progress", "fit_seconds_left")
     class EventTypesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -611,6 +611,9 @@ class GetStatusResponse(_message.Message):
     GPU_PROBLEMS_FIELD_NUMBER: _ClassVar[int]
     LAST_REFUSAL_FIELD_NUMBER: _ClassVar[int]
     HAS_FEED_FIELD_NUMBER: _ClassVar[int]
+    FIT_STAGE_FIELD_NUMBER: _ClassVar[int]
+    FIT_PROGRESS_FIELD_NUMBER: _ClassVar[int]
+    FIT_SECONDS_LEFT_FIELD_NUMBER: _ClassVar[int]
     events: int
     users: int
     items: int
@@ -630,7 +633,10 @@ class GetStatusResponse(_message.Message):
     gpu_problems: _containers.ScalarMap[str, str]
     last_refusal: str
     has_feed: bool
-    def __init__(self, events: _Optional[int] = ..., users: _Optional[int] = ..., items: _Optional[int] = ..., pending_events: _Optional[int] = ..., training_state: _Optional[str] = ..., model_version: _Optional[int] = ..., index_version: _Optional[int] = ..., pending_items: _Optional[int] = ..., event_types: _Optional[_Mapping[str, EventType]] = ..., durability: _Optional[str] = ..., training_error: _Optional[str] = ..., mark: _Optional[str] = ..., live_ndcg: _Optional[float] = ..., trending_ndcg: _Optional[float] = ..., live_scored: _Optional[int] = ..., training_device: _Optional[str] = ..., gpu_problems: _Optional[_Mapping[str, str]] = ..., last_refusal: _Optional[str] = ..., has_feed: _Optional[bool] = ...) -> None: ...
+    fit_stage: str
+    fit_progress: float
+    fit_seconds_left: float
+    def __init__(self, events: _Optional[int] = ..., users: _Optional[int] = ..., items: _Optional[int] = ..., pending_events: _Optional[int] = ..., training_state: _Optional[str] = ..., model_version: _Optional[int] = ..., index_version: _Optional[int] = ..., pending_items: _Optional[int] = ..., event_types: _Optional[_Mapping[str, EventType]] = ..., durability: _Optional[str] = ..., training_error: _Optional[str] = ..., mark: _Optional[str] = ..., live_ndcg: _Optional[float] = ..., trending_ndcg: _Optional[float] = ..., live_scored: _Optional[int] = ..., training_device: _Optional[str] = ..., gpu_problems: _Optional[_Mapping[str, str]] = ..., last_refusal: _Optional[str] = ..., has_feed: _Optional[bool] = ..., fit_stage: _Optional[str] = ..., fit_progress: _Optional[float] = ..., fit_seconds_left: _Optional[float] = ...) -> None: ...
 
 class Model(_message.Message):
     __slots__ = ("version", "time", "events")

@@ -35,10 +35,16 @@ function draw(page) {
   quality.add(time, ["tiderank", "trending"].map((list) => metric(page, `live_ndcg{list="${list}"}`)));
 }
 
+function fitProgress({ fit_stage, fit_progress, fit_seconds_left }) {
+  const left = fit_seconds_left ? `, about ${age(fit_seconds_left)} left` : "";
+  return fit_stage ? [`fit: ${fit_stage}, ${(100 * fit_progress).toFixed(0)}%${left}`] : [];
+}
+
 function summarise(status) {
   const counts = ["events", "users", "items"].map((name) => `${whole(status[name])} ${name}`);
   const device = status.training_device && ` on ${status.training_device}`;
-  byId("summary").textContent = [...counts, `trainer ${status.training_state}${device}`].join(" · ");
+  const trainer = `trainer ${status.training_state}${device}`;
+  byId("summary").textContent = [...counts, trainer, ...fitProgress(status)].join(" · ");
   byId("types").textContent = Object.entries(status.event_types)
     .sort(([, a], [, b]) => b.count - a.count)
     .map(([name, { count, treatment, weight }]) =>

@@ -26,6 +26,9 @@ def status(store: Store, replica: Replica, mark: str = "") -> pb.GetStatusRespon
     written = np.array([replica.catalogue_version, *totals.positions])
     learned = np.array([model.catalogue_version, *model.positions]) if model else 0
     pending = np.maximum(np.minimum(written, _parsed(mark) if mark else written) - learned, 0)
+    fit = store.models.fit_progress(is_outside=True)
+    if not fit.stage and training.training_state == "fitting":
+        fit = store.models.fit_progress(is_outside=False)
     type_names = store.types.current().names
     problems = training.training_gpu_problem, training.index_gpu_problem, replica.gpu_problem
     gpu_problems = dict(zip(GPU_PATHS, problems, strict=True))
@@ -33,13 +36,16 @@ def status(store: Store, replica: Replica, mark: str = "") -> pb.GetStatusRespon
         events=totals.by_type.total(),
         users=totals.users,
         items=replica.catalogue.undeleted_count(),
-        pending_events=int(pending[1:].sum()),
+        pending_events=int(pending[1:].sum()) + (model.unfitted if model else 0),
         pending_items=int(pending[0]),
         training_state=training.training_state,
         training_error=training.training_error,
         last_refusal=training.last_refusal,
         training_device=training.training_device,
         gpu_problems={path: problem for path, problem in gpu_problems.items() if problem},
+        fit_stage=fit.stage,
+        fit_progress=fit.share,
+        fit_seconds_left=fit.seconds_left,
         model_version=model.version if model else 0,
         index_version=index.version if index else 0,
         event_types={

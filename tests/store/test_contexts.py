@@ -1,7 +1,7 @@
 """Events' contexts, as the trainer gets them."""
 
 import numpy as np
-from stored import record, redis_of, traces
+from stored import record, redis_of, scanned, traces
 
 from tiderank.store.connection import PARTITIONS
 from tiderank.store.histories import NewEvent
@@ -35,15 +35,15 @@ def test_the_streams_and_a_scan_give_each_row_its_own_context(store):
         news = store.streams.read(positions, heads, 500)
         assert news.contexts == by_row(news.events)
         positions, count = news.positions, count + len(news.events)
-    scanned, _, contexts = store.walks.scan(cut)
-    assert (count, len(scanned), contexts) == (1300, 1200, by_row(scanned))
+    found, contexts = scanned(store, cut)
+    assert (count, len(found), contexts) == (1300, 1200, by_row(found))
 
 
 def test_a_scan_reads_no_details_until_an_event_has_a_context(store):
     def details_read():
         with redis_of(store) as client:
             before = client.info("commandstats").get("cmdstat_hmget", {"calls": 0})["calls"]
-            store.walks.scan(store.streams.heads())
+            scanned(store, store.streams.heads())
             return client.info("commandstats")["cmdstat_hmget"]["calls"] - before > PARTITIONS
 
     store.histories.record(event(f"user-{n}", 3) for n in range(100))
@@ -58,6 +58,6 @@ def test_a_deleted_users_context_goes_with_their_events(store):
     store.merges.merge("cookie", "ann")
     store.deletions.delete_user("ann")
     assert [b"stream" in key for key in traces(store, "town:ely")] == [True]
-    assert store.walks.scan(store.streams.heads())[2] == {}
+    assert scanned(store, store.streams.heads())[1] == {}
     store.streams.trim(store.streams.heads())
     assert traces(store, "town:ely") == []

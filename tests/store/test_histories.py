@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from stored import items_of, records_of, redis_of, traces
+from stored import items_of, records_of, redis_of, scanned, traces
 
 from tiderank.store import steps
 from tiderank.store.connection import PARTITIONS
@@ -61,7 +61,7 @@ def test_histories_and_streams_match_a_plain_ledger(new_store, batches):
     totals = store.totals()
     assert (totals.positions.sum(), totals.users) == (len(ledger), len(users))
     assert totals.by_type[1] == sum(event.type for event in ledger)
-    assert sorted(drain(store, NOTHING)) == sorted(store.walks.scan(totals.positions)[0].tolist())
+    assert sorted(drain(store, NOTHING)) == sorted(scanned(store, totals.positions)[0].tolist())
 
 
 def test_concurrent_resends_count_once(store):
@@ -74,7 +74,7 @@ def test_a_scan_and_the_stream_after_it_hold_each_event_once(store):
     store.histories.record(NewEvent(f"user-{n}", 1, 0, 50) for n in range(2000))
     cut = store.streams.heads()
     store.histories.record(NewEvent(f"user-{n}", 2, 0, n % 100) for n in range(1000, 3000))
-    assert store.walks.scan(cut)[0]["item"].tolist() == [1] * 2000
+    assert scanned(store, cut)[0]["item"].tolist() == [1] * 2000
     assert [item for _, item, _, _ in drain(store, cut)] == [2] * 2000
 
 

@@ -11,6 +11,7 @@ from stored import (
     items_of,
     record,
     redis_of,
+    scanned,
     seen_by,
     traces,
 )
@@ -53,7 +54,7 @@ def test_merges_and_deletions_match_a_plain_ledger(new_store, steps):
     assert (
         totals.by_type.total()
         == sum(map(len, ledger.values()))
-        == len(store.walks.scan(totals.positions)[0])
+        == len(scanned(store, totals.positions)[0])
     )
     assert totals.users == sum(map(bool, ledger.values()))
 

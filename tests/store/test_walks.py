@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from stored import before_each_round_trip, crashing_after, items_of, pages, record
+from stored import before_each_round_trip, crashing_after, items_of, pages, record, scanned
 
 from tiderank.store import timelines, walks
 from tiderank.store.deletions import Selection
@@ -59,7 +59,7 @@ def test_a_listing_has_each_event_once_with_its_details(store, merging, page_byt
 
 
 def test_the_trainers_scan_has_each_event_once_with_its_context(store, merging):
-    events, _, contexts = store.walks.scan(store.streams.heads())
+    events, contexts = scanned(store, store.streams.heads())
     assert sorted(events["item"]) == [*range(merging)]
     assert contexts == {row: (str(n),) for row, n in enumerate(events["item"]) if n % 3}
 

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 
+import numpy as np
 import redis
 from harness import free_port
 
@@ -11,8 +12,11 @@ from tiderank.server.replica import Replica
 from tiderank.server.transport.access import Keys
 from tiderank.server.transport.calls import calls
 from tiderank.server.transport.grpc_front import GrpcFront
+from tiderank.store.details import contexts_among
 from tiderank.store.histories import NewEvent
+from tiderank.store.streams import STREAMED
 from tiderank.store.timelines import END
+from tiderank.store.walks import is_up_to
 
 
 class CrashError(Exception):
@@ -70,6 +74,16 @@ def records_of(store, user_id):
 
 def items_of(store, user_id):
     return records_of(store, user_id)["item"].tolist()
+
+
+def scanned(store, positions):
+    """The events up to these positions in the streams' form, and their contexts by row."""
+    parts, contexts = [np.zeros(0, STREAMED)], {}
+    for events, places, own in store.walks.scan(store.walks.start()):
+        is_kept, count = is_up_to(places, positions), sum(map(len, parts))
+        contexts |= {count + row: tags for row, tags in contexts_among(own, is_kept).items()}
+        parts.append(events[is_kept])
+    return np.concatenate(parts), contexts
 
 
 def seen_by(store, user_id, *rules, now=0):

@@ -8,6 +8,7 @@ from tiderank.store.models import Commands
 from tiderank.training.online.actions import Action, Facts, State, next_action
 
 STARTING, TRAINING, HELD = State
+FITTING = {"under_way": [Action.FIT]}
 FLAGS = [name for name, default in Facts._field_defaults.items() if isinstance(default, bool)]
 
 
@@ -32,12 +33,23 @@ def with_any_flags(**given):
         (TRAINING, {"has_news": True, "is_snapshot_unreadable": True}, Action.REPUBLISH),
         (TRAINING, {"has_news": True, "refits_ordered": 1}, Action.FIT),
         (TRAINING, {"has_news": True, "erasures": 1}, Action.RELOAD),
-        (TRAINING, {"has_news": True, "erasures": 1, "may_purge": False}, Action.LEARN),
+        (TRAINING, {"has_news": True, "erasures": 1, "may_reload": False}, Action.LEARN),
         (TRAINING, {"is_fit_due": True, "erasures": 1}, Action.FIT),
         (HELD, {"holding": 7, "held_at": 7}, Action.REST),
         (HELD, {"holding": 7, "held_at": 7, "erasures": 1}, Action.PURGE_HELD),
-        (HELD, {"holding": 7, "has_news": True, "may_purge": False}, Action.RELOAD),
-        (HELD, {"holding": 7, "refits_ordered": 1}, Action.FIT),
+        (HELD, {"holding": 7, "has_news": True, "refits_ordered": 1}, Action.RELEASE),
+        (HELD, {"holding": 7, "held_at": 7, "users_deleted": 1}, Action.PURGE_HELD),
+        (TRAINING, {"has_news": True, "users_deleted": 1}, Action.FORGET),
+        (TRAINING, {"has_news": True, "is_fit_due": True, "is_importing": True}, Action.LEARN),
+        (TRAINING, {"has_news": True, "is_fit_due": True, **FITTING}, Action.LEARN),
+        (TRAINING, {"has_gap": True, "may_reload": False}, Action.RELOAD),
+        (TRAINING, {"has_gap": True, "erasures": 1, **FITTING}, Action.WAIT),
+        (TRAINING, {"refits_ordered": 1, **FITTING}, Action.FIT),
+        (TRAINING, {"is_oversized": True, **FITTING}, Action.SHRINK),
+        (TRAINING, {"is_successor_ready": True, "has_news": True, **FITTING}, Action.SWAP),
+        (TRAINING, {"is_fit_outside": True, **FITTING}, Action.CANCEL_FIT),
+        (TRAINING, {"is_fit_outside": True, "is_fit_due": True}, Action.WAIT),
+        (TRAINING, {"is_fit_outside": True, "fit_offered": 1}, Action.ADOPT),
     ],
 )
 def test_the_next_action(state, given, action):

@@ -82,7 +82,7 @@ def test_frequent_pairs_that_come_late_displace_any_number_of_others_in_bounded_
 
 
 def test_tags_that_never_repeat_take_bounded_room_and_hide_no_real_one(monkeypatch):
-    monkeypatch.setattr("tiderank.training.ranker.contexts._OLD_CONTEXTS", 1000)
+    monkeypatch.setattr("tiderank.training.ranker.contexts._MOST_DISTINCT", 1000)
     counted = Counted()
     for first in (0, 20_000):
         users = range(first, first + 20_000)
@@ -93,7 +93,7 @@ def test_tags_that_never_repeat_take_bounded_room_and_hide_no_real_one(monkeypat
     assert even in counted.row("item_tags", 4)
     assert even not in counted.row("item_tags", 5)
     assert sorted(counted.row("tag_items", even)) == [0, 2, 4, 6, 8]
-    assert len(counted.log.contexts.by_position) == 21_000
+    assert np.count_nonzero(counted.log.contexts.by_position) == 21_000
 
 
 def test_deltas_keep_up_with_a_snapshot():
@@ -120,3 +120,21 @@ def test_a_past_history_is_what_a_server_would_have_read():
     assert (first.items.tolist(), first.disliked.tolist()) == ([0, 1], [2])
     assert (start.items.tolist(), start.now) == ([0, 1, 5], START + 6000)
     assert (start.context, within.context) == (("old",), ("old", "b:1"))
+
+
+def test_users_who_are_taken_back_leave_the_counts_as_if_they_had_never_come():
+    rng = np.random.default_rng(0)
+    rows = [(*rng.integers(0, [8, 6, 2]), 9 * minute) for minute in range(60)]
+    contexts = [(f"country:{user % 2}",) for user, *_ in rows]
+    counted, gone = Counted().add(rows, contexts), [1, 2, 5]
+    counted.counting.add(counted.log.positions_of(gone), sign=-1)
+    counted.served = counted.served.patched(counted.counting.changes(whole=True))
+    kept = [place for place, row in enumerate(rows) if row[0] not in gone]
+    expected = Counted().add([rows[n] for n in kept], [contexts[n] for n in kept])
+    for table in ("near", "together", "item_tags"):
+        found, wanted = (getattr(own.served, table).totals[:6] for own in (counted, expected))
+        np.testing.assert_array_equal(found, wanted)
+        for item in range(6):
+            found, wanted = counted.row(table, item), expected.row(table, item)
+            assert found == {other: pytest.approx(own, abs=1e-5) for other, own in wanted.items()}
+    assert expected.row("near", 0) and expected.row("item_tags", 0)

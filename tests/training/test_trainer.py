@@ -1,11 +1,13 @@
 import threading
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from planted import SHELF, START, history, share_on, visits
+from planted import SHELF, START, history, share_on
 from prometheus_client import REGISTRY
+from rig import Rig
 
 from tiderank.core.events import UNDATED
 from tiderank.ranking.layout import TERMS
@@ -16,73 +18,6 @@ from tiderank.training.backend import Backend
 from tiderank.training.learner import Learner
 from tiderank.training.online import generation, publisher
 from tiderank.training.online.lease import Lease
-from tiderank.training.online.trainer import Trainer
-from tiderank.training.settings import TrainingSettings
-
-
-class Rig:
-    """A trainer on a real store, driven step by step."""
-
-    def __init__(self, store):
-        self.store = store
-        self._fits_before = self._all_fits()
-        self._users = 0
-        store.items.upsert([{"item_id": str(n)} for n in range(2 * SHELF)])
-        self.restart()
-
-    def restart(self, **settings):
-        settings = TrainingSettings(**{"dimensions": 8, "max_passes": 1} | settings)
-        (lease := Lease(self.store.models, "me")).term = self.store.models.acquire("me")
-        self.trainer = Trainer(self.store, settings, lease, threading.Event())
-        self.trainer.step()
-
-    def send(self, users, time=None, event_type="view"):
-        events = visits([(0,), (1,)], users, first_user=self._users, start=START + self._users * 3)
-        self._users += users
-        number = self.store.types.numbers([event_type])[event_type]
-        self.store.histories.record(
-            NewEvent(str(u), int(i), number, int((t if time is None else time) * 1e6))
-            for u, i, t in zip(events.users, events.items, events.times, strict=True)
-        )
-
-    def catch_up(self):
-        while self.trainer.step():
-            time.sleep(0.001)
-        model = self.store.models.caught_up(None)
-        assert (model.positions == self.store.streams.heads()).all()
-        return model
-
-    def counted(self):
-        """The events in the served model's all-time counts."""
-        items = np.unique(self.store.walks.scan(self.store.streams.heads())[0]["item"])
-        return round(float(np.expm1(self.catch_up().table[items, -1]).sum()))
-
-    @property
-    def fits(self):
-        return self._all_fits() - self._fits_before
-
-    def _all_fits(self):
-        return REGISTRY.get_sample_value("tiderank_trainer_fits_total")
-
-
-@pytest.fixture
-def rig(store):
-    rig = Rig(store)
-    rig.send(100)
-    assert (rig.counted(), rig.fits) == (300, 1)
-    return rig
-
-
-def test_what_is_served_during_the_first_fit_claims_no_event_as_learned(store, monkeypatch):
-    def look(learner, before_round):
-        rig.trainer._publisher.wait()
-        served.append(store.models.caught_up(None))
-
-    rig, served = Rig(store), []
-    monkeypatch.setattr(Learner, "fit", look)
-    rig.send(100)
-    rig.catch_up()
-    assert served[0].with_events and not served[0].positions.any()
 
 
 def test_it_rests_when_nothing_arrives(rig):
@@ -132,7 +67,7 @@ def test_streams_are_trimmed_behind_the_checkpoint(rig):
 def test_a_gap_in_the_streams_is_filled_from_the_histories(rig):
     rig.send(10)
     rig.store.streams.trim(rig.store.streams.heads())
-    assert (rig.counted(), rig.fits) == (330, 2)
+    assert (rig.counted(), rig.fits) == (330, 1)
 
 
 def test_a_damaged_checkpoint_gives_way_to_a_fit(rig, tmp_path):
@@ -148,8 +83,8 @@ def test_an_import_or_a_backfill_is_fitted(rig, users, time):
 
 
 def test_impressions_neither_cause_a_fit_nor_hold_one_off(rig):
-    for _ in range(6):
-        rig.send(100, event_type="impression")
+    for users in (100, 700, 1):
+        rig.send(users, event_type="impression")
         assert (rig.counted(), rig.fits) == (300, 1)
     rig.send(40, START - 1e7)
     assert (rig.counted(), rig.fits) == (420, 2)
@@ -165,6 +100,14 @@ def test_tags_that_arrive_after_the_events_are_fitted_and_a_small_change_is_not(
     assert tag(range(2 * SHELF), "a", hidden=True, numbers={"price": 5.0}) == 2
     assert tag([0, *range(100, 200)], "b") == 2
     assert tag(range(2 * SHELF), "a", title="New words") == 3
+
+
+def test_a_bestseller_that_gains_tags_causes_no_fit(rig):
+    rig.store.histories.record(NewEvent(str(n), 0, 0, int(START + 999) * 10**6) for n in range(250))
+    for tags in (["sold-out"], [], ["sold-out", "sale"], *([f"stock:{n}"] for n in range(20))):
+        rig.store.items.upsert([{"item_id": "0", "tags": tags}])
+        rig.catch_up()
+    assert rig.fits == 1
 
 
 def test_only_positive_events_teach(rig):
@@ -255,7 +198,7 @@ def test_a_gpu_that_runs_out_of_memory_hands_over_to_the_cpu(rig, monkeypatch):
         monkeypatch.undo()
         raise torch.OutOfMemoryError
 
-    rig.trainer._backend = Backend(torch.device("cuda"))
+    rig.trainer._builders = replace(rig.trainer._builders, backend=Backend(torch.device("cuda")))
     monkeypatch.setattr(Learner, "step", out_of_memory)
     rig.send(10)
     assert (rig.counted(), rig.fits) == (330, 1)
@@ -301,7 +244,7 @@ def test_events_merged_after_a_checkpoint_stay_out_of_a_rollback_to_it(rig):
     rig.store.models.note(held_at=rig.store.models.manifest().checkpoint)
     while rig.trainer.step():
         time.sleep(0.001)
-    assert rig.trainer._generation.learner.buffer.size == 300
+    assert rig.trainer._generation.cascade.learner.buffer.size == 300
 
 
 @pytest.mark.parametrize("cause", ["a purge", "the end of a hold"])

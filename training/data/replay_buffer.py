@@ -1,4 +1,4 @@
-"""The replay buffer: every positive event, with the history and the trend that preceded it."""
+"""The replay buffer: positive events, each with the history and the trend that preceded it."""
 
 from collections.abc import Sequence
 
@@ -10,10 +10,12 @@ from ...core.arrays import ragged as ragged_on_host
 from ...core.events import UNDATED, Events
 from ...ranking.trend import NO_EVENTS, RATES, TREND_TERMS
 from ..tensors import pick, ragged, scan, with_room
+from .past import EarlierTrend
 from .ragged import RaggedArray
 from .views import Histories, PastTrend
 
 _BLOCK_EVENTS = 65_536  # Bounds the scratch for the trend of one addition.
+_NOBODY = -(2**63)  # The token that forgotten events are left with.
 _FULL_REPEATS = 3  # A view, a cart and a purchase count in full. Later repeats weigh ever less.
 
 
@@ -35,6 +37,7 @@ class ReplayBuffer:
         self.rates = torch.tensor(RATES, device=device)
         self.levels = column(torch.float64, TREND_TERMS).fill_(NO_EVENTS)
         self.user_numbers: dict[int, int] = {}
+        self._user_count = 0
         self._merged_into: dict[int, int] = {}  # From a visitor's token to their user's.
         self.users = column(torch.int32)
         self.items = column(torch.int32)
@@ -58,6 +61,13 @@ class ReplayBuffer:
         self.levels_before = with_room(self.levels_before, count, NO_EVENTS)
         self.by_item.reserve(count)
 
+    def start_from(self, earlier: EarlierTrend) -> None:
+        """For an empty buffer: the trend of the events that it has no room for."""
+        items, levels = (torch.tensor(own, device=self.device) for own in earlier[:2])
+        self.levels[items], self.clock = levels, earlier.clock
+        self._activate(items)
+        self._start_clock(self.clock)
+
     def add(self, events: Events) -> None:
         tokens, places = np.unique(events.users, return_inverse=True)
         users = np.array([self._number(token) for token in tokens.tolist()], np.int64)[places]
@@ -71,10 +81,11 @@ class ReplayBuffer:
         start = self.size
         positions = torch.arange(start, start + len(items), device=self.device)
         self.reserve_items(int(items.max()) + 1)
-        self.by_user.reserve(len(self.user_numbers))
-        newly_active = items[self.by_item.extend(items, positions) == 0]
-        self.active_items = _appended(self.active_items, int(self.active_count), newly_active)
-        self.active_count += len(newly_active)
+        self.by_user.reserve(self._user_count)
+        firsts = items[self.by_item.extend(items, positions) == 0]
+        self._activate(firsts[~self.have_events(firsts)])
+        if not start:
+            self._start_clock(max(self.clock, float(times[0])))
         self.users = _appended(self.users, start, users)
         self.items = _appended(self.items, start, items)
         self.times = _appended(self.times, start, times)
@@ -96,7 +107,7 @@ class ReplayBuffer:
         users, items = self.users[later].long(), self.items[later].long()
         for rows, owners in ((self.by_user, users), (self.by_item, items)):
             rows.lengths.index_add_(0, owners, -torch.ones_like(owners))
-        self.active_count -= (self.by_item.lengths[self._recount(later)] == 0).sum()
+        self.active_count -= (~self.have_events(self._recount(later))).sum()
         self.size, self.clock = size, float(self.trend.clock_at(later.new_tensor([size])))
         return users, items, self.times[later], self.weights[later] * _damping(self.repeats[later])
 
@@ -113,7 +124,7 @@ class ReplayBuffer:
         visitors, users = self.active_items.new_tensor(
             [(numbers[visitor], self._number(user)) for visitor, user in moves.items()]
         ).T
-        self.by_user.reserve(len(numbers))
+        self.by_user.reserve(self._user_count)
         rows, moved = self.by_user.whole(visitors)
         self.users[moved] = pick(users, rows).int()
         users = users.unique()
@@ -127,6 +138,22 @@ class ReplayBuffer:
         self.previous[positions], self.repeats[positions] = previous, repeats
         self.gaps[positions] = gaps
         return self._recount(changed)
+
+    def forget_users(self, tokens: Sequence[int]) -> Tensor:
+        """Their events are left with no user, weight or trend. Returns the items it recounted."""
+        known = [self.user_numbers.pop(token) for token in tokens if token in self.user_numbers]
+        if not known:
+            return self.active_items[:0]
+        positions = self.by_user.whole(users := self.active_items.new_tensor(known))[1]
+        self.by_user.clear(users)
+        self.users[positions], self.times[positions] = self._number(_NOBODY), self.clocks[positions]
+        self.by_user.reserve(self._user_count)
+        self.weights[positions], self.depths[positions], self.previous[positions] = 0, 0, -1
+        self.gaps[positions], self.repeats[positions] = 0, 1  # An instant repeat adds no trend.
+        return self._recount(positions)
+
+    def have_events(self, items: Tensor) -> Tensor:
+        return pick(self.levels, items)[:, -1] > NO_EVENTS
 
     def histories(self, users: Tensor, depths: Tensor) -> Histories:
         return Histories(users, depths, self.by_user, self.items, self.previous)
@@ -148,7 +175,17 @@ class ReplayBuffer:
         return token
 
     def _number(self, token: int) -> int:
-        return self.user_numbers.setdefault(self._owner(token), len(self.user_numbers))
+        number = self.user_numbers.setdefault(self._owner(token), self._user_count)
+        self._user_count += number == self._user_count
+        return number
+
+    def _activate(self, items: Tensor) -> None:
+        self.active_items = _appended(self.active_items, int(self.active_count), items)
+        self.active_count += len(items)
+
+    def _start_clock(self, clock: float) -> None:
+        self.clocks[0] = clock
+        self.levels_before.copy_(self.levels - clock * self.rates)
 
     def _repeats(self, users: Tensor, start: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """For the users' events from `start` on: positions, `previous`, `repeats` and `gaps`."""
@@ -169,9 +206,9 @@ class ReplayBuffer:
         items, rows = self.items[changed].long().unique(return_inverse=True)
         firsts = torch.full_like(items, self.size).scatter_reduce_(0, rows, changed.long(), "amin")
         kept = self.by_item.count_below(items, firsts)
-        latest = self.by_item.at(items, (kept - 1).clamp(min=0))
-        levels = pick(self.levels_after, latest) + pick(self.clocks, latest)[:, None] * self.rates
-        self.levels[items] = levels.masked_fill_(kept[:, None] == 0, NO_EVENTS)
+        latest = self.by_item.at(items, (kept - 1).clamp(min=0)) * (kept > 0)
+        levels = pick(self.levels_after, latest).where(kept[:, None] > 0, self.levels_before[items])
+        self.levels[items] = levels + pick(self.clocks, latest)[:, None] * self.rates
         rows, places = ragged(pick(self.by_item.lengths, items) - kept)
         self._count(self.by_item.at(pick(items, rows), pick(kept, rows) + places))
         return items

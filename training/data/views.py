@@ -47,6 +47,6 @@ class PastTrend(NamedTuple):
         elapsed = self.clock_at(moments).repeat_interleave(len(items)) - pick(self.clocks, latest)
         before = pick(self.levels_before, owners)
         levels = torch.where(counts[:, None] > 0, pick(self.levels_after, latest), before)
-        levels.addr_(elapsed.float(), -self.rates.float()).clamp_(min=DEAD)
+        levels.addr_(elapsed.float().clamp_(min=0), -self.rates.float()).clamp_(min=DEAD)
         # log1p takes ten times as long on such small values.
         return levels.exp_().add_(1).log_().view(len(moments), len(items), -1)

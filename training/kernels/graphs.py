@@ -1,11 +1,15 @@
 """A step as a CUDA graph: one launch in place of one for each kernel."""
 
 import gc
+import threading
 from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+# A fit runs beside the online learner, and waiting for the device would end the other's capture.
+_CAPTURING = threading.Lock()
 
 
 class _Capture(NamedTuple):
@@ -40,10 +44,11 @@ class CapturedStep:
         padded[: len(plan)] = plan
         padded[len(plan) :, 0] = plan[0, 0]  # An empty group, whose target is a negative already.
         if (layout := self._layout()) != self._captured_layout:
-            torch.cuda.synchronize(self._generator.device)
+            torch.cuda.current_stream().synchronize()
             self._captured, self._captured_layout = {}, layout
         if groups not in self._captured:
-            return self._run_and_capture(padded.to(self._generator.device))
+            with _CAPTURING:
+                return self._run_and_capture(padded.to(self._generator.device))
         capture = self._captured[groups]
         capture.plan.copy_(padded, non_blocking=True)
         capture.graph.replay()

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from typing import NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
@@ -16,10 +17,12 @@ from ...ranking.model import Model, UnsoundModelError
 from ...store.files import FilesUnavailableError, UnreadableFileError
 from ...store.models import Term
 from ...store.store import Store
+from ..data.past import Past
 from ..deltas import Draft
 from ..ranker.learner import RankerLearner
 from . import guard
 from .live import LiveQuality, recent_cases, unlearned_cases
+from .replay_file import ReplayFile
 
 # A starting server must read every delta, and a running one must load each snapshot.
 _SNAPSHOT_AFTER_BYTES, _SNAPSHOT_AFTER_ITS_SIZES = 64 * 2**20, 4
@@ -33,9 +36,11 @@ log = logging.getLogger(__name__)
 
 class PublishJob(NamedTuple):
     draft: Draft
+    unfitted: int  # As in a `Delta`.
     is_snapshot: bool
     is_compared: bool  # Whether it must do about as well as the model in service.
     checkpoint: Callable[[], Tensors] | None
+    past: Callable[[], Past] | None  # What the replay file should hold beside that checkpoint.
     # The ranker learns here, because it needs the model in service. That has not seen these events.
     ranker: RankerLearner
     events: Events
@@ -46,7 +51,8 @@ class PublishJob(NamedTuple):
 class Publisher:
     """Holds one job at a time. A failure is raised by the next call from the trainer."""
 
-    def __init__(self, store: Store, term: Term) -> None:
+    def __init__(self, store: Store, term: Term, replay: ReplayFile) -> None:
+        self._replay = replay
         self._store = store
         self._term = term
         self._thread = ThreadPoolExecutor(1, "publisher")
@@ -88,7 +94,7 @@ class Publisher:
             scored, ndcg, trending = self._live.score(served, cases)
             models.update(self._term, live_scored=scored, live_ndcg=ndcg, trending_ndcg=trending)
         ranker.learn(positions, served)
-        delta = ranker.added_to(job.draft(), job.is_snapshot)
+        delta = ranker.added_to(replace(job.draft(), unfitted=job.unfitted), job.is_snapshot)
 
         recent = recent_cases(ranker.log, self._rng) if job.is_compared else ()
         regression = guard.RegressionCheck(served, recent)
@@ -102,8 +108,12 @@ class Publisher:
             self._delta_bytes += patiently(models.publish_delta, self._term, delta)
         self._served = model
         if job.checkpoint:
-            patiently(models.publish_checkpoint, self._term, delta.version, job.checkpoint())
-            self._store.streams.trim(delta.positions)
+            checkpoint = job.checkpoint()
+            if job.past:
+                self._replay.write(delta.version, job.past())
+            patiently(models.publish_checkpoint, self._term, delta.version, checkpoint)
+            self._replay.clear(but=delta.version)
+            self._store.streams.trim(checkpoint["positions"])
 
 
 def patiently(

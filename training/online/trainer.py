@@ -1,47 +1,47 @@
 """The background trainer: it gathers the facts, and carries out the action that they call for."""
 
-import contextlib
 import gc
 import logging
+import sys
 import threading
 import time
+from collections import defaultdict
 from dataclasses import replace
 
 import torch
 
-from ...core.arrays import Ints, Tensors
+from ...core.arrays import Ints
+from ...core.events import Events
 from ...ranking.model import UnsoundModelError
 from ...store.files import UnreadableFileError
 from ...store.models import Commands
 from ...store.store import Store
-from ...store.streams import StreamGapError
 from ..backend import CPU
 from ..checks import choose_backend
-from ..learner import IncompatibleCheckpointError, Learner, StepReport, dimensions_of
-from ..ranker.learner import RankerLearner
+from ..data.past import Past
+from ..learner import IncompatibleCheckpointError
 from ..settings import TrainingSettings
 from . import metrics
 from .actions import Action, Facts, State, next_action
-from .generation import Generation
+from .building import Builders
 from .lease import Lease
 from .publisher import Publisher, patiently
-from .refits import Refits
+from .reading import Update
+from .refits import Lull, Refits
+from .replay_file import ReplayFile
+from .successor import Successors
 
 _POLL_SECONDS = 0.25  # At 0.1, an idle server would use 2% of a core.
 _ROUND_SECONDS = 0.4  # Under steady traffic, a delta is published at most this often.
-_LOSS_SECONDS = 1  # Reading the loss waits for the device.
-_IMPORT_WRITES_PER_SECOND = 1000
-_IMPORT_WAIT_SECONDS = 60
+_FAR_BEHIND_EVENTS = 50_000
+# A step gives up the GIL hundreds of times. By default it might wait 5 ms each time for a fit.
+_SWITCH_SECONDS = 2e-4
 
 log = logging.getLogger(__name__)
 
 
-class _StoppedError(Exception):
-    """Unwinds a long fit when the process is told to stop."""
-
-
 class Trainer:
-    """`purge_seconds` is the least time between two reloads that make it forget deleted events."""
+    """`purge_seconds` is the least time between two purges of deleted events, or of users."""
 
     def __init__(
         self,
@@ -49,173 +49,269 @@ class Trainer:
         settings: TrainingSettings,
         lease: Lease,
         stop: threading.Event,
+        replay: ReplayFile,
         purge_seconds: float = 0,
     ) -> None:
         self._store = store
-        self._settings = settings
+        self._checkpoint_seconds = settings.checkpoint_seconds
         self._lease = lease
         self._stop = stop
+        self._replay = replay
         self._purge_seconds = purge_seconds
-        self._backend, problems = choose_backend(settings)
+        backend, problems = choose_backend(settings)
+        self._builders = Builders(store, settings, backend)
         self._report_backend("; ".join(f"{path} kernels: {p}" for path, p in problems.items() if p))
-        self._publisher = Publisher(store, lease.term)
-        self._begin_anew()
+        self._publisher = Publisher(store, lease.term, replay)
+        self._generation, self._successors = self._builders.empty(), Successors()
         self._state, self._holding = State.STARTING, 0
-        self._is_behind = False
-        self._purged_at = self._loss_read_at = -torch.inf
+        self._lull: Lull | None = None
+        self._next_purge_at: dict[Action, float] = defaultdict(float)
+        self._pause_seconds = 0.0
 
     def run(self) -> None:
-        with contextlib.suppress(_StoppedError):
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        try:
             while not self._stop.is_set():
                 started = time.monotonic()
-                pause = _ROUND_SECONDS if self.step() else _POLL_SECONDS
-                if not self._is_behind:
-                    self._stop.wait(started + pause - time.monotonic())
-            if not self._generation.is_saved:
-                self._generation.publish(with_checkpoint=True)
+                self.step()
+                self._stop.wait(started + self._pause_seconds - time.monotonic())
+        finally:
+            self._successors.cancel()
+        if self._generation.needs_checkpoint:
+            self._generation.publish(self._publisher, with_checkpoint=True)
         self._publisher.wait()
 
     def step(self) -> bool:
         """Do the next piece of work. False if there was none, and all has been published."""
-        self._is_behind = False
+        self._pause_seconds = 0
         try:
-            facts = self._facts()
-            action = next_action(self._state, facts)
-            self._carry_out(action, facts.commands)
+            heads, commands = self._store.streams.heads(), self._store.models.commands()
+            self._successors.follow(heads)
+            action = next_action(self._state, self._facts(heads, commands))
+            self._carry_out(action, heads, commands)
             return action is not Action.REST
         except UnsoundModelError as error:
             self._recover_from(error)
         except torch.OutOfMemoryError:
-            if self._backend == CPU:
+            if self._builders.backend == CPU:
                 raise
             log.error("The GPU is out of memory, so training goes on on the CPU.")
-            self._backend, self._state = CPU, State.STARTING
+            self._builders, self._state = replace(self._builders, backend=CPU), State.STARTING
             self._report_backend("the GPU ran out of memory")
         return True
 
-    def _facts(self) -> Facts:
-        generation, models = self._generation, self._store.models
+    def _facts(self, heads: Ints, commands: Commands) -> Facts:
+        generation, models, now = self._generation, self._store.models, time.monotonic()
         is_publishing = not self._publisher.is_empty()  # First, so that the manifest is current.
-        manifest, heads = models.manifest(), self._store.streams.heads()
+        manifest = models.manifest()
         is_unreadable = manifest.unreadable_snapshot == manifest.snapshot
-        is_imported = heads.sum() > 2 * generation.positions.sum()
         return Facts(
-            commands=models.commands(),
+            commands=commands._replace(**self._successors.promised()),
             holding=self._holding,
-            may_purge=time.monotonic() > self._purged_at + self._purge_seconds,
+            under_way=self._successors.keys(),
+            is_successor_ready=self._successors.ready() is not None,
+            may_reload=now > self._next_purge_at[Action.RELOAD],
+            may_forget=now > self._next_purge_at[Action.FORGET] and generation.may_checkpoint,
             is_publishing=is_publishing,
             is_snapshot_unreadable=is_unreadable and bool(generation.positions.any()),
-            is_fit_due=is_imported or generation.refits.is_due(),
+            is_fit_due=generation.refits.is_due,
+            is_importing=generation.refits.is_due and self._is_importing(heads),
+            is_fit_outside=bool(models.fit_progress(is_outside=True).stage),
+            has_gap=generation.skipped_from is not None,
+            is_oversized=generation.is_oversized(),
+            is_far_behind=(heads - generation.positions).sum() > _FAR_BEHIND_EVENTS,
             has_news=generation.has_news(heads),
             is_checkpoint_due=self._is_checkpoint_due(),
             has_unpublished=bool(generation.unpublished),
         )
 
-    def _carry_out(self, action: Action, commands: Commands) -> None:
+    def _carry_out(self, action: Action, heads: Ints, commands: Commands) -> None:
+        generation = self._generation
         match action:
             case Action.RESTORE:
                 self._resume(commands.held_at)
             case Action.REPUBLISH:
-                self._generation.publish(whole=True, compared=False)
-            case Action.FIT:
-                self._fit(commands)
-            case Action.RELOAD:
-                self._reload(commands)
+                generation.publish(self._publisher, whole=True, compared=False)
             case Action.PURGE_HELD:
-                self._purged_at, heads = time.monotonic(), self._store.streams.heads()
-                self._resume(commands.held_at)
-                self._store.streams.trim(heads)
-                self._report(erasures_purged=commands.erasures)
+                self._purge_held(commands)
+            case Action.RELEASE:  # The streams may hold what was deleted during the hold.
+                self._state, self._holding = State.TRAINING, 0
+                generation.apply(Update.skipping(generation.positions, heads))
+            case Action.ADOPT | Action.FIT | Action.RELOAD | Action.SHRINK:
+                self._start_successor(action, commands)
+            case Action.SWAP:
+                self._swap()
+            case Action.CANCEL_FIT:
+                self._successors.cancel(Action.FIT)
+            case Action.FORGET:
+                self._forget(commands)
             case Action.LEARN:
-                self._learn(commands)
+                self._learn(heads)
             case Action.CHECKPOINT | Action.PUBLISH:
                 self._publish()
-            case Action.WAIT:
-                pass
-            case Action.REST:
-                self._lease.report("held" if self._state is State.HELD else "idle")
+            case Action.WAIT | Action.REST:
+                self._pause_seconds = _POLL_SECONDS
                 metrics.EVENTS_PER_SECOND.set(0)
+        self._report_state(action)
 
-    def _learn(self, commands: Commands) -> None:
-        self._lease.report("learning")
-        generation, started, heads = self._generation, time.monotonic(), self._store.streams.heads()
-        try:
-            count = generation.learn_from_streams(heads)
-        except StreamGapError:
-            log.warning("The streams have moved on without the trainer, so it fits anew.")
-            self._fit(commands)
-            return
+    def _report_state(self, action: Action) -> None:
+        if self._state is not State.TRAINING:
+            if action is Action.REST:
+                self._lease.report("held")
+        elif self._generation.refits.is_due or self._successors.is_fitting():
+            self._lease.report("fitting")
+        else:
+            self._lease.report("idle" if action is Action.REST else "learning")
+
+    def _learn(self, heads: Ints) -> None:
+        generation, started = self._generation, time.monotonic()
+        count = generation.learn_from_streams(heads)
         metrics.EVENTS_PER_SECOND.set(count / (time.monotonic() - started))
-        self._is_behind = bool((heads > generation.positions).any())
-        is_early = self._is_behind and time.monotonic() < generation.published_at + _ROUND_SECONDS
+        is_behind = bool((heads > generation.positions).any())
+        self._pause_seconds = 0 if is_behind else _ROUND_SECONDS
+        is_early = is_behind and time.monotonic() < generation.published_at + _ROUND_SECONDS
         if self._publisher.is_empty() and not is_early:  # Steady traffic never leaves it idle.
             self._publish()
 
     def _is_checkpoint_due(self) -> bool:
         age = time.monotonic() - self._generation.saved_at
-        return not self._generation.is_saved and age > self._settings.checkpoint_seconds
+        return self._generation.needs_checkpoint and age > self._checkpoint_seconds
+
+    def _is_importing(self, heads: Ints) -> bool:
+        writes = int(heads.sum()) + self._store.items.version(0)
+        self._lull = self._lull or Lull(writes)
+        return not self._lull.has_come(writes)
 
     def _publish(self) -> None:
         if self._is_checkpoint_due():  # Its snapshot has the small changes that deltas left out.
-            self._generation.publish(whole=True, with_checkpoint=True)
+            self._generation.publish(self._publisher, whole=True, with_checkpoint=True)
         elif self._generation.unpublished:
-            self._generation.publish()
+            self._generation.publish(self._publisher)
 
-    def _fit(self, commands: Commands) -> None:
-        self._lease.report("fitting")
-        self._wait_for_lull()
-        started, has_fallback = time.monotonic(), bool(self._generation.positions.any())
-        self._begin_anew()
-        self._state, self._holding = State.TRAINING, 0
-        is_first = not self._store.models.manifest().checkpoint
-        self._generation.fit(self._store.streams.heads(), with_preview=is_first)
-        self._generation.publish(whole=True, with_checkpoint=True, compared=has_fallback)
-        self._report(
-            refits_done=commands.refits_ordered, erasures_purged=commands.erasures, last_refusal=""
-        )
-        metrics.FITS.inc()
-        events, seconds = self._generation.learner.buffer.size, time.monotonic() - started
-        log.info("Fitted %d events in %.1f s on %s.", events, seconds, self._backend)
+    def _start_successor(self, action: Action, commands: Commands) -> None:
+        self._publisher.wait()
+        builders, present, orders = self._builders, self._generation, commands.refits_ordered
+        done = {"erasures_purged": commands.erasures}
+        if action is Action.ADOPT:
+            successor = builders.start_adoption(present, commands.fit_offered)
+            done |= {"refits_done": orders, "fit_adopted": commands.fit_offered}
+        elif action is Action.FIT:
+            successor = builders.start_fit(present, is_ordered=orders > commands.refits_done)
+            done |= {"refits_done": orders, "fit_adopted": commands.fit_offered}
+        elif action is Action.RELOAD:
+            successor = builders.start_reload(present)
+            self._next_purge_at[action] = time.monotonic() + self._purge_seconds
+        else:
+            successor, done = builders.start_shrinking(present), {}
+        self._successors.add(action, successor, done)
+
+    def _swap(self) -> None:
+        self._publisher.wait()
+        action = self._successors.ready()
+        assert action, "one is ready"
+        successor, done = self._successors[action]
+        try:
+            generation = successor.result()
+        except (UnreadableFileError, IncompatibleCheckpointError) as error:
+            self._refuse(f"the outside fit cannot be used: {error}")
+            self._successors.cancel(action)
+            self._report(fit_adopted=done["fit_adopted"])
+            return
+        compared = self._generation.refits.fitted > 0
+        generation.publish(self._publisher, True, generation.may_checkpoint, compared)
+        if action in (Action.FIT, Action.ADOPT):
+            self._report(**done, last_refusal="")
+            self._store.models.files.remove_before("fit", done["fit_adopted"] + 1)
+            self._lull = None
+            metrics.FITS.inc()
+        else:
+            self._report(**done)
+        self._successors.swapped_in(action)
+        self._generation = generation
+        gc.collect()  # A learner has reference cycles, and the old one's memory is needed now.
+
+    def _forget(self, commands: Commands) -> None:
+        """The tokens are read first, so that all their events lie before the heads."""
+        self._next_purge_at[Action.FORGET] = time.monotonic() + self._purge_seconds
+        generation, tokens = self._generation, self._store.deletions.deleted_tokens()
+        self._successors.follow(heads := self._store.streams.heads())
+        while (heads > generation.positions).any():
+            self._learn(heads)
+        self._publisher.wait()
+        generation.apply(update := Update(Past(Events.none()), heads, forgotten=tokens))
+        self._successors.pass_on(update)
+        if generation.may_checkpoint and generation.skipped_from is None:
+            generation.publish(self._publisher, whole=True, with_checkpoint=True)
+            self._report(users_purged=commands.users_deleted)
+            self._store.deletions.drop_tokens(tokens)
+
+    def _purge_held(self, commands: Commands) -> None:
+        for action in (Action.RELOAD, Action.FORGET):
+            self._next_purge_at[action] = time.monotonic() + self._purge_seconds
+        tokens, heads = self._store.deletions.deleted_tokens(), self._store.streams.heads()
+        self._resume(commands.held_at)
+        self._store.streams.trim(heads)
+        self._report(erasures_purged=commands.erasures, users_purged=commands.users_deleted)
+        self._store.deletions.drop_tokens(tokens)
 
     def _resume(self, held_at: int) -> None:
-        """Without a checkpoint, the next step fits from the histories."""
         self._lease.report("starting")
+        if held_at:
+            self._publisher.wait()
+            self._replay.clear()  # No checkpoint will renew it, and it may hold deleted users.
         wanted = held_at or self._store.models.manifest().checkpoint
         if version := self._restore(wanted, or_older=not held_at):
-            self._generation.publish(whole=True, compared=False)
+            self._generation.publish(self._publisher, whole=True, compared=False)
             self._report(checkpoint=version)
-            log.info("Resumed from checkpoint %d on %s.", version, self._backend)
+            log.info("Resumed from checkpoint %d on %s.", version, self._builders.backend)
         elif held_at:
             self._refuse(f"model {held_at} is damaged or has other dimensions, so it is not held")
             self._store.models.note(held_at=self._holding if self._holding != held_at else 0)
             self._state = State.STARTING
             return
+        else:
+            self._replay.clear()
+            self._generation = self._builders.untrained()
+            if not self._store.models.manifest().checkpoint and self._generation.positions.any():
+                self._generation.publish(self._publisher, whole=True)
         self._state, self._holding = State.HELD if held_at else State.TRAINING, held_at
-
-    def _reload(self, commands: Commands) -> None:
-        self._lease.report("learning")
-        self._publisher.wait()
-        self._state, self._holding, self._purged_at = State.TRAINING, 0, time.monotonic()
-        checkpoint = self._generation.checkpoint()()
-        self._begin_anew(checkpoint)
-        backlog = self._generation.restore_and_catch_up(checkpoint, self._store.streams.heads())
-        if self._generation.refits.is_due():
-            self._fit(commands)
-            return
-        self._generation.publish(whole=True, with_checkpoint=True, compared=backlog > 0)
-        self._report(erasures_purged=commands.erasures)
 
     def _recover_from(self, error: UnsoundModelError) -> None:
         """Go back to a checkpoint, and skip the events since, which might break it again."""
         metrics.REFUSED_MODELS.inc()
         self._refuse(f"{error}, so the old one goes on")
-        models, positions = self._store.models, self._generation.positions
-        ordered = models.commands().refits_ordered
-        if not self._restore(models.manifest().checkpoint, or_older=True, positions=positions):
+        models, known = self._store.models, self._generation.refits.known
+        commands, heads = models.commands(), self._store.streams.heads()
+        if not self._restore(models.manifest().checkpoint, or_older=True, positions=heads):
             raise error
-        self._generation.refits = Refits(fitted=self._generation.learner.buffer.size)
-        self._generation.publish(whole=True, with_checkpoint=True, compared=False)
-        self._report(refits_done=ordered)
+        self._generation.refits = Refits(
+            fitted=max(known, self._generation.cascade.learner.buffer.size)
+        )
+        self._generation.publish(self._publisher, whole=True, with_checkpoint=True, compared=False)
+        self._report(refits_done=commands.refits_ordered, fit_adopted=commands.fit_offered)
+
+    def _restore(self, version: int, or_older: bool, positions: Ints | None = None) -> int:
+        """Returns the version of the checkpoint that could be read, or 0.
+
+        With later positions, the events up to them fill the replay buffer, untrained.
+        """
+        self._successors.cancel()
+        self._generation = self._builders.empty()
+        gc.collect()
+        kept = [entry.version for entry in reversed(self._store.models.checkpoints())]
+        for candidate in (v for v in kept if v == version or (or_older and v < version)):
+            try:
+                read = self._store.models.files.read
+                generation = self._builders.empty(patiently(read, "checkpoint", candidate))
+            except (UnreadableFileError, IncompatibleCheckpointError) as error:
+                log.warning("Passing over a checkpoint: %s.", error)
+                continue
+            cut = generation.positions = generation.positions if positions is None else positions
+            saved = self._replay.read(candidate) if positions is None else None
+            generation.remember(saved or self._builders.scan(cut, cut))
+            self._generation = generation
+            return candidate
+        return 0
 
     def _report(self, **fields: float | str) -> None:
         """Only once all that is being published has been written."""
@@ -227,51 +323,8 @@ class Trainer:
         now = time.strftime("%F %T UTC", time.gmtime())
         self._store.models.update(self._lease.term, last_refusal=f"{now}: {why}")
 
-    def _restore(self, version: int, or_older: bool, positions: Ints | None = None) -> int:
-        """Returns the version of the checkpoint that could be read, or 0."""
-        kept = [entry.version for entry in reversed(self._store.models.checkpoints())]
-        for candidate in (v for v in kept if v == version or (or_older and v < version)):
-            try:
-                checkpoint = patiently(self._store.models.files.read, "checkpoint", candidate)
-                self._begin_anew(checkpoint)
-                self._generation.restore(checkpoint, positions)
-                return candidate
-            except (UnreadableFileError, IncompatibleCheckpointError) as error:
-                log.warning("Passing over a checkpoint: %s.", error)
-        self._begin_anew()
-        return 0
-
-    def _begin_anew(self, checkpoint: Tensors | None = None) -> None:
-        settings = self._settings
-        if checkpoint and not settings.dimensions:
-            settings = settings.model_copy(update={"dimensions": dimensions_of(checkpoint)})
-        backend = replace(self._backend, fused=self._backend.fused and settings.can_fuse)
-        learner, ranker = Learner(settings, backend, self._count_step), RankerLearner(settings)
-        self._generation = Generation(self._store, learner, ranker, self._publisher)
-        gc.collect()  # A learner has reference cycles, and the old one's memory is needed now.
-
-    def _wait_for_lull(self) -> None:
-        """Let an import finish, so that it is fitted once and whole."""
-
-        def writes() -> int:
-            return int(self._store.streams.heads().sum()) + self._store.items.version(0)
-
-        count, give_up = writes(), time.monotonic() + _IMPORT_WAIT_SECONDS
-        while not self._stop.wait(0.5):
-            before, count = count, writes()
-            if count - before < _IMPORT_WRITES_PER_SECOND / 2 or time.monotonic() > give_up:
-                return
-        raise _StoppedError
-
     def _report_backend(self, problem: str) -> None:
+        device = str(self._builders.backend)
         self._store.models.update(
-            self._lease.term, training_device=str(self._backend), training_gpu_problem=problem
+            self._lease.term, training_device=device, training_gpu_problem=problem
         )
-
-    def _count_step(self, report: StepReport) -> None:
-        metrics.EXAMPLES.inc(report.examples)
-        if time.monotonic() - self._loss_read_at > _LOSS_SECONDS:
-            metrics.LOSS.set(float(report.loss))
-            self._loss_read_at = time.monotonic()
-        if report.fitting and self._stop.is_set():
-            raise _StoppedError

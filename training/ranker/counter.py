@@ -17,7 +17,7 @@ _SLOTS, _FROM_USERS = np.array([16, 64, 256, 1024]), np.array([1, 4, 32, 256])
 _WEAR, _WEAR_OF_LIGHTEST = 0.02, 0.5
 _WORTH_PUBLISHING = 0.05  # The share of a row's additions that are not yet published.
 _SLOTS_AT_ONCE = 2**19
-_SHARED = -1
+_SOMEBODY = 2**31 - 1  # The one user who is left when the others have been taken back.
 
 
 class Counter(NamedTuple):
@@ -27,7 +27,7 @@ class Counter(NamedTuple):
     spans: IntMatrix  # Its first slot, and their number.
     # By slot:
     columns: Int32s
-    owners: Int32s  # 0 if it is free; else its only user + 1, or _SHARED.
+    owners: Int32s  # 0 if it is free; else its only user + 1, or minus its number of users.
     weights: Matrix
     used: int = 0
 
@@ -72,15 +72,15 @@ class Counter(NamedTuple):
     def _heaviest(self, rows: Ints, count: int) -> tuple[Ints, Floats, Ints, Int32s, Floats]:
         """For rows of one size, and of the entries that several users share."""
         slots = self.spans[rows, :1] + np.arange(size := self.spans[rows[0], 1])
-        sums = (self.weights[slots, 0] + self.weights[slots, 1]) * (self.owners[slots] == _SHARED)
+        sums = (self.weights[slots, 0] + self.weights[slots, 1]) * (self.owners[slots] < 0)
         best = np.argpartition(sums, -min(count, size), axis=1)[:, -count:]
         is_kept = np.take_along_axis(sums, best, 1) > 0
         kept = np.take_along_axis(slots, best, 1)[is_kept]
         return rows, self.totals[rows], is_kept.sum(axis=1), self.columns[kept], self.weights[kept]
 
-    def add_totals(self, rows: np.ndarray, side: int) -> None:
+    def add_totals(self, rows: np.ndarray, side: int, sign: int) -> None:
         rows, counts = np.unique(rows, return_counts=True)
-        self.totals[rows, side] += counts
+        self.totals[rows, side] = (self.totals[rows, side] + sign * counts).clip(min=0)
         self.additions[rows] += counts[:, None]
 
     def halve(self, rows: np.ndarray) -> None:
@@ -91,8 +91,11 @@ class Counter(NamedTuple):
         self.additions[rows] = self.additions[rows, :1] / 2
 
     def add(self, entries: np.ndarray, weights: Doubles) -> None:
-        """Each entry is a row, a column, which of its two weights to add to, and a user."""
-        _add(self, entries, weights)
+        """Each entry is a row, a column, which of its two weights to add to, and a user.
+
+        Negative weights take the user back.
+        """
+        (_take_back if weights.min(initial=0) < 0 else _add)(self, entries, weights)
 
 
 @inlined
@@ -121,6 +124,23 @@ def _move(counter: Counter, rows: Ints, starts: Ints, sizes: Ints) -> None:
 
 
 @compiled_apart
+def _take_back(counter: Counter, entries: IntMatrix, amounts: Doubles) -> None:
+    owners, weights = counter.owners, counter.weights
+    for place, amount in enumerate(amounts):
+        row, column, side = entries[place, 0], entries[place, 1], entries[place, 2]
+        if not counter.spans[row, 1]:
+            continue
+        first = _set_of(counter, row, column)
+        for slot in range(first, first + _WAYS):
+            if owners[slot] and counter.columns[slot] == column:
+                weights[slot, side] = max(weights[slot, side] + amount, 0)
+                if owners[slot] > 0 or not weights[slot, 0] + weights[slot, 1]:
+                    owners[slot] = counter.columns[slot] = weights[slot, 0] = weights[slot, 1] = 0
+                else:
+                    owners[slot] = _SOMEBODY if owners[slot] == -2 else owners[slot] + 1
+
+
+@compiled_apart
 def _add(counter: Counter, entries: IntMatrix, amounts: Doubles) -> None:
     columns, owners, weights = counter.columns, counter.owners, counter.weights
     for place, amount in enumerate(amounts):
@@ -136,7 +156,8 @@ def _add(counter: Counter, entries: IntMatrix, amounts: Doubles) -> None:
         for slot in range(first, first + _WAYS):
             if owners[slot] and columns[slot] == column:
                 weights[slot, side] += amount
-                owners[slot] = owners[slot] if owners[slot] == user + 1 else _SHARED
+                if owners[slot] != user + 1:
+                    owners[slot] = min(owners[slot], -1) - 1
                 break
             if weights[slot, 0] + weights[slot, 1] < weights[lightest, 0] + weights[lightest, 1]:
                 lightest = slot

@@ -35,8 +35,8 @@ class Counting:
         self._counters = {name: Counter.empty() for name in _SIZES}
         self._first_purchases: Mask = np.zeros(0, np.bool_)  # By position.
 
-    def add(self, positions: Ints) -> None:
-        """Count these positive events of the log."""
+    def add(self, positions: Ints, sign: int = 1) -> None:
+        """Count these positive events of the log, or with a sign of -1 take them back."""
         log, types = self._log.columns, self._log.types
         stages = np.where(types.weights > 0, types.stages, -1).astype(np.int8)
         self._first_purchases = with_room(self._first_purchases, self._log.size)
@@ -44,11 +44,11 @@ class Counting:
             block = positions[start : start + _EVENTS_AT_ONCE]
             _look_back(log, stages, block, news := _News(*np.empty((4, len(block)), np.bool_)))
             self._first_purchases[block] = news.is_first_purchase
-            self._count_pairs("near", block[news.is_first], block[news.is_first], stages)
+            self._count_pairs("near", block[news.is_first], block[news.is_first], stages, sign)
             lines, firsts = block[news.is_new_to_order], block[news.is_first_purchase]
-            self._count_pairs("together", lines, firsts, stages)
-            self._count_tags(block[news.is_first])
-            self._counters["near"].add_totals(log.items[block[news.is_first_return]], side=1)
+            self._count_pairs("together", lines, firsts, stages, sign)
+            self._count_tags(block[news.is_first], sign)
+            self._counters["near"].add_totals(log.items[block[news.is_first_return]], 1, sign)
 
     def changes(self, whole: bool) -> Tensors:
         """For `Cooccurrence.patched`."""
@@ -58,36 +58,39 @@ class Counting:
             for part, array in counter.changes(whole, _SIZES[name][1]).items()
         }
 
-    def _count_pairs(self, name: str, positions: Ints, firsts: Ints, stages: Stages) -> None:
+    def _count_pairs(
+        self, name: str, positions: Ints, firsts: Ints, stages: Stages, sign: int
+    ) -> None:
         log, is_near = self._log.columns, name == "near"
         before = np.full((len(positions), _NEAR_EVENTS if is_near else _ORDER_LINES), -1)
         _earlier_items(log, stages, positions, not is_near, self._first_purchases, before)
         events, steps = (before >= 0).nonzero()
         others, items, users = before[events, steps], log.items[positions], log.users[positions]
-        counter = self._with_users(name, log.items[firsts])
-        weights, sides = 1 / (1 + steps * is_near), np.zeros_like(steps)
+        counter = self._with_users(name, log.items[firsts], sign)
+        weights, sides = sign / (1 + steps * is_near), np.zeros_like(steps)
         counter.add(np.stack([others, items[events], sides, users[events]], 1), weights)
         counter.add(np.stack([items[events], others, sides + is_near, users[events]], 1), weights)
         counter.halve(np.unique(items[counter.totals[items, 0] > _HALVED_AT_USERS]))
 
-    def _count_tags(self, positions: Ints) -> None:
+    def _count_tags(self, positions: Ints, sign: int) -> None:
         log, contexts = self._log.columns, self._log.contexts.by_position
-        if not contexts or not (with_tags := [*filter(contexts.get, positions.tolist())]):
+        if not len(with_tags := positions[np.flatnonzero(contexts[positions])]):
             return
-        tags, ends = end_to_end([tag_buckets(contexts[own]) for own in with_tags])
-        item_tags = self._with_users("item_tags", log.items[with_tags])
-        tag_items = self._with_users("tag_items", np.append(tags, [TAG_BUCKETS] * len(with_tags)))
+        tags, ends = end_to_end([*map(tag_buckets, contexts[with_tags])])
+        item_tags = self._with_users("item_tags", log.items[with_tags], sign)
+        rows = np.append(tags, [TAG_BUCKETS] * len(with_tags))
+        tag_items = self._with_users("tag_items", rows, sign)
         events = np.repeat(with_tags, np.diff(ends, prepend=0))
         items, rest = log.items[events], [np.zeros_like(tags), log.users[events]]
-        item_tags.add(np.stack([items, tags, *rest], 1), np.ones(len(tags)))
-        tag_items.add(np.stack([tags, items, *rest], 1), np.ones(len(tags)))
+        item_tags.add(np.stack([items, tags, *rest], 1), amounts := np.full(len(tags), float(sign)))
+        tag_items.add(np.stack([tags, items, *rest], 1), amounts)
         item_tags.halve(np.unique(items[item_tags.totals[items, 0] > _HALVED_AT_USERS]))
         if tag_items.totals[TAG_BUCKETS, 0] > _TAGS_HALVED_AT_USERS:  # All at once, to keep shares.
             tag_items.halve(np.arange(TAG_BUCKETS + 1))
 
-    def _with_users(self, name: str, rows: np.ndarray) -> Counter:
+    def _with_users(self, name: str, rows: np.ndarray, sign: int) -> Counter:
         counter = self._counters[name] = self._counters[name].ready_for(rows, _SIZES[name][0])
-        counter.add_totals(rows, side=0)
+        counter.add_totals(rows, 0, sign)
         return counter
 
 

@@ -1,14 +1,16 @@
 """Trains the ranker, on lists from a model that had not yet seen their targets."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import torch
 
 from ...core.arrays import Ints, Tensors, part_of
-from ...core.events import UNDATED, History
+from ...core.events import UNDATED, Events, History
 from ...core.sets import ItemSets
+from ...core.user_history import NumberedTypes
 from ...ranking.features import FINGERPRINT, NAMES
 from ...ranking.model import Delta, Model
 from ...ranking.ranker import FIRST_VISIT, HEADS, RETURN_VISIT, WITHIN_VISIT
@@ -48,6 +50,11 @@ class RankerLearner:
         self._steps_owed = np.zeros(len(HEADS))
         self._limits = np.tile(_NO_RANGE, (len(HEADS), 1, len(NAMES)))
 
+    def take_in(
+        self, events: Events, types: NumberedTypes, model: Model | None, effort: int = 1
+    ) -> None:
+        self.learn(self.log.add(events, types), model, effort)
+
     def learn(self, positions: Ints, model: Model | None, effort: int = 1) -> None:
         """Takes in the log's newest positive events. Without a model, they are only counted."""
         if model and model.size and len(positions):
@@ -55,6 +62,13 @@ class RankerLearner:
                 self._make_lists(head, positions, model, effort)
             self._train()
         self._counting.add(positions)
+
+    def forget_users(self, tokens: Sequence[int]) -> None:
+        positions = self.log.positions_of(tokens)
+        self._counting.add(positions[self.log.weights(positions) > 0], sign=-1)
+        for lists in self._lists:
+            lists.forget(positions)
+        self.log.forget_users(tokens)
 
     def added_to(self, delta: Delta, is_snapshot: bool) -> Delta:
         weights = self._average.served(self._limits, self.gate.is_open)

@@ -43,8 +43,7 @@ class TrainingLists:
         """Keeps these of a batch's lists, and returns their slots."""
         slots = (self._count + np.arange(len(rows))) % _KEPT
         self._count += len(rows)
-        self._keys[slots], self._items[slots], self._weights[slots] = keys, -1, 0
-        self._scores[slots], self._features[slots] = -np.inf, 0
+        self._reset(slots, keys)
         features = torch.from_numpy(candidates.features).half().T
         spans = [*pairwise([0, *candidates.ends.tolist()])]
         for slot, row in zip(slots.tolist(), rows.tolist(), strict=True):
@@ -63,6 +62,9 @@ class TrainingLists:
         rows, columns = (self._items[slots[listed]] == items[listed, None]).nonzero()
         np.maximum.at(self._weights, (slots[listed[rows]], columns), weights[listed[rows]])
 
+    def forget(self, keys: Ints) -> None:
+        self._reset(np.flatnonzero(np.isin(self._keys, keys)), keys=-1)
+
     def with_targets(self, slots: Ints | None = None) -> Ints:
         slots = np.arange(min(self._count, _KEPT)) if slots is None else slots
         return slots[self._weights[slots].any(axis=1)]
@@ -74,3 +76,7 @@ class TrainingLists:
         )
         features = self._features[:, :width].index_select(0, torch.from_numpy(slots))
         return Lists(features.float(), scores, weights, features[..., OWN_EVENTS] > 0)
+
+    def _reset(self, slots: Ints, keys: Ints | int) -> None:
+        self._keys[slots], self._items[slots], self._weights[slots] = keys, -1, 0
+        self._scores[slots], self._features[slots] = -np.inf, 0

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Doubles, Floats, Ints, with_room
+from ...core.arrays import NO_ITEMS, Doubles, Floats, Ints, with_room
 from ...core.compiled import Int32s, compiled
 from ...core.event_types import EventTypes
-from ...core.events import DEPTH, RECORD, VISIT_GAP_SECONDS, Events, History
+from ...core.events import DEPTH, RECORD, UNDATED, VISIT_GAP_SECONDS, Events, History
 from ...core.user_history import NumberedTypes, UserHistory
 from .contexts import Contexts
 
@@ -34,7 +34,9 @@ class EventLog:
             *(np.zeros(0, "f8" if n == "times" else "i4") for n in Columns._fields)
         )  # pyright: ignore
         self.contexts = Contexts()
+        self.tokens = np.zeros(0, np.int64)  # By user.
         self._numbers: dict[int, int] = {}  # By token. A merged visitor has their user's.
+        self._user_count = 0
         self._newest = np.zeros(0, np.int32)  # By user.
 
     def add(self, events: Events, types: NumberedTypes) -> Ints:
@@ -42,23 +44,42 @@ class EventLog:
         self.types, events = types, events[~types.are_impressions[events.types]]
         start, self.size = self.size, self.size + len(events)
         tokens, places = np.unique(events.users, return_inverse=True)
-        users = np.array([*map(self._number, tokens.tolist())], np.int32)[places]
+        users = self._numbered(tokens.tolist())[places]
         self.columns = Columns(*(with_room(column, self.size) for column in self.columns))  # pyright: ignore
         for column, values in zip(self.columns, (users, events.items, events.times, events.types)):  # noqa: B905
             column[start : self.size] = values
-        self._chain(positions := np.arange(start, self.size))
+        _chain(self.columns, positions := np.arange(start, self.size), self._newest)
         self.contexts.add(positions, events.contexts, self.columns.previous[positions].astype(int))
         return start + np.flatnonzero(events.weights > 0)
 
     def merge_users(self, pairs: Sequence[tuple[int, int]]) -> None:
         for visitor, user in pairs:
-            both = [*{self._number(visitor), number := self._number(user)}]
-            self._numbers[visitor] = number
-            self._newest = with_room(self._newest, len(self._numbers), _NONE)
-            chains = (self._walk(self._newest[own], self.size) for own in both)
-            positions = np.sort(np.concatenate([*chains]))
-            self.columns.users[positions], self._newest[both] = number, _NONE
-            self._chain(positions)
+            number = self._numbered([visitor, user]).item(1)
+            positions = self.positions_of([visitor, user])
+            self._newest[[self._numbers[visitor], number]] = _NONE
+            self.columns.users[positions] = self._numbers[visitor] = number
+            _chain(self.columns, positions, self._newest)
+
+    def positions_of(self, tokens: Sequence[int]) -> Ints:
+        users = {self._numbers[token] for token in tokens if token in self._numbers}
+        chains = (self._walk(self._newest[user], self.size).copy() for user in users)
+        return np.sort(np.concatenate([NO_ITEMS, *chains]))
+
+    def forget_users(self, tokens: Sequence[int]) -> None:
+        """Their events are left with no user, context or link to each other."""
+        positions, log = self.positions_of(tokens), self.columns
+        users = [self._numbers.pop(token) for token in tokens if token in self._numbers]
+        self._newest[users], self.tokens[users] = _NONE, 0
+        log.users[positions] = log.previous[positions] = _NONE
+        log.visits[positions], log.times[positions] = positions, UNDATED
+        self.contexts.forget(positions)
+
+    def events(self) -> Events:
+        """A copy, with merged visitors under their users."""
+        log, kept = self.columns, np.flatnonzero(self.columns.users[: self.size] != _NONE)
+        users, items = self.tokens[log.users[kept]], log.items[kept].astype(np.int64)
+        types, contexts = log.types[kept].astype(np.uint32), self.contexts.by_position[kept]
+        return Events(users, items, log.times[kept], self.weights(kept), types, contexts)
 
     def history(self, position: int) -> History:
         """What a request just before this event would have been answered from."""
@@ -68,7 +89,7 @@ class EventLog:
         records = np.zeros(len(earlier), RECORD)
         records["item"], records["type"] = items[earlier], types[earlier]
         records["time_us"] = np.rint(times[earlier] * 1e6)
-        context = self.contexts.by_position.get(before := previous.item(position), ())
+        context = self.contexts.at(before := previous.item(position))
         if visits[position] == position:
             context = self.contexts.at_visit_start(position, before)
         now = np.rint(times[position] * 1e6) / 1e6
@@ -77,12 +98,13 @@ class EventLog:
     def weights(self, positions: Ints) -> Floats:
         return self.types.weights[self.columns.types[positions]]
 
-    def _number(self, token: int) -> int:
-        return self._numbers.setdefault(token, len(self._numbers))
-
-    def _chain(self, positions: Ints) -> None:
-        self._newest = with_room(self._newest, len(self._numbers), _NONE)
-        _chain(self.columns, positions, self._newest)
+    def _numbered(self, tokens: list[int]) -> Int32s:
+        new = [token for token in dict.fromkeys(tokens) if token not in self._numbers]
+        start, end = self._user_count, self._user_count + len(new)
+        self._numbers.update(zip(new, range(start, end), strict=True))
+        self._newest, self.tokens = with_room(self._newest, end, _NONE), with_room(self.tokens, end)
+        self.tokens[start:end], self._user_count = new, end
+        return np.fromiter(map(self._numbers.get, tokens), np.int32, len(tokens))
 
     def _walk(self, newest: int, most: int) -> Ints:
         positions = np.empty(most, np.int64)

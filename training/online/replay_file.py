@@ -1,0 +1,54 @@
+"""The events that the trainer held at its last checkpoint, so that a restart need not scan Redis.
+
+It names users by token, so it stays on the trainer's own disk and out of the model files.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from ...core.events import Events
+from ...store.files import ModelFiles, UnreadableFileError
+from ...store.store import Store
+from ..data.past import EarlierTrend, Past
+
+_ANY_VERSION = 10**12 - 1
+
+
+class ReplayFile:
+    def __init__(self, folder: Path, store: Store) -> None:
+        self._files = ModelFiles(str(folder / store.connection.identity))
+        self._types = store.types
+
+    def write(self, version: int, past: Past) -> None:
+        events, numbers = past.events, {(): 0}
+        contexts = np.zeros(len(events), np.int32)
+        rows = np.flatnonzero(events.contexts)
+        contexts[rows] = [numbers.setdefault(own, len(numbers)) for own in events.contexts[rows]]
+        tensors = {
+            "users": events.users,
+            "items": events.items.astype(np.int32),
+            "times": events.times,
+            "types": events.types.astype(np.int32),
+            "contexts": contexts,
+            "tags": np.frombuffer(json.dumps([*numbers]).encode(), np.uint8),
+        }
+        earlier = {f"earlier.{n}": np.asarray(own) for n, own in past.earlier._asdict().items()}
+        self._files.write("replay", version, tensors | earlier)
+
+    def read(self, version: int) -> Past | None:
+        try:
+            saved = self._files.read("replay", version)
+        except UnreadableFileError:
+            return None
+        tags = np.fromiter(map(tuple, json.loads(saved["tags"].tobytes())), object)
+        types = saved["types"].astype(np.uint32)
+        weights = self._types.covering(types).weights[types]
+        columns = saved["users"], saved["items"].astype(np.int64), saved["times"], weights, types
+        items, levels, clock, count = (saved[f"earlier.{name}"] for name in EarlierTrend._fields)
+        earlier = EarlierTrend(items.copy(), levels.copy(), float(clock), int(count))
+        return Past(Events(*columns, tags[saved["contexts"]]), earlier)
+
+    def clear(self, but: int = 0) -> None:
+        self._files.remove_before("replay", _ANY_VERSION, [but])
