@@ -149,8 +149,10 @@ def test_launches_are_explored_and_unsold_stock_fills_no_list(client):
     client.upsert_items([Item("launch-long-ago", tags=["food"], added_at=NOW - 90 * DAY)])
     client.wait_until_learned(60)
     users = [f"home-{n}" for n in range(100)]
-    explored = [row.item_ids[-1] for row in client.batch_recommend(users, explore_share=0.1)]
-    assert sum(item_id.startswith("launch") for item_id in explored) > 80
+    # Other tests here add new items too, and the draw is random, so it takes many lists.
+    rows = client.batch_recommend(users * 10, explore_share=0.1, filter=Filter(["food"]))
+    explored = [row.item_ids[-1] for row in rows]
+    assert sum(item_id.startswith("launch") for item_id in explored) > 900
     assert "launch-long-ago" not in explored
     for row in client.batch_recommend(users):
         assert sum(item_id.startswith("unsold") for item_id in row.item_ids) <= 3
