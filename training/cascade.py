@@ -39,9 +39,9 @@ class Cascade:
         tower: Tower = "history",
     ) -> None:
         self.learner = Learner(settings, backend, on_step, tower)
-        self.ranker = RankerLearner(settings)
         self.rows = ItemRows(retired)
         self.capacity = event_capacity(settings, backend.device)
+        self.ranker = RankerLearner(settings, self.capacity)
         self.earlier = EarlierTrend()
 
     @property
@@ -60,7 +60,11 @@ class Cascade:
 
     def remember(self, past: Past, types: NumberedTypes) -> None:
         """For a new cascade, with or without loaded weights. Trains nothing."""
-        self.ranker.take_in(self._fill_buffer(past), types, model=None)
+        positions = self.ranker.log.add(self._fill_buffer(past), types)
+        if past.pairs:
+            self.ranker.counting.resume(past.pairs, positions, self.rows.retired())
+        else:
+            self.ranker.counting.add(positions)
 
     def fit(
         self,
@@ -101,7 +105,7 @@ class Cascade:
             self.learner.learn(events[start : start + EVENTS_PER_ROUND], with_replay)
 
     def past(self) -> Past:
-        return Past(self.ranker.log.events(), self.earlier)
+        return Past(self.ranker.log.events(), self.earlier, self.ranker.counting.state())
 
     def retirable(self) -> Ints:
         """The items that are long gone and have no recent events, if they are many."""

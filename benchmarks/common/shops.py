@@ -21,6 +21,7 @@ from tiderank.store.store import Store
 
 sys.path.append(str(Path(__file__).parents[2] / "tests/support"))
 from harness import TIDERANK, Server, eventually
+from harness import redis_server as redis_server
 
 # Items and users.
 SIZES = {"100k": (100_000, 20_000), "1m": (1_000_000, 100_000)}

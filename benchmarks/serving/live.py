@@ -6,6 +6,7 @@ import tempfile
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -96,21 +97,25 @@ def after_a_new_item(client: Client, user: str, department: int) -> float:
     return seconds_until_listed(client, items[-1].item_id, **request)
 
 
-def report_freshness(server: Server) -> None:
-    seconds, rng = 3 * TRIALS, np.random.default_rng(0)
-    events = traffic(server, EVENTS_PER_SECOND, seconds)
-    writing, delays = _background.submit(events.run, seconds, EVENTS_PER_SECOND / BATCH), []
+def report_freshness(server: Server, rate: int = EVENTS_PER_SECOND, refits: bool = False) -> None:
+    """With refits, each is ordered as soon as the last has been swapped in."""
+    seconds, rng = (3 + refits) * TRIALS, np.random.default_rng(0)
+    events = traffic(server, rate, seconds)
+    writing, delays = _background.submit(events.run, seconds, rate / BATCH), []
     for trial in range(TRIALS):
+        if refits and server.client.status().training_state != "fitting":
+            server.client.refit_model()
         time.sleep(rng.random())
         delays.append([after_events(server.client, f"user-{trial}")])
         time.sleep(rng.random())
         delays[-1].append(after_a_new_item(server.client, "visitor", trial))
     assert not writing.done(), "the traffic ended before the trials"
     writing.result()
-    print("\n| seconds from the acknowledgement | median | p95 |")
+    print(f"\n{server.metric('tiderank_trainer_fits_total'):.0f} fits have ended")
+    print("| seconds from the acknowledgement | median | p95 | longest |")
     for label, own in zip(("events", "a new item"), np.array(delays).T, strict=True):
         median, slow = np.quantile(own, [0.5, 0.95], method="higher")
-        print(f"| {label} | {median:.2f} | {slow:.2f} |")
+        print(f"| {label} | {median:.2f} | {slow:.2f} | {own.max():.2f} |")
 
 
 def report_limit(server: Server) -> None:
@@ -130,6 +135,7 @@ def report_limit(server: Server) -> None:
 PARTS = {
     "tail": (report_tail, ["--index-seconds", REBUILD_SECONDS]),
     "freshness": (report_freshness, []),
+    "refit": (partial(report_freshness, rate=500, refits=True), []),
     "limit": (report_limit, []),
 }
 

@@ -54,11 +54,11 @@ class ItemRows:
         return [items[p] if items[p].number == r else replace(items[p], number=r) for p, r in pairs]
 
     def without_retired(self, past: Past, now: float) -> Past:
-        events, earlier = past
+        events, earlier, pairs = past
         self.of(events.items[(events.times > now - RECENT_SECONDS) & (events.weights > 0)])
         is_dropped = self._are_retired(events.items)
         events = events[~is_dropped] if is_dropped.any() else events
-        return Past(events, earlier.only(~self._are_retired(earlier.items)))
+        return Past(events, earlier.only(~self._are_retired(earlier.items)), pairs)
 
     def retired(self) -> Ints:
         return np.flatnonzero(self._rows[: self.size] == _NO_ROW)

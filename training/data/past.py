@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ...core.arrays import NO_ITEMS, Doubles, Ints, Mask
+from ...core.arrays import NO_ITEMS, Doubles, Ints, Mask, Tensors
 from ...core.events import UNDATED, Events
 from ...ranking.trend import RATES, TREND_TERMS
 
@@ -34,6 +34,7 @@ class EarlierTrend(NamedTuple):
 class Past(NamedTuple):
     events: Events
     earlier: EarlierTrend = EarlierTrend()
+    pairs: Tensors | None = None  # The pair counts of both, if they have been counted.
 
     @property
     def positives(self) -> int:

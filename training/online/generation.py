@@ -104,7 +104,7 @@ class Generation:
 
     def apply(self, update: Update, trains: bool = True, with_replay: bool = True) -> None:
         """The ranker gets the events with the next publication, or with `count`."""
-        cascade, (events, earlier) = self.cascade, update.past
+        cascade, (events, earlier, _) = self.cascade, update.past
         self.refits.streamed += earlier.events
         self.refits.note(events.positive, cascade.learner.buffer.clock, self.describe_items())
         if earlier.events:

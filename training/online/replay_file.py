@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ...core.arrays import part_of
 from ...core.events import Events
 from ...store.files import ModelFiles, UnreadableFileError
 from ...store.store import Store
@@ -35,7 +36,8 @@ class ReplayFile:
             "tags": np.frombuffer(json.dumps([*numbers]).encode(), np.uint8),
         }
         earlier = {f"earlier.{n}": np.asarray(own) for n, own in past.earlier._asdict().items()}
-        self._files.write("replay", version, tensors | earlier)
+        pairs = {f"pairs.{name}": own for name, own in (past.pairs or {}).items()}
+        self._files.write("replay", version, tensors | earlier | pairs)
 
     def read(self, version: int) -> Past | None:
         try:
@@ -48,7 +50,7 @@ class ReplayFile:
         columns = saved["users"], saved["items"].astype(np.int64), saved["times"], weights, types
         items, levels, clock, count = (saved[f"earlier.{name}"] for name in EarlierTrend._fields)
         earlier = EarlierTrend(items.copy(), levels.copy(), float(clock), int(count))
-        return Past(Events(*columns, tags[saved["contexts"]]), earlier)
+        return Past(Events(*columns, tags[saved["contexts"]]), earlier, part_of(saved, "pairs"))
 
     def clear(self, but: int = 0) -> None:
         self._files.remove_before("replay", _ANY_VERSION, [but])

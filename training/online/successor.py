@@ -93,7 +93,7 @@ class Successor:
         self, generation: Generation, trains: bool, on_progress: Callable[[float], None]
     ) -> None:
         with self._lock:
-            (events, earlier), rest = self._window.take(), self._waiting
+            (events, earlier, _), rest = self._window.take(), self._waiting
             self._waiting = Update(rest.past, rest.positions)
         events, refits = events[np.argsort(events.times, kind="stable")], generation.refits
         refits.note_stored(refits.known + earlier.events + len(events.positive))

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ...core.arrays import Doubles, Floats, Ints, Tensors, with_room
+from ...core.arrays import Doubles, Floats, Ints, Tensors, ragged, with_room
 from ...core.compiled import Int32s, IntMatrix, Matrix, compiled_apart, inlined
 
 _WAYS = 8  # The slots of a set.
@@ -53,6 +53,23 @@ class Counter(NamedTuple):
         grown = type(self)(totals, additions, spans, *by_slot, used)
         _move(grown, rows.astype(np.int64), used - slots.cumsum(), slots)
         return grown
+
+    def state(self) -> Tensors:
+        by_slot = {
+            name: getattr(self, name)[: self.used] for name in ("columns", "owners", "weights")
+        }
+        return {name: np.array(own) for name, own in (self._asdict() | by_slot).items()}
+
+    @classmethod
+    def from_state(cls, state: Tensors, dropped_rows: Ints) -> Self:
+        """Also without the slots that rows have moved out of."""
+        totals, additions, spans = (state[name].copy() for name in ("totals", "additions", "spans"))
+        dropped = dropped_rows[dropped_rows < len(spans)]
+        totals[dropped], additions[dropped], spans[dropped] = 0, 0, 0
+        rows, places = ragged(sizes := spans[:, 1])
+        slots, spans[:, 0] = spans[rows, 0] + places, sizes.cumsum() - sizes
+        by_slot = (state[name][slots] for name in ("columns", "owners", "weights"))
+        return cls(totals, additions, spans, *by_slot, used=len(slots))  # pyright: ignore[reportCallIssue]
 
     def changes(self, whole: bool, count: int) -> Tensors:
         """For `Table.patched`: all rows, or those that have changed enough."""

@@ -1,10 +1,11 @@
 """Counts what goes with each item and tag. `Cooccurrence` describes the tables."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Ints, Mask, Tensors, end_to_end, with_room
+from ...core.arrays import NO_ITEMS, Ints, Mask, Tensors, end_to_end, part_of, with_room
 from ...core.compiled import IntMatrix, compiled_apart
 from ...core.events import BOUGHT, DEPTH, UNDATED, VIEWED, Stages
 from ...ranking.cooccurrence import TAG_BUCKETS, tag_buckets
@@ -16,6 +17,9 @@ _NEAR_EVENTS, _ORDER_LINES = 20, 50
 _SIZES = {"near": (1024, 32), "together": (1024, 32), "item_tags": (64, 16), "tag_items": (256, 32)}
 _HALVED_AT_USERS, _TAGS_HALVED_AT_USERS = 4000, 1_000_000
 _EVENTS_AT_ONCE = 8192
+# Counts outlast their events, so once a table has this many slots, its rows stop growing.
+_SLOTS_PER_EVENT, _LEAST_ROOM_SLOTS, _FIRST_SLOTS = 4, 2**22, 16
+_OWNER_BITS = 2**30 - 1  # Of a user's token, which unlike their number outlasts a rebuild.
 
 
 class _News(NamedTuple):
@@ -30,20 +34,16 @@ class _News(NamedTuple):
 class Counting:
     """A pair counts only with a user's first event on one of its items, so once for each user."""
 
-    def __init__(self, log: EventLog) -> None:
+    def __init__(self, log: EventLog, room_events: int = 0) -> None:
+        self._most_slots = max(_SLOTS_PER_EVENT * room_events, _LEAST_ROOM_SLOTS)
         self._log = log
         self._counters = {name: Counter.empty() for name in _SIZES}
         self._first_purchases: Mask = np.zeros(0, np.bool_)  # By position.
 
     def add(self, positions: Ints, sign: int = 1) -> None:
         """Count these positive events of the log, or with a sign of -1 take them back."""
-        log, types = self._log.columns, self._log.types
-        stages = np.where(types.weights > 0, types.stages, -1).astype(np.int8)
-        self._first_purchases = with_room(self._first_purchases, self._log.size)
-        for start in range(0, len(positions), _EVENTS_AT_ONCE):
-            block = positions[start : start + _EVENTS_AT_ONCE]
-            _look_back(log, stages, block, news := _News(*np.empty((4, len(block)), np.bool_)))
-            self._first_purchases[block] = news.is_first_purchase
+        log, stages = self._log.columns, self._stages()
+        for block, news in self._with_news(positions):
             self._count_pairs("near", block[news.is_first], block[news.is_first], stages, sign)
             lines, firsts = block[news.is_new_to_order], block[news.is_first_purchase]
             self._count_pairs("together", lines, firsts, stages, sign)
@@ -58,6 +58,35 @@ class Counting:
             for part, array in counter.changes(whole, _SIZES[name][1]).items()
         }
 
+    def state(self) -> Tensors:
+        states = {name: counter.state() for name, counter in self._counters.items()}
+        return {f"{name}.{part}": own for name in states for part, own in states[name].items()}
+
+    def resume(self, state: Tensors, positions: Ints, retired: Ints) -> None:
+        """From counts that already hold these events of the log."""
+        for name in self._counters:
+            dropped = NO_ITEMS if name == "tag_items" else retired
+            self._counters[name] = Counter.from_state(part_of(state, name), dropped)
+        for _ in self._with_news(positions):
+            pass
+
+    def _stages(self) -> Stages:
+        types = self._log.types
+        return np.where(types.weights > 0, types.stages, -1).astype(np.int8)
+
+    def _with_news(self, positions: Ints) -> Iterator[tuple[Ints, _News]]:
+        """In blocks. It also notes the first purchases."""
+        self._first_purchases = with_room(self._first_purchases, self._log.size)
+        for start in range(0, len(positions), _EVENTS_AT_ONCE):
+            block = positions[start : start + _EVENTS_AT_ONCE]
+            news = _News(*np.empty((4, len(block)), np.bool_))
+            _look_back(self._log.columns, self._stages(), block, news)
+            self._first_purchases[block] = news.is_first_purchase
+            yield block, news
+
+    def _owners(self, positions: Ints) -> Ints:
+        return self._log.tokens[self._log.columns.users[positions]] & _OWNER_BITS
+
     def _count_pairs(
         self, name: str, positions: Ints, firsts: Ints, stages: Stages, sign: int
     ) -> None:
@@ -65,7 +94,7 @@ class Counting:
         before = np.full((len(positions), _NEAR_EVENTS if is_near else _ORDER_LINES), -1)
         _earlier_items(log, stages, positions, not is_near, self._first_purchases, before)
         events, steps = (before >= 0).nonzero()
-        others, items, users = before[events, steps], log.items[positions], log.users[positions]
+        others, items, users = before[events, steps], log.items[positions], self._owners(positions)
         counter = self._with_users(name, log.items[firsts], sign)
         weights, sides = sign / (1 + steps * is_near), np.zeros_like(steps)
         counter.add(np.stack([others, items[events], sides, users[events]], 1), weights)
@@ -81,7 +110,7 @@ class Counting:
         rows = np.append(tags, [TAG_BUCKETS] * len(with_tags))
         tag_items = self._with_users("tag_items", rows, sign)
         events = np.repeat(with_tags, np.diff(ends, prepend=0))
-        items, rest = log.items[events], [np.zeros_like(tags), log.users[events]]
+        items, rest = log.items[events], [np.zeros_like(tags), self._owners(events)]
         item_tags.add(np.stack([items, tags, *rest], 1), amounts := np.full(len(tags), float(sign)))
         tag_items.add(np.stack([tags, items, *rest], 1), amounts)
         item_tags.halve(np.unique(items[item_tags.totals[items, 0] > _HALVED_AT_USERS]))
@@ -89,7 +118,8 @@ class Counting:
             tag_items.halve(np.arange(TAG_BUCKETS + 1))
 
     def _with_users(self, name: str, rows: np.ndarray, sign: int) -> Counter:
-        counter = self._counters[name] = self._counters[name].ready_for(rows, _SIZES[name][0])
+        most = _SIZES[name][0] if self._counters[name].used < self._most_slots else _FIRST_SLOTS
+        counter = self._counters[name] = self._counters[name].ready_for(rows, most)
         counter.add_totals(rows, 0, sign)
         return counter
 

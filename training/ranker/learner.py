@@ -36,10 +36,10 @@ _NO_RANGE = np.array([[1e9], [-1e9]], np.float32)
 class RankerLearner:
     """A running average of the weights is what is judged and served."""
 
-    def __init__(self, settings: TrainingSettings) -> None:
+    def __init__(self, settings: TrainingSettings, room_events: int = 0) -> None:
         self.log = EventLog()
         self.gate = Gate()
-        self._counting = Counting(self.log)
+        self.counting = Counting(self.log, room_events)
         self._rng = np.random.default_rng(settings.seed)
         self._network = RankerNetwork(torch.Generator().manual_seed(settings.seed))
         self._average = copy.deepcopy(self._network).requires_grad_(False)
@@ -61,18 +61,18 @@ class RankerLearner:
             for head in HEADS:
                 self._make_lists(head, positions, model, effort)
             self._train()
-        self._counting.add(positions)
+        self.counting.add(positions)
 
     def forget_users(self, tokens: Sequence[int]) -> None:
         positions = self.log.positions_of(tokens)
-        self._counting.add(positions[self.log.weights(positions) > 0], sign=-1)
+        self.counting.add(positions[self.log.weights(positions) > 0], sign=-1)
         for lists in self._lists:
             lists.forget(positions)
         self.log.forget_users(tokens)
 
     def added_to(self, delta: Delta, is_snapshot: bool) -> Delta:
         weights = self._average.served(self._limits, self.gate.is_open)
-        return replace(delta, ranker=weights, cooccurrence=self._counting.changes(is_snapshot))
+        return replace(delta, ranker=weights, cooccurrence=self.counting.changes(is_snapshot))
 
     def state(self) -> Tensors:
         """For a checkpoint. It holds no lists and no counts, so nothing of any user."""
