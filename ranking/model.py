@@ -49,6 +49,7 @@ class Delta:
     levels: Doubles  # One row for each counted item.
     ranker: Tensors = field(default_factory=dict)
     cooccurrence: Tensors = field(default_factory=dict)
+    unfitted: int = 0  # How many of its events wait for a fit that is due.
 
     def check(self) -> None:
         weights = (self.embeddings, *self.tower.values(), *self.ranker.values())
@@ -83,6 +84,7 @@ class Model:
         self.catalogue_version = delta.catalogue_version
         self.size = delta.size
         self.clock = delta.clock
+        self.unfitted = delta.unfitted
         self.width = delta.embeddings.shape[1] + TERMS
         self._tower = Tower(delta.tower, delta.embeddings.shape[1])
         self.ranker = Ranker.of(delta.ranker)
