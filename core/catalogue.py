@@ -16,7 +16,7 @@ from .sets import ItemSet, ItemSets
 
 @dataclass(frozen=True, slots=True)
 class Item:
-    number: int  # Given once and never reused: the item's row in every table.
+    number: int  # Given once and never reused.
     item_id: str
     title: str = ""
     tags: tuple[str, ...] = ()
@@ -39,6 +39,12 @@ class Item:
 
 
 _NOTHING = Item(-1, "")
+_DELETED = b"deleted"  # Stands for the details of every bare item, since they pile up for good.
+
+
+def _bare(number: int, item_id: str, added_at: float) -> Item:
+    """All that is left of a deleted item."""
+    return Item(number, item_id, deleted=True, added_at=added_at)
 
 
 @dataclass(frozen=True)
@@ -90,19 +96,22 @@ class Catalogue:
         return 0 <= number < len(self.ids) and bool(self.ids[number])
 
     def item(self, number: int) -> Item:
-        details = marshal.loads(self._details[number])
-        return Item(number, self.ids[number], self.titles[number], *details)
+        if (packed := self._details[number]) is _DELETED:
+            return _bare(number, self.ids[number], self.arrivals(np.array([number])).item())
+        return Item(number, self.ids[number], self.titles[number], *marshal.loads(packed))
 
     def put(self, item: Item) -> None:
         number = item.number
         window = item.available_from, item.available_until
         states = item.missing, item.deleted, item.events_only
         details = item.tags, item.hidden, dict(item.numbers), *window, *states, item.added_at
+        is_bare = item.deleted and item == _bare(number, item.item_id, item.arrival)
+        packed = _DELETED if is_bare else marshal.dumps(details)
         with self._lock:
             old = self.item(number) if number in self else _NOTHING
             for column, blank in ((self._details, b""), (self.titles, ""), (self.ids, "")):
                 column.extend([blank] * (number + 1 - len(column)))  # pyright: ignore
-            self._details[number], self.titles[number] = marshal.dumps(details), item.title
+            self._details[number], self.titles[number] = packed, item.title
             self.ids[number], self.numbers[item.item_id] = item.item_id, number
             self._tags.change(number, old.tags, item.tags)
             self._numbers.change(number, old.numbers, item.numbers)

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
@@ -11,12 +11,14 @@ from ..core.compiled import Int32s, IntMatrix, Matrix, compiled
 
 TAG_BUCKETS = 16_384  # Tags are hashed, so that any number of them takes the same room.
 
+Int32Matrix = Annotated[Int32s, 2]
+
 
 class Table(NamedTuple):
     """A sparse matrix with two weights in each entry, and two totals for each row."""
 
     totals: Matrix
-    spans: IntMatrix  # Where each row's entries start and end.
+    spans: Int32Matrix  # Where each row's entries start and end.
     columns: Int32s
     weights: Matrix
     used: int
@@ -24,7 +26,7 @@ class Table(NamedTuple):
     @classmethod
     def empty(cls) -> Self:
         pairs = np.zeros((0, 2), np.float32)
-        return cls(pairs, np.zeros((0, 2), np.int64), np.zeros(0, np.int32), pairs, 0)
+        return cls(pairs, np.zeros((0, 2), np.int32), np.zeros(0, np.int32), pairs, 0)
 
     def patched(
         self, rows: Ints, totals: Floats, lengths: Ints, columns: Int32s, weights: Floats
@@ -42,7 +44,7 @@ class Table(NamedTuple):
     def entries(self, rows: Ints) -> tuple[Ints, Ints, Floats]:
         """For each entry of these rows: its index into `rows`, its column and its weights."""
         known = np.flatnonzero(rows < len(self.spans))
-        starts, ends = self.spans[rows[known]].T
+        starts, ends = self.spans[rows[known]].astype(np.int64).T
         owners, places = ragged(ends - starts)
         places += starts[owners]
         return known[owners], self.columns[places].astype(np.int64), self.weights[places]
@@ -53,16 +55,18 @@ class Table(NamedTuple):
         return totals
 
     def _compacted(self, more: int) -> Self:
-        _, columns, weights = self.entries(np.arange(len(self.spans)))
-        lengths, room = self.spans[:, 1] - self.spans[:, 0], (len(columns) + more) * 3 // 2
-        spans = np.stack([lengths.cumsum() - lengths, lengths.cumsum()], 1)
+        rows = np.flatnonzero(self.spans[:, 1] > self.spans[:, 0])
+        _, columns, weights = self.entries(rows)
+        lengths, room = self.spans[rows, 1] - self.spans[rows, 0], (len(columns) + more) * 3 // 2
+        spans = np.zeros(self.spans.shape, np.int32)  # Zeros take no memory until they are written.
+        spans[rows] = np.stack([lengths.cumsum() - lengths, lengths.cumsum()], 1)
         arrays = with_room(columns.astype(np.int32), room), with_room(weights, room)
         return type(self)(self.totals, spans, *arrays, len(columns))
 
 
 @compiled
 def _set_rows(
-    rows: Ints, totals: Matrix, spans: IntMatrix, all_totals: Matrix, all_spans: IntMatrix
+    rows: Ints, totals: Matrix, spans: IntMatrix, all_totals: Matrix, all_spans: Int32Matrix
 ) -> None:
     """Holds the GIL, unlike NumPy, so that no request reads half a span."""
     for place, row in enumerate(rows):
