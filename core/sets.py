@@ -20,6 +20,8 @@ from .compiled import (
 _ONE = np.uint64(1)
 _UNROLLED = 3
 _FOUND_AT_ONCE = 131_072
+_USUALLY_OUTSIDE = 4096
+_WORDS_AT_ONCE = 64
 
 
 @inlined
@@ -98,6 +100,31 @@ def _list(words: Words, found: Ints) -> None:
                 word, at = word & (word - _ONE), at + _ONE
             if not word:
                 break
+
+
+@compiled
+def _outside(sets: WordMatrix, other: Words, found: Ints) -> int:
+    """Counts the members of any set that `other` lacks, and lists as many as fit."""
+    widen_vectors()
+    count = 0
+    for start in range(0, sets.shape[1], _WORDS_AT_ONCE):
+        block, strays = other[start : start + _WORDS_AT_ONCE], np.uint64(0)
+        for row in range(len(sets)):  # Vectorised, and it rules out nearly every block.
+            own = sets[row, start : start + len(block)]
+            for place in range(len(own)):
+                strays |= own[place] & ~block[place]
+        if len(block) == _WORDS_AT_ONCE and not strays:
+            continue
+        for place in range(start, min(start + _WORDS_AT_ONCE, sets.shape[1])):
+            word = np.uint64(0)
+            for row in range(len(sets)):
+                word |= sets[row, place]
+            word &= ~other[place] if place < len(other) else word
+            while word:
+                if count < len(found):
+                    found[count] = 64 * place + count_ones(~word & (word - _ONE))
+                word, count = word & (word - _ONE), count + 1
+    return count
 
 
 class ItemSet:
@@ -208,6 +235,13 @@ class ItemSets(list[ItemSet]):
         for place, own in dropped.items():
             left[place].drop(own)
         return left
+
+    def outside(self, other: ItemSet) -> Ints:
+        """The items that are in any of the sets, but not in `other`."""
+        count = _outside(self.words, other.words, found := np.empty(_USUALLY_OUTSIDE, np.int64))
+        if count > len(found):
+            _outside(self.words, other.words, found := np.empty(count, np.int64))
+        return found[:count]
 
     def among(self, proposed: Sequence[Ints], shared: Ints) -> Iterator[tuple[int, Ints]]:
         """Per set: how many of its `proposed` it contains, and those plus its `shared` members."""

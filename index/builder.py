@@ -17,7 +17,7 @@ from .tuning import RecallCheck, tune
 
 FLAT_UP_TO, UNCLUSTERED_UP_TO = SCANNED_UP_TO, 12_000
 MIN_RECALL = 0.97
-_MAX_UNINDEXED = 2000  # Items newer than the index. Every request scores them all.
+_MAX_UNINDEXED = 2000  # Rows that the index lacks. Every request scores them all.
 _WATCHED_USERS, _TUNING_USERS = 32, 128
 _WATCH_SECONDS_PER_ITEM = 3e-5  # Between recall checks, to keep them to a few percent of a core.
 
@@ -42,9 +42,9 @@ def recall(model: Model, index: Index, histories: Sequence[History]) -> float:
 
 
 def build(model: Model, histories: Sequence[History], nearest: Nearest = nearest_on_cpu) -> Index:
-    if model.size <= FLAT_UP_TO:
+    if model.row_count <= FLAT_UP_TO:
         return Index.flat(model)
-    clusters = 1 if model.size <= UNCLUSTERED_UP_TO else math.isqrt(model.size // 2)
+    clusters = 1 if model.row_count <= UNCLUSTERED_UP_TO else math.isqrt(model.row_count // 2)
     tune(index := coded(model, clusters, nearest), model, histories)
     return index
 
@@ -98,9 +98,9 @@ class Builder:
             return False
         if time.time() - index.built_at >= self._period_seconds:
             return True
-        if model.size - index.size > _MAX_UNINDEXED:
+        if len(model.items - index.items) > _MAX_UNINDEXED:
             return True
-        rest = (model.size - UNCLUSTERED_UP_TO) * _WATCH_SECONDS_PER_ITEM
+        rest = (model.row_count - UNCLUSTERED_UP_TO) * _WATCH_SECONDS_PER_ITEM
         if model.version == self._probed_version or time.monotonic() < self._probed_at + rest:
             return False
         self._probed_version, self._probed_at = model.version, time.monotonic()

@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.arrays import Floats
+from ..core.sets import ItemSet
 from . import CRASH_VARIABLE
 from .gpu import Gpu
 from .search import Index, faiss
@@ -114,7 +115,7 @@ def _check(gpu: Gpu) -> None:
     table, queries = (rng.standard_normal((n, _WIDTH), np.float32) for n in (_ROWS, _QUERIES))
     scores = queries @ table.T
     _compare("built", scores.max(axis=1), scores[range(_QUERIES), gpu.nearest(table, queries)])
-    served = gpu.serve(Index(0, 0, 0, _ROWS, None), table)
+    served = gpu.serve(Index(0, 0, 0, ItemSet.of(np.arange(_ROWS)), None), table)
     for found, own in zip(gpu.best(served, queries, [_BEST] * _QUERIES), scores, strict=True):
         _compare("searched", np.sort(own)[::-1][:_BEST], own[:0] if found is None else own[found])
 

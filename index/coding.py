@@ -31,7 +31,7 @@ def nearest_on_cpu(centres: Floats, rows: Floats) -> Ints:
 def coded(model: Model, clusters: int, nearest: Nearest = nearest_on_cpu) -> FastScanIndex:
     """An index that searches every cluster, until it is tuned."""
     rng = np.random.default_rng(model.version)
-    blanks = np.flatnonzero(model.blankness)[:_CODED_BLANKS]
+    blanks = model.numbers[np.flatnonzero(model.blankness)[:_CODED_BLANKS]]
     # Blank items all point one way, so one of them starts a cluster for all.
     chosen = blanks[:1], _likely_items(model, _SAMPLE_PER_CLUSTER * clusters, rng)
     directions = _directions(model.rows(np.concatenate(chosen)), clusters, nearest)
@@ -42,14 +42,14 @@ def coded(model: Model, clusters: int, nearest: Nearest = nearest_on_cpu) -> Fas
     errors = codes.pq.decode(codes.pq.compute_codes(sample)) - sample
     code_error = float(errors[:, : model.width - TERMS].std())
     sizes, highest = np.zeros(clusters, np.int64), np.zeros((clusters, TREND_TERMS), np.float32)
-    for items in np.array_split(np.arange(model.size), 1 + model.size // _ROWS_AT_ONCE):
+    for items in np.array_split(model.numbers, 1 + model.row_count // _ROWS_AT_ONCE):
         homes = nearest(directions, rows := model.rows(items))
         _note_members(homes, rows, sizes, highest)
         arrays = (rows := in_pairs(rows)), items, homes
         codes.add_core(len(rows), *map(faiss.swig_ptr, arrays))
     directions[:, -TREND_TERMS:] = highest
     index = faiss.clone_index(faiss.IndexIVFPQFastScan(codes))  # Or it would borrow from `codes`.
-    facts = model.version, model.generation, time.time(), model.size
+    facts = model.version, model.generation, time.time(), model.items
     untuned = SearchEffort(np.inf, np.inf, clusters, 1000)
     return FastScanIndex(*facts, index, directions, sizes, code_error, [untuned] * 2)
 
@@ -58,7 +58,7 @@ def _likely_items(model: Model, count: int, rng: np.random.Generator) -> Ints:
     """A draw of items that are not blank. It favours those with events, which lists are made of."""
     known = np.flatnonzero(model.blankness == 0)
     keys = model.counts[known, -1] / 2 + rng.gumbel(size=len(known))
-    return rng.permutation(known[largest(keys, count)])
+    return rng.permutation(model.numbers[known[largest(keys, count)]])
 
 
 def _directions(sample: Floats, clusters: int, nearest: Nearest) -> Floats:

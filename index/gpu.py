@@ -48,16 +48,19 @@ class Gpu:
         return self._thread.submit(lambda: self._flat(centres).search(rows, 1)[1].ravel()).result()
 
     def serve(self, index: Index, rows: Floats) -> "GpuSearch":
-        """Replace the resident index. Until that is done, calls are searched on the CPU."""
+        """Replace the resident index. Until that is done, calls are searched on the CPU.
+
+        `rows` are those of the index's items, in the order of their numbers.
+        """
         self._serving = None
-        self._thread.submit(self._load, rows[: index.size]).result()
+        self._thread.submit(self._load, rows).result()
         self._serving = GpuSearch(index, self)
         return self._serving
 
     def best(
         self, search: "GpuSearch", queries: Floats, counts: Sequence[int]
     ) -> list[Ints | None]:
-        """The best rows for each query, unfiltered, or None where the CPU must search instead."""
+        """The best items for each query, unfiltered, or None where the CPU must search instead."""
         calls = [
             _Call(query, count, Future()) for query, count in zip(queries, counts, strict=True)
         ]
@@ -87,7 +90,7 @@ class Gpu:
             if calls and search is self._serving:
                 queries = np.stack([call.query for call in calls])
                 found = self._resident.search(queries, max(call.wanted for call in calls))[1]
-                answers = [row[row >= 0] for row in found]
+                answers = [search.numbers[row[row >= 0]] for row in found]
         except RuntimeError as error:
             log.error("Searching on the CPU until the next index: %s", error)
             self._serving = None
@@ -100,14 +103,15 @@ class GpuSearch:
     """An exact search of an index's items. A GPU ignores selectors, so it filters afterwards."""
 
     def __init__(self, index: Index, gpu: Gpu) -> None:
-        self.size, self.generation = index.size, index.generation
+        self.items, self.generation = index.items, index.generation
+        self.numbers = index.items.members()  # The item in each of the GPU's rows.
         self.waiting: queue.SimpleQueue[_Call] = queue.SimpleQueue()
         self._index = index
         self._gpu = gpu
 
     def search(self, queries: Floats, k: int, eligible: ItemSets, of_items: bool) -> list[Ints]:
         count, results = 2 * k + FLAT_SPARE, []
-        enough = [_OVER_FETCH * count * self.size // max(len(own), 1) for own in eligible]
+        enough = [_OVER_FETCH * count * len(self.items) // max(len(own), 1) for own in eligible]
         unfiltered = self._gpu.best(self, queries, enough)
         for query, own, best in zip(queries, eligible, unfiltered, strict=True):
             if best is not None and len(found := own.among(best)) >= count:

@@ -26,13 +26,14 @@ class Index:
     version: int
     generation: int
     built_at: float
-    size: int
+    items: ItemSet
     _index: Any
 
     @classmethod
     def flat(cls, model: Model) -> Self:
-        (index := faiss.IndexFlatIP(model.width)).add(model.table)
-        return cls(model.version, model.generation, time.time(), model.size, index)
+        index = faiss.IndexIDMap(faiss.IndexFlatIP(model.width))
+        index.add_with_ids(model.table, model.numbers)
+        return cls(model.version, model.generation, time.time(), model.items, index)
 
     def search(self, queries: Floats, k: int, eligible: ItemSets, of_items: bool) -> list[Ints]:
         """A short result is padded with -1, which is in no set."""
@@ -43,6 +44,7 @@ class Index:
 
     def to_tensors(self) -> Tensors:
         facts = {name: np.asarray(getattr(self, name)) for name in _FACTS}
+        facts["items"] = self.items.words.view(np.uint8)
         return facts | {"layout": np.asarray(_LAYOUT), "faiss": faiss.serialize_index(self._index)}
 
     @classmethod
@@ -51,7 +53,11 @@ class Index:
         facts = {name: tensors[name].item() for name in _FACTS}
         if tensors.get("layout") != _LAYOUT:  # No query fits it, so lists are exact until the next.
             facts["generation"] = _NO_GENERATION
-        return cls(**facts, size=index.ntotal, _index=index, **own_fields)
+        if "items" in tensors:
+            items = ItemSet(tensors["items"].copy().view(np.uint64), index.ntotal)
+        else:  # An older index holds every number up to its size.
+            items = ItemSet.of(np.arange(index.ntotal))
+        return cls(**facts, items=items, _index=index, **own_fields)
 
 
 class _Parameters(threading.local):

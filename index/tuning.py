@@ -60,7 +60,7 @@ class RecallCheck(NamedTuple):
 def tune(index: FastScanIndex, model: Model, histories: Sequence[History]) -> None:
     """Tunes for users and for similar items. With too few users, adds one-item histories."""
     rng = np.random.default_rng(model.version)
-    lone = rng.integers(0, model.size, (max(_FEWEST_USERS - len(histories), 0), 1))
+    lone = rng.choice(model.numbers, (max(_FEWEST_USERS - len(histories), 0), 1))
     histories = [*histories, *(History(item, np.full(1, model.clock)) for item in lone)]
     last = [history.items[-1:] for history in histories[:_SIMILAR_ITEMS]]
     checks = (

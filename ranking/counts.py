@@ -23,7 +23,10 @@ _ROWS_AT_ONCE = 8192
 
 
 class Counts:
-    """Writes the counts into the table that it is given, which successive versions share."""
+    """Writes the counts into the table that it is given, which successive versions share.
+
+    It knows an item only by its slot.
+    """
 
     def __init__(
         self, table: Floats, clock: float, counted: Ints, levels: Doubles, base: Self | None
@@ -31,7 +34,9 @@ class Counts:
         size = len(table)
         self._table = table
         if base is None:
-            self._levels, self.is_new = levels, np.ones(size, np.bool_)
+            is_in_order = np.array_equal(counted, np.arange(size))  # Then workers share one copy.
+            self._levels = levels if is_in_order else levels[counted.argsort()]
+            self.is_new = np.ones(size, np.bool_)
         else:
             self._levels = with_room(base._levels, size, NO_EVENTS)
             self._levels[counted] = levels
@@ -60,11 +65,11 @@ class Counts:
         """The log counts of an item without events."""
         return (_JUST_BELOW * self._quiet).astype(np.float32)
 
-    def has_events(self, items: Ints | slice) -> Mask:
-        return self._levels[items, -1] > NO_EVENTS
+    def has_events(self, slots: Ints | slice) -> Mask:
+        return self._levels[slots, -1] > NO_EVENTS
 
-    def _count(self, items: Ints) -> None:
-        levels = self._levels[items]
+    def _count(self, slots: Ints) -> None:
+        levels = self._levels[slots]
         counts, is_cold = log_counts(levels, self._clock), levels[:, -1] == NO_EVENTS
         faded, ever = np.expm1(counts[:, -2:].T)
         is_fresh = (ever < _NEW_UNDER_USERS - 0.5) & (faded > _NEW_FADED_TO * ever)
@@ -72,12 +77,12 @@ class Counts:
         doubt = np.clip((TRUSTED_USERS - ever.round()) / (TRUSTED_USERS - 1), 0, 1)
         counts[:, :-1] -= doubt[:, None] * np.maximum(counts - self._quiet, 0)[:, :-1]
         counts[is_cold] = self.prior
-        self._table[items], self.is_new[items] = counts, is_cold | is_fresh & (self._clock > 0)
+        self._table[slots], self.is_new[slots] = counts, is_cold | is_fresh & (self._clock > 0)
 
-    def _leaders(self, items: Ints) -> Ints:
-        """Of these items, those with the highest counts at each half-life."""
-        terms = np.ascontiguousarray(self._table[items].T)
-        return items[np.unique(np.concatenate([largest(t, _LEADERS_PER_TERM) for t in terms]))]
+    def _leaders(self, slots: Ints) -> Ints:
+        """Of these slots, those with the highest counts at each half-life."""
+        terms = np.ascontiguousarray(self._table[slots].T)
+        return slots[np.unique(np.concatenate([largest(t, _LEADERS_PER_TERM) for t in terms]))]
 
 
 def _quiet_counts(levels: Doubles, clock: float) -> Floats:

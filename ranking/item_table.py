@@ -1,4 +1,4 @@
-"""The served rows of all items: each is an embedding, its blankness, and then log counts."""
+"""The served rows of items: each is an embedding, its blankness, and then log counts."""
 
 from typing import NamedTuple, Self
 
@@ -10,6 +10,7 @@ from .layout import TERMS
 
 _ZERO_UP_TO = 2e-7  # Older snapshots have 1e-7 in each entry of some blank embeddings.
 _BLANKNESS_WITH_USER = 0.9  # So that an item with one user ranks above those with none.
+_NO_SLOT = np.iinfo(np.int32).max
 
 
 class Ranking(NamedTuple):
@@ -20,21 +21,33 @@ class Ranking(NamedTuple):
 class ItemTable:
     """A snapshot's embeddings, plus patches: for newer items and, if it is shared, changed ones.
 
+    Item numbers are never reused, so only some have a row. A row's place is its slot: the
+    snapshot's rows in their order, and then the others as they come.
+
     Successive versions share their rows, because a copy per delta would cost the whole table. A
-    request that overlaps a patch may mix two neighbouring versions, which is harmless.
+    request that overlaps a patch may mix two neighbouring versions, which is harmless. They share
+    the map of slots too, and each ignores the slots from its own `size` on.
     """
 
-    def __init__(self, embeddings: Floats, are_shared: bool) -> None:
+    def __init__(self, end: int, items: Ints, embeddings: Floats, are_shared: bool) -> None:
+        """`end` is greater than every item number."""
         self.size, self.dimensions = embeddings.shape
+        self._numbers, self._slots = items, np.full(end, _NO_SLOT, np.int32)
+        self._slots[items] = np.arange(self.size)
         self._base = embeddings
         self._own_rows = 0 if are_shared else self.size
         self._patches = np.zeros((1, self.dimensions), np.float32)
         self._patch_count = 1  # Patch 0 is zeros, for items that have no embedding.
-        self._slots = np.full(self.size, loops.IN_SNAPSHOT, np.int32)
+        self._patch_of = np.full(self.size, loops.IN_SNAPSHOT, np.int32)
         self._sign_words = -(-self.dimensions // 64)
         words = loops.SIGNS + 2 * self._sign_words
         self._set_codes(aligned_zeros(self.size + 1, 2 * (words + -words % 4)))
         loops.quantise(np.arange(self.size), embeddings, self._codes, self._words)
+
+    @property
+    def numbers(self) -> Ints:
+        """The item in each slot."""
+        return self._numbers[: self.size]
 
     @property
     def counts(self) -> Floats:
@@ -46,36 +59,44 @@ class ItemTable:
         """A writable view."""
         return self._codes[: self.size, 0]
 
-    def patched(self, size: int, items: Ints, embeddings: Floats) -> Self:
-        table = object.__new__(type(self))
-        vars(table).update(vars(self), size=size, _slots=with_room(self._slots, size))
+    def slots(self, items: Ints) -> Ints:
+        """`size` for an item that has no row."""
+        loops.find_slots(self._slots, self.size, items, found := np.empty_like(items))
+        return found
+
+    def patched(self, end: int, added: Ints, items: Ints, embeddings: Floats) -> Self:
+        """With rows for the `added` items, which had none, and these embeddings for `items`."""
+        table, size = object.__new__(type(self)), self.size + len(added)
+        vars(table).update(vars(self), size=size, _patch_of=with_room(self._patch_of, size))
+        table._numbers = with_room(self._numbers, size)
+        table._slots = with_room(self._slots, end, _NO_SLOT)
+        table._numbers[self.size : size], table._slots[added] = added, np.arange(self.size, size)
         if size > len(self._codes):
-            table._set_codes(aligned_zeros(len(table._slots), self._codes.shape[1]))
+            table._set_codes(aligned_zeros(len(table._patch_of), self._codes.shape[1]))
             table._codes[: self.size] = self._codes[: self.size]
-        is_own = items < self._own_rows
-        table._base[items[is_own]] = embeddings[is_own]
-        table._patch(items[~is_own], embeddings[~is_own])
-        loops.quantise(items, embeddings, table._codes, table._words)
+        is_own = (slots := table.slots(items)) < self._own_rows
+        table._base[slots[is_own]] = embeddings[is_own]
+        table._patch(slots[~is_own], embeddings[~is_own])
+        loops.quantise(slots, embeddings, table._codes, table._words)
         return table
 
     def rows(self, items: Ints, unknown: Floats) -> Floats:
         rows = np.empty((len(items), len(unknown)), np.float32)
-        table = self._base, self._patches, self._slots, self._codes, self.size
+        table = self._base, self._patches, self._patch_of, self._slots, self._codes, self.size
         loops.gather_rows(*table, items, unknown, rows)
         return rows
 
-    def mark_blanks(self, items: Ints, have_events: Mask) -> None:
-        are_blank = self._codes[items, loops.SIZE] <= _ZERO_UP_TO
-        self.blankness[items] = are_blank * np.where(have_events, _BLANKNESS_WITH_USER, 1)
+    def mark_blanks(self, slots: Ints, have_events: Mask) -> None:
+        are_blank = self._codes[slots, loops.SIZE] <= _ZERO_UP_TO
+        self.blankness[slots] = are_blank * np.where(have_events, _BLANKNESS_WITH_USER, 1)
 
     def pool(self, items: Ints, rows: Ints, weights: Floats, sums: Floats) -> None:
         """Adds each item's embedding into its row of `sums`, once for each of its weights.
 
         Unknown items add nothing.
         """
-        loops.pool_embeddings(
-            self._base, self._patches, self._slots, self.size, items, rows, weights, sums
-        )
+        table = self._base, self._patches, self._patch_of, self._slots, self.size
+        loops.pool_embeddings(*table, items, rows, weights, sums)
 
     def best(
         self, queries: Floats, items: Ints, ends: Ints, k: int, unknown: Floats, boosts: Floats
@@ -85,8 +106,9 @@ class ItemTable:
         scratch = planes, np.empty(len(items), np.float32), np.empty_like(items)
         best, scores = np.empty((len(ends), k), np.int64), np.empty((len(ends), k), np.float32)
         loops.choose_best(
-            self._base, self._patches, self._slots, self._codes, self.size, self._words,
-            queries, items, ends, unknown, boosts, *scratch, best, scores, counts := ends.copy(),
+            self._base, self._patches, self._patch_of, self._slots, self._codes, self.size,
+            self._words, queries, items, ends, unknown, boosts, *scratch,
+            best, scores, counts := ends.copy(),
         )  # fmt: skip
         return [
             Ranking(best[n, :count], scores[n, :count]) for n, count in enumerate(counts.tolist())
@@ -95,11 +117,11 @@ class ItemTable:
     def _set_codes(self, codes: Floats) -> None:
         self._codes, self._words = codes, codes.view(np.uint64)
 
-    def _patch(self, items: Ints, embeddings: Floats) -> None:
-        slots, first = self._slots[items], self._patch_count
-        self._patch_count += int(np.count_nonzero(is_first := slots <= 0))
-        slots[is_first] = np.arange(first, self._patch_count)
+    def _patch(self, slots: Ints, embeddings: Floats) -> None:
+        patches, first = self._patch_of[slots], self._patch_count
+        self._patch_count += int(np.count_nonzero(is_first := patches <= 0))
+        patches[is_first] = np.arange(first, self._patch_count)
         if self._patch_count > len(self._patches):
             self._patches = with_room(self._patches, self._patch_count)
-            self._slots = self._slots.copy()  # Older versions lack the new slots' patches.
-        self._patches[slots], self._slots[items] = embeddings, slots
+            self._patch_of = self._patch_of.copy()  # Older versions lack the new patches.
+        self._patches[patches], self._patch_of[slots] = embeddings, patches

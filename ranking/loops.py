@@ -3,6 +3,8 @@
 A code holds an item's features and two bits for each entry of its embedding: two cache lines at the
 default width, where the row has thirteen. The bits give an unbiased estimate of a score with a
 known error, as in Gao and Long's RaBitQ (SIGMOD 2024).
+
+`slots` is indexed by item number, and the other tables by slot. `size` counts the slots.
 """
 
 import numpy as np
@@ -35,15 +37,37 @@ IN_SNAPSHOT = -1
 
 
 @inlined
-def _place(base: Matrix, patches: Matrix, slots: Int32s, item: int) -> tuple[Matrix, int]:
-    slot = int(slots[item])
-    return (base, item) if slot == IN_SNAPSHOT else (patches, slot)
+def _slot(slots: Int32s, size: int, item: int) -> int:
+    """`size` for an item that has no row."""
+    at = np.uint64(item)
+    return min(int(slots[at]), size) if at < np.uint64(len(slots)) else size
+
+
+@inlined
+def _place(base: Matrix, patches: Matrix, patch_of: Int32s, slot: int) -> tuple[Matrix, int]:
+    patch = int(patch_of[slot])
+    return (base, slot) if patch == IN_SNAPSHOT else (patches, patch)
+
+
+@inlined
+def _prefetch_embedding(
+    base: Matrix, patches: Matrix, patch_of: Int32s, slots: Int32s, size: int, item: int
+) -> None:
+    slot = _slot(slots, size, item)
+    if slot < size:
+        prefetch(*_place(base, patches, patch_of, slot))
+
+
+@compiled
+def find_slots(slots: Int32s, size: int, items: Ints, found: Ints) -> None:
+    for place, item in enumerate(items):
+        found[place] = _slot(slots, size, item)
 
 
 @compiled_apart
-def quantise(items: Ints, embeddings: Matrix, codes: Matrix, words: WordMatrix) -> None:
+def quantise(slots: Ints, embeddings: Matrix, codes: Matrix, words: WordMatrix) -> None:
     """Each entry becomes -3, -1, 1 or 3, stored as two signs: twice one, plus the other."""
-    for place, item in enumerate(items):
+    for place, slot in enumerate(slots):
         embedding, along, code_square = embeddings[place], np.float32(0), 0
         square = dot(embedding, embedding)
         usual = np.sqrt(square / len(embedding))
@@ -55,25 +79,25 @@ def quantise(items: Ints, embeddings: Matrix, codes: Matrix, words: WordMatrix) 
                 minor |= np.uint64((entry < 0) == is_large) << np.uint64(bit)
                 along += abs(entry) * np.float32(1 + 2 * is_large)
                 code_square += 1 + 8 * is_large
-            words[item, SIGNS + 2 * word], words[item, SIGNS + 2 * word + 1] = major, minor
-        size = codes[item, SIZE] = square / along if along else 0
-        codes[item, _VARIANCE] = max(size * size * code_square - square, 0) / len(embedding)
+            words[slot, SIGNS + 2 * word], words[slot, SIGNS + 2 * word + 1] = major, minor
+        size = codes[slot, SIZE] = square / along if along else 0
+        codes[slot, _VARIANCE] = max(size * size * code_square - square, 0) / len(embedding)
 
 
 @compiled
 def gather_rows(
-    base: Matrix, patches: Matrix, slots: Int32s, codes: Matrix, size: int,
+    base: Matrix, patches: Matrix, patch_of: Int32s, slots: Int32s, codes: Matrix, size: int,
     items: Ints, unknown: Floats, rows: Matrix,
 ) -> None:  # fmt: skip
     for place in range(-_AHEAD, len(items)):
-        if place + _AHEAD < len(items) and items[place + _AHEAD] < size:
-            prefetch(*_place(base, patches, slots, items[place + _AHEAD]))
+        if place + _AHEAD < len(items):
+            _prefetch_embedding(base, patches, patch_of, slots, size, items[place + _AHEAD])
         if place >= 0:
-            item, row = items[place], rows[place]
+            slot, row = _slot(slots, size, items[place]), rows[place]
             embedding, features = unknown, unknown[base.shape[1] :]
-            if item < size:
-                table, at = _place(base, patches, slots, item)
-                embedding, features = table[at], codes[item]
+            if slot < size:
+                table, at = _place(base, patches, patch_of, slot)
+                embedding, features = table[at], codes[slot]
             for entry in range(base.shape[1]):
                 row[entry] = embedding[entry]
             for term in range(TERMS):
@@ -82,16 +106,17 @@ def gather_rows(
 
 @compiled
 def pool_embeddings(
-    base: Matrix, patches: Matrix, slots: Int32s, size: int,
+    base: Matrix, patches: Matrix, patch_of: Int32s, slots: Int32s, size: int,
     items: Ints, rows: Ints, weights: Matrix, sums: Matrix,
 ) -> None:  # fmt: skip
     widen_vectors()
     width = base.shape[1]
     for place, item in enumerate(items):
-        if place + _AHEAD < len(items) and items[place + _AHEAD] < size:
-            prefetch(*_place(base, patches, slots, items[place + _AHEAD]))
-        if item < size:
-            table, at = _place(base, patches, slots, item)
+        if place + _AHEAD < len(items):
+            _prefetch_embedding(base, patches, patch_of, slots, size, items[place + _AHEAD])
+        slot = _slot(slots, size, item)
+        if slot < size:
+            table, at = _place(base, patches, patch_of, slot)
             for pool, weight in enumerate(weights[place]):
                 if weight:
                     add_row(sums[rows[place], pool * width : (pool + 1) * width], table[at], weight)
@@ -107,7 +132,7 @@ def _steps_against(signs: np.uint64, planes: Words) -> int:
 
 @inlined
 def _bound(
-    codes: Matrix, words: WordMatrix, size: int, query: Floats, items: Ints, unknown: Floats,
+    codes: Matrix, words: WordMatrix, size: int, query: Floats, slots: Ints, unknown: Floats,
     planes: WordMatrix, bounds: Floats,
 ) -> None:  # fmt: skip
     """An upper bound on each score. The user embedding is quantised to a sign and three bits."""
@@ -126,10 +151,10 @@ def _bound(
     rounding *= np.float32(_MEAN_CODE_SQUARE)
 
     last = max(size - 1, 0)
-    for start in range(0, len(items), _CODES_AT_ONCE):
-        block, own = items[start : start + _CODES_AT_ONCE], bounds[start:]
-        for item in items[start + _CODES_AT_ONCE : start + 2 * _CODES_AT_ONCE]:
-            prefetch(codes, item)
+    for start in range(0, len(slots), _CODES_AT_ONCE):
+        block, own = slots[start : start + _CODES_AT_ONCE], bounds[start:]
+        for slot in slots[start + _CODES_AT_ONCE : start + 2 * _CODES_AT_ONCE]:
+            prefetch(codes, slot)
         for place in range(len(block)):
             own[place] = 3 * total
         for word in range(len(planes)):  # The inner loops are the long ones, to be vectorised.
@@ -166,12 +191,14 @@ def _enter(items: Ints, scores: Floats, count: int, item: int, score: np.float32
 
 @inlined
 def _choose(
-    base: Matrix, patches: Matrix, slots: Int32s, codes: Matrix, size: int,
+    base: Matrix, patches: Matrix, patch_of: Int32s, slots: Int32s, codes: Matrix, size: int,
     words: WordMatrix, query: Floats, items: Ints, unknown: Floats, boosts: Floats,
     planes: WordMatrix, bounds: Floats, queue: Ints, best: Ints, scores: Floats,
 ) -> int:  # fmt: skip
     """Scores the items with the highest bounds, and then every other that might beat them."""
-    _bound(codes, words, size, query, items, unknown, planes, bounds)
+    for place in range(len(items)):  # The queue is not needed yet, so it holds the slots.
+        queue[place] = _slot(slots, size, items[place])
+    _bound(codes, words, size, query, queue[: len(items)], unknown, planes, bounds)
     user_embedding, weights, count = query[:-TERMS], query[-TERMS:], 0
     for place, item in enumerate(items):
         bounds[place] += boosts[item] if len(boosts) else np.float32(0)
@@ -183,13 +210,14 @@ def _choose(
 
     for is_first_round in (True, False):
         for turn in range(-_AHEAD, waiting):
-            if turn + _AHEAD < waiting and queue[turn + _AHEAD] < size:
-                prefetch(*_place(base, patches, slots, queue[turn + _AHEAD]))
+            if turn + _AHEAD < waiting:
+                _prefetch_embedding(base, patches, patch_of, slots, size, queue[turn + _AHEAD])
             if turn >= 0:
                 item = queue[turn]
-                if item < size:
-                    table, at = _place(base, patches, slots, item)
-                    score = dot(table[at], user_embedding) + dot(codes[item, :TERMS], weights)
+                slot = _slot(slots, size, item)
+                if slot < size:
+                    table, at = _place(base, patches, patch_of, slot)
+                    score = dot(table[at], user_embedding) + dot(codes[slot, :TERMS], weights)
                 else:
                     score = dot(unknown[-TERMS:], weights)
                 score += boosts[item] if len(boosts) else np.float32(0)
@@ -205,7 +233,7 @@ def _choose(
 
 @compiled
 def choose_best(
-    base: Matrix, patches: Matrix, slots: Int32s, codes: Matrix, size: int,
+    base: Matrix, patches: Matrix, patch_of: Int32s, slots: Int32s, codes: Matrix, size: int,
     words: WordMatrix, queries: Matrix, items: Ints, ends: Ints, unknown: Floats, boosts: Floats,
     planes: WordMatrix, bounds: Floats, queue: Ints, best: IntMatrix, scores: Matrix, counts: Ints,
 ) -> None:  # fmt: skip
@@ -213,7 +241,7 @@ def choose_best(
     for row, end in enumerate(ends):
         planes[:] = 0
         counts[row] = _choose(
-            base, patches, slots, codes, size, words, queries[row],
+            base, patches, patch_of, slots, codes, size, words, queries[row],
             items[ends[row - 1] if row else 0 : end], unknown, boosts,
             planes, bounds, queue, best[row], scores[row],
         )  # fmt: skip

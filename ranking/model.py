@@ -7,7 +7,17 @@ from typing import Self
 
 import numpy as np
 
-from ..core.arrays import NO_ITEMS, Doubles, Floats, Ints, Tensors, end_to_end, largest, part_of
+from ..core.arrays import (
+    NO_ITEMS,
+    Doubles,
+    Floats,
+    Ints,
+    Mask,
+    Tensors,
+    end_to_end,
+    largest,
+    part_of,
+)
 from ..core.events import History
 from ..core.sets import ItemSet
 from .cooccurrence import Cooccurrence
@@ -33,14 +43,18 @@ class UnsoundModelError(Exception):
 
 @dataclass(frozen=True)
 class Delta:
-    """What changed since the previous version. A snapshot is a delta that holds every row."""
+    """What changed since the previous version. A snapshot is a delta that holds every row.
+
+    A snapshot may leave items out, and holds the others in any order. They have no row until a
+    delta moves or counts them. No delta takes a row away.
+    """
 
     version: int
     generation: int  # The first version since the last fit or restart. An index serves only one.
     published_at: float
     positions: Ints  # How many events of each partition have been learned.
     catalogue_version: int
-    size: int
+    size: int  # The highest item number, plus 1.
     clock: float
     tower: Tensors
     moved: Ints
@@ -56,6 +70,9 @@ class Delta:
         extremes = [extreme(initial=0) for w in weights for extreme in (w.min, w.max)]
         if not np.isfinite([*extremes, self.levels.max(initial=0)]).all():
             raise UnsoundModelError(f"model {self.version} has values that are not finite")
+        for items in (self.moved, self.counted):
+            if items.min(initial=0) < 0 or items.max(initial=-1) >= self.size:
+                raise UnsoundModelError(f"model {self.version} has rows for unknown items")
 
     def to_tensors(self) -> Tensors:
         plain = {name: value for name, value in vars(self).items() if name not in _PARTS}
@@ -69,10 +86,13 @@ class Delta:
 
 
 class Model:
-    """One row per item, laid out as in `layout.py`, so a score is one inner product.
+    """An item's row is laid out as in `layout.py`, so a score is one inner product.
 
     Without a base, the delta is a snapshot, and the model keeps its arrays. Later deltas write
     into them, but not into embeddings that it `shares` with other processes.
+
+    Methods take and give item numbers. The arrays `numbers`, `blankness`, `counts`, `is_new` and
+    `table` are indexed by slot, and have `row_count` entries.
     """
 
     def __init__(self, delta: Delta, base: Self | None = None, shares: bool = False) -> None:
@@ -94,27 +114,30 @@ class Model:
         changed = np.union1d(delta.moved, delta.counted) if base else delta.moved[:0]
         touched = changed[-_MOST_WATCHED:]  # A delta may touch every row.
         before = base.rows(touched) if base else 0
-        self._table = (
-            base._table.patched(delta.size, delta.moved, delta.embeddings)
-            if base
-            else ItemTable(delta.embeddings, shares)
-        )
+        if base:
+            added = changed[~base.has_rows(changed)]
+            self._table = base._table.patched(delta.size, added, delta.moved, delta.embeddings)
+            self.items: ItemSet = base.items | ItemSet.of(added)  # Those that have a row.
+        else:
+            self.items = _snapshot_items(delta)
+            self._table = ItemTable(delta.size, delta.moved, delta.embeddings, shares)
+        self.row_count, self.numbers = self._table.size, self._table.numbers
         self.blankness, self.counts = self._table.blankness, self._table.counts
         self._counts = Counts(
-            self.counts, delta.clock, delta.counted, delta.levels, base and base._counts
+            self.counts, delta.clock, self.slots(delta.counted), delta.levels, base and base._counts
         )
-        changed = np.append(changed, np.arange(base.size if base else 0, self.size))
-        self._table.mark_blanks(changed, self._counts.has_events(changed))
+        slots = self.slots(changed) if base else np.arange(self.row_count)
+        self._table.mark_blanks(slots, self._counts.has_events(slots))
         # An item is new if it has no events, or only those of a few users in about the last week.
-        self.is_new = self._counts.is_new[: self.size]
+        self.is_new = self._counts.is_new[: self.row_count]
         self._prior_row = np.zeros(self.width, np.float32)
         self._prior_row[BLANKNESS:] = 1, *self._counts.prior
-        sample = self.rows(np.arange(0, self.size, 1 + self.size // 1024))
+        sample = self.rows(self.numbers[:: 1 + self.row_count // 1024].copy())
         sample = sample[sample[:, BLANKNESS] == 0]
         self.average_row = sample.sum(axis=0) / max(len(sample), 1)
         self._movers = self._moved_most(touched, self.rows(touched) - before, base)
         # Items whose scores change faster than an index is rebuilt.
-        self.fast_changing = np.union1d(self._counts.leaders, self._movers[0])
+        self.fast_changing = np.union1d(self.numbers[self._counts.leaders], self._movers[0])
 
     def queries(self, histories: Sequence[History]) -> Floats:
         return self._tower.queries(pack(histories, self.clock), self._table, self.clock)
@@ -123,8 +146,15 @@ class Model:
         return self.queries([history])[0]
 
     def rows(self, items: Ints) -> Floats:
-        """A copy. An item that is newer than the model is a blank one without events."""
+        """A copy. An item that has no row is a blank one without events."""
         return self._table.rows(items, self._prior_row)
+
+    def slots(self, items: Ints) -> Ints:
+        """`row_count` for an item that has no row: it is retired, or newer than the model."""
+        return self._table.slots(items)
+
+    def has_rows(self, items: Ints) -> Mask:
+        return self.slots(items) < self.row_count
 
     def blanks_as_average(self, queries: Floats) -> Floats:
         """A copy of the queries, under which a blank item has about an average item's taste."""
@@ -135,7 +165,7 @@ class Model:
     @property
     def table(self) -> Floats:
         """A copy of every row."""
-        return self.rows(np.arange(self.size))
+        return self.rows(self.numbers)
 
     def scores(self, queries: Floats, items: Ints) -> Floats:
         """For one query, or a row of scores for each of several."""
@@ -164,23 +194,20 @@ class Model:
     def sure_leaders(self, query: Floats, eligible: ItemSet) -> Ints:
         """For a pure trend query, eligible items that are sure to outscore all the others."""
         weights = query[-TREND_TERMS:]
-        if np.count_nonzero(query[:-TREND_TERMS]) or (weights < 0).any():
+        if np.count_nonzero(query[:-TREND_TERMS]) or (weights < 0).any() or not self.row_count:
             return NO_ITEMS
-        leaders = eligible.among(self._counts.leaders)
-        return leaders[self.counts[leaders] @ weights > self._counts.thresholds @ weights]
-
-    @cached_property
-    def items(self) -> ItemSet:
-        return ItemSet.where(np.ones(self.size, np.bool_))
+        leaders = self._counts.leaders
+        are_sure = self.counts[leaders] @ weights > self._counts.thresholds @ weights
+        return eligible.among(self.numbers[leaders[are_sure]])
 
     @cached_property
     def established(self) -> ItemSet:
         """The items that are not new."""
-        return ItemSet.where(~self.is_new)
+        return self.items.without(self.numbers[self.is_new])
 
     @cached_property
     def with_events(self) -> ItemSet:
-        return ItemSet.where(self._counts.has_events(slice(self.size)))
+        return self.items.without(self.numbers[~self._counts.has_events(slice(self.row_count))])
 
     def _moved_most(self, touched: Ints, moves: Floats, base: Self | None) -> tuple[Ints, Doubles]:
         """The items whose rows have lately moved furthest, and how far."""
@@ -191,3 +218,10 @@ class Model:
         lengths = np.append(base._movers[1] * faded, np.linalg.norm(moves, axis=1))
         furthest = largest(distances := np.bincount(places, lengths), _MOST_MOVERS)
         return items[furthest], distances[furthest].astype(np.float64)
+
+
+def _snapshot_items(snapshot: Delta) -> ItemSet:
+    items, counted = ItemSet.of(snapshot.moved), ItemSet.of(snapshot.counted)
+    if not len(items & counted) == len(snapshot.moved) == len(snapshot.counted):
+        raise UnsoundModelError(f"snapshot {snapshot.version} must move and count each item once")
+    return items

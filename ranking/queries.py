@@ -55,8 +55,8 @@ def embed(queries: Sequence[Query], model: Model | None, index: Search | None) -
 
 
 def _personal(model: Model, index: Search | None, history: History, query: Floats) -> Scorer:
-    items = history.items  # The first item nearly always decides, far faster than `min`.
-    is_known = len(items) and (items.item(0) < model.size or items.min() < model.size)
+    items = history.items  # The first item nearly always decides, and is far faster to check.
+    is_known = len(items) and (items.item(0) in model.items or model.has_rows(items).any())
     kind = QueryKind.USER if is_known else QueryKind.NEWCOMER
     is_ranked = model.ranker.is_trained or len(history.shown)
     return Scorer(model, index, query, kind, None, history if is_ranked else None)

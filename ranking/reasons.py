@@ -27,7 +27,7 @@ def reasons(scorers: Sequence[Scorer], rankings: Sequence[Ranking]) -> list[list
     queries = np.array([scorer.query for scorer in scorers])
     are_personal = np.array([scorer.kind in _PERSONAL for scorer in scorers])
     _choose_reasons(
-        items, np.concatenate(unboosted), ends, queries, are_personal,
+        model.slots(items), np.concatenate(unboosted), ends, queries, are_personal,
         model.is_new, model.counts, model.average_row, chosen := np.empty_like(items),
     )  # fmt: skip
     spans = [*pairwise([0, *ends.tolist()])]
@@ -40,15 +40,15 @@ def reasons(scorers: Sequence[Scorer], rankings: Sequence[Ranking]) -> list[list
 
 @compiled
 def _choose_reasons(
-    items: Ints, scores: Floats, ends: Ints, queries: Matrix, are_personal: Mask,
+    slots: Ints, scores: Floats, ends: Ints, queries: Matrix, are_personal: Mask,
     is_new: Mask, counts: Columns, average: Floats, chosen: Ints,
 ) -> None:  # fmt: skip
     for row, end in enumerate(ends):
         weights, usual = queries[row, -TREND_TERMS:], dot(average, queries[row])
         usual_trend = dot(average[-TREND_TERMS:], weights)
         for place in range(ends[row - 1] if row else 0, end):
-            if items[place] >= len(is_new) or is_new[items[place]]:
+            if slots[place] >= len(is_new) or is_new[slots[place]]:
                 chosen[place] = 0
             else:
-                by_trend = dot(counts[items[place]], weights) - usual_trend
+                by_trend = dot(counts[slots[place]], weights) - usual_trend
                 chosen[place] = 1 + (are_personal[row] and scores[place] - usual >= 2 * by_trend)

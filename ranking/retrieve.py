@@ -25,9 +25,9 @@ class QueryKind(Enum):
 
 
 class Search(Protocol):
-    """An index over the first `size` rows of an earlier version of the model."""
+    """An index over the rows that an earlier version of the model had."""
 
-    size: int
+    items: ItemSet
     generation: int
 
     def search(self, queries: Floats, k: int, eligible: ItemSets, of_items: bool) -> list[Ints]:
@@ -99,15 +99,15 @@ def _candidates(
     model: Model, index: Search | None, queries: Floats, eligible: ItemSets, k: int, of_items: bool
 ) -> Iterator[Ints]:
     """Eligible items only, and at least k of them if there are that many."""
-    most_scanned = max(SCANNED_UP_TO, _SCANNED_SHARE * model.size)
+    most_scanned = max(SCANNED_UP_TO, _SCANNED_SHARE * model.row_count)
     wide = [place for place, own in enumerate(eligible) if len(own) > most_scanned]
     proposed, missed = [NO_ITEMS] * len(eligible), NO_ITEMS
-    if wide and index and index.size and index.generation == model.generation:
+    if wide and index and index.items and index.generation == model.generation:
         results = index.search(queries[wide], k, eligible.only(wide), of_items)
         for place, found in zip(wide, results, strict=True):
             proposed[place] = found
-        # Items that have changed most since the index was built, or are newer than it.
-        missed = np.concatenate([model.fast_changing, np.arange(index.size, eligible[0].end)])
+        # Items that have changed most since the index was built, or that it lacks.
+        missed = np.concatenate([model.fast_changing, eligible.outside(index.items)])
     for place, (count, found) in enumerate(eligible.among(proposed, missed)):
         if count >= k:
             yield found

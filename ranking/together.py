@@ -15,7 +15,7 @@ def complements(model: Model, items: Ints) -> Ranking:
     found, strengths = _strengths(model, items)
     found, places = np.unique(found, return_inverse=True)
     sums = np.bincount(places, strengths) * ~np.isin(found, items)
-    sums[found >= model.size] = 0  # A newer version shares the table.
+    sums[~model.has_rows(found)] = 0  # Retired, or from a newer version, which shares the table.
     best = largest(sums, min(int(np.count_nonzero(sums)), _MOST_COMPLEMENTS))
     return Ranking(found[best], (sums[best] / sums.max(initial=0)).astype(np.float32))
 

@@ -146,13 +146,13 @@ class Replica:
         if not (
             model
             and is_indexed
-            and model.size > SCANNED_UP_TO
+            and model.row_count > SCANNED_UP_TO
             and manifest.index < manifest.generation
         ):
             self._waits_since = None
             return False
         self._waits_since = self._waits_since or time.monotonic()
-        return time.monotonic() < self._waits_since + model.size * _INDEX_WAIT_SECONDS_PER_ITEM
+        return time.monotonic() < self._waits_since + model.row_count * _INDEX_WAIT_SECONDS_PER_ITEM
 
     @contextlib.contextmanager
     def _asking_again(self, ask: Callable[[], None]) -> Iterator[None]:
@@ -169,7 +169,8 @@ class Replica:
         self.index = self.search = index
         if self._gpu and self.model and self.model.generation == index.generation:
             try:
-                self.search, self.gpu_problem = self._gpu.serve(index, self.model.table), ""
+                rows = self.model.rows(index.items.members())
+                self.search, self.gpu_problem = self._gpu.serve(index, rows), ""
             except RuntimeError as error:
                 log.error("Searching on the CPU until the next index: %s", error)
                 self.gpu_problem = str(error)[:300]

@@ -48,6 +48,20 @@ def test_the_sets_of_a_group_each_keep_their_own(monkeypatch, rows, shared):
         assert items[count:].tolist() == [*filter(is_allowed, shared)]
 
 
+spread = st.lists(st.integers(0, 13_000), max_size=8).map(lambda own: np.array(own, int))
+
+
+@given(st.lists(spread, min_size=1, max_size=3), spread, st.sampled_from([0, 70, 4096, 9000]))
+def test_the_items_outside_a_set_are_those_of_any_in_the_group(monkeypatch, rows, holes, end):
+    monkeypatch.setattr(sets, "_USUALLY_OUTSIDE", 3)
+    group = ItemSets.copies(ItemSet.of(np.concatenate(rows)), len(rows))
+    for own, items in zip(group, rows, strict=True):
+        own.keep(ItemSet.of(items))
+    other = ItemSet.where(np.ones(end, np.bool_)).without(np.append(holes, rows[0][:2]))
+    expected = np.setdiff1d(np.concatenate(rows), other.members())
+    assert group.outside(other).tolist() == expected.tolist()
+
+
 @pytest.mark.parametrize("dimensions", [4, 33, 64, 192, 300])
 @pytest.mark.parametrize("k", [1, 10, 1000])
 def test_the_codes_lose_none_of_the_best(dimensions, k, monkeypatch):
@@ -107,7 +121,7 @@ def test_a_large_table_counts_new_events_at_once_and_ages_in_steps():
 
 
 class EmptyIndex:
-    generation, size = 7, 9000
+    generation, items = 7, ItemSet.of(np.arange(9000))
 
     def search(self, queries, k, eligible, of_items):
         return [np.zeros(0, int)] * len(queries)

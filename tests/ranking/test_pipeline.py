@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from planted import START, history, random_snapshot
 
 from tiderank.core.catalogue import Boost, Catalogue, Filter, Item
+from tiderank.core.sets import ItemSet
 from tiderank.ranking.arrange import Arrangement, Diversity
 from tiderank.ranking.item_table import Ranking
 from tiderank.ranking.model import Model
@@ -30,7 +31,7 @@ for n in range(SIZE):  # One brand has all of the best thousand.
 
 
 class ExactIndex:
-    generation, size = 7, SIZE
+    generation, items = 7, ItemSet.of(np.arange(SIZE))
 
     def __init__(self):
         self.searches = []

@@ -48,7 +48,7 @@ def test_largest_is_a_stable_sort_cut_short(values, count):
 class CarelessIndex:
     """Ignores the eligible set, as a GPU index does."""
 
-    generation, size = 7, 6000
+    generation, items = 7, ItemSet.of(np.arange(6000))
 
     def search(self, queries, k, eligible, of_items):
         return [np.arange(2 * k + 100)] * len(queries)

@@ -1,9 +1,12 @@
 """Small logs and models whose right answers are known."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from tiderank.client import Event
 from tiderank.core.events import Events, History
+from tiderank.ranking.layout import TERMS
 from tiderank.ranking.model import Delta, Model
 from tiderank.ranking.retrieve import Scorer
 from tiderank.ranking.tower import CONTEXT_TERMS, DECAYS
@@ -73,6 +76,32 @@ def random_snapshot(size, seed=0, dimensions=8, **fields):
 
 
 def clustered_model(size, dimensions, seed=0):
+    return Model(clustered_snapshot(size, dimensions, seed))
+
+
+def renumbered(snapshot, numbers, size):
+    """A dense snapshot's item n becomes `numbers[n]`, and all others below `size` are retired."""
+    order = np.random.default_rng(0).permutation(len(numbers))
+    rows = {"counted": numbers[order], "levels": snapshot.levels[order]}
+    return replace(
+        snapshot, size=size, moved=numbers, embeddings=snapshot.embeddings.copy(), **rows
+    )
+
+
+def scattered(count, size):
+    """Distinct numbers below `size`, in no order."""
+    return np.random.default_rng(0).permutation(size)[:count]
+
+
+def delta_after(model, items, size=None, **fields):
+    rows = {"moved": items, "counted": items, "size": size or model.size}
+    delta = random_snapshot(
+        len(items), model.version, model.width - TERMS, version=model.version + 1
+    )
+    return replace(delta, **rows | fields)
+
+
+def clustered_snapshot(size, dimensions, seed=0):
     """Item n is near the centre n % 50, and counts have a long tail."""
     rng = np.random.default_rng(seed)
     centres = rng.normal(size=(50, dimensions))
@@ -81,4 +110,4 @@ def clustered_model(size, dimensions, seed=0):
     snapshot = random_snapshot(size, seed, dimensions, embeddings=embeddings)
     snapshot.levels[:] += rng.exponential(1, (size, 1))
     snapshot.tower["weights.bias"][0] = np.log(5)
-    return Model(snapshot)
+    return snapshot

@@ -38,7 +38,7 @@ def unlearned_cases(
 ) -> list[Case]:
     """Some of the dated ones among these events."""
     dated = positions[log.columns.times[positions] != UNDATED]
-    affordable = _SCORES_PER_ROUND / max(model.size, 1)
+    affordable = _SCORES_PER_ROUND / max(model.row_count, 1)
     count = min(int(affordable + rng.random()), _MOST_PER_ROUND)
     return _cases(log, rng.permutation(dated)[:count])
 
@@ -70,9 +70,9 @@ class LiveQuality:
 def _gains(model: Model, case: Case, listed: Result) -> np.ndarray:
     """The model's gain, then that of the trending list at each half-life."""
     (history, target), (best, scores, *_) = case, listed
-    if target >= model.size:
+    if target not in model.items:
         return np.zeros(1 + TREND_TERMS)
     place = np.count_nonzero(scores >= scores[best == target]) if target in best else K + 1
-    leads = model.counts >= model.counts[target]
-    leads[history.items[history.items < model.size]] = False
+    leads = model.counts >= model.counts[model.slots(np.array([target]))]
+    leads[model.slots(model.items.among(history.items))] = False
     return gains(np.append(place, np.einsum("ij->j", leads, dtype=np.int32)), K)
