@@ -34,6 +34,7 @@ class ItemTable:
         self.size, self.dimensions = embeddings.shape
         self._numbers, self._slots = items, np.full(end, _NO_SLOT, np.int32)
         self._slots[items] = np.arange(self.size)
+        self._dense = _run_from(0, items)
         self._base = embeddings
         self._own_rows = 0 if are_shared else self.size
         self._patches = np.zeros((1, self.dimensions), np.float32)
@@ -61,7 +62,7 @@ class ItemTable:
 
     def slots(self, items: Ints) -> Ints:
         """`size` for an item that has no row."""
-        loops.find_slots(self._slots, self.size, items, found := np.empty_like(items))
+        loops.find_slots(self._slots, self._dense, self.size, items, found := np.empty_like(items))
         return found
 
     def patched(self, end: int, added: Ints, items: Ints, embeddings: Floats) -> Self:
@@ -71,6 +72,8 @@ class ItemTable:
         table._numbers = with_room(self._numbers, size)
         table._slots = with_room(self._slots, end, _NO_SLOT)
         table._numbers[self.size : size], table._slots[added] = added, np.arange(self.size, size)
+        if self._dense == self.size:
+            table._dense += _run_from(self.size, added)
         if size > len(self._codes):
             table._set_codes(aligned_zeros(len(table._patch_of), self._codes.shape[1]))
             table._codes[: self.size] = self._codes[: self.size]
@@ -82,8 +85,8 @@ class ItemTable:
 
     def rows(self, items: Ints, unknown: Floats) -> Floats:
         rows = np.empty((len(items), len(unknown)), np.float32)
-        table = self._base, self._patches, self._patch_of, self._slots, self._codes, self.size
-        loops.gather_rows(*table, items, unknown, rows)
+        table = self._base, self._patches, self._patch_of, self._slots, self._dense
+        loops.gather_rows(*table, self._codes, self.size, items, unknown, rows)
         return rows
 
     def mark_blanks(self, slots: Ints, have_events: Mask) -> None:
@@ -95,7 +98,7 @@ class ItemTable:
 
         Unknown items add nothing.
         """
-        table = self._base, self._patches, self._patch_of, self._slots, self.size
+        table = self._base, self._patches, self._patch_of, self._slots, self._dense, self.size
         loops.pool_embeddings(*table, items, rows, weights, sums)
 
     def best(
@@ -106,8 +109,8 @@ class ItemTable:
         scratch = planes, np.empty(len(items), np.float32), np.empty_like(items)
         best, scores = np.empty((len(ends), k), np.int64), np.empty((len(ends), k), np.float32)
         loops.choose_best(
-            self._base, self._patches, self._patch_of, self._slots, self._codes, self.size,
-            self._words, queries, items, ends, unknown, boosts, *scratch,
+            self._base, self._patches, self._patch_of, self._slots, self._dense, self._codes,
+            self.size, self._words, queries, items, ends, unknown, boosts, *scratch,
             best, scores, counts := ends.copy(),
         )  # fmt: skip
         return [
@@ -125,3 +128,8 @@ class ItemTable:
             self._patches = with_room(self._patches, self._patch_count)
             self._patch_of = self._patch_of.copy()  # Older versions lack the new patches.
         self._patches[patches], self._patch_of[slots] = embeddings, patches
+
+
+def _run_from(first: int, items: Ints) -> int:
+    """How many of the leading items are numbered `first`, `first` + 1 and so on."""
+    return int(np.append(items != first + np.arange(len(items)), True).argmax())

@@ -5,6 +5,7 @@ default width, where the row has thirteen. The bits give an unbiased estimate of
 known error, as in Gao and Long's RaBitQ (SIGMOD 2024).
 
 `slots` is indexed by item number, and the other tables by slot. `size` counts the slots.
+An item under `dense` has its number as its slot.
 """
 
 import numpy as np
@@ -37,10 +38,20 @@ IN_SNAPSHOT = -1
 
 
 @inlined
-def _slot(slots: Int32s, size: int, item: int) -> int:
+def _slot(slots: Int32s, dense: int, size: int, item: int) -> int:
     """`size` for an item that has no row."""
     at = np.uint64(item)
+    if at < np.uint64(dense):  # Spares a cache miss in `slots`, which costs a list about 4%.
+        return item
     return min(int(slots[at]), size) if at < np.uint64(len(slots)) else size
+
+
+@inlined
+def _highest(items: Ints) -> np.uint64:
+    highest = np.uint64(0)
+    for place in range(len(items)):
+        highest = max(highest, np.uint64(items[place]))
+    return highest
 
 
 @inlined
@@ -51,17 +62,17 @@ def _place(base: Matrix, patches: Matrix, patch_of: Int32s, slot: int) -> tuple[
 
 @inlined
 def _prefetch_embedding(
-    base: Matrix, patches: Matrix, patch_of: Int32s, slots: Int32s, size: int, item: int
+    base: Matrix, patches: Matrix, patch_of: Int32s, slots: Int32s, dense: int, size: int, item: int
 ) -> None:
-    slot = _slot(slots, size, item)
+    slot = _slot(slots, dense, size, item)
     if slot < size:
         prefetch(*_place(base, patches, patch_of, slot))
 
 
 @compiled
-def find_slots(slots: Int32s, size: int, items: Ints, found: Ints) -> None:
+def find_slots(slots: Int32s, dense: int, size: int, items: Ints, found: Ints) -> None:
     for place, item in enumerate(items):
-        found[place] = _slot(slots, size, item)
+        found[place] = _slot(slots, dense, size, item)
 
 
 @compiled_apart
@@ -86,14 +97,14 @@ def quantise(slots: Ints, embeddings: Matrix, codes: Matrix, words: WordMatrix) 
 
 @compiled
 def gather_rows(
-    base: Matrix, patches: Matrix, patch_of: Int32s, slots: Int32s, codes: Matrix, size: int,
-    items: Ints, unknown: Floats, rows: Matrix,
+    base: Matrix, patches: Matrix, patch_of: Int32s, slots: Int32s, dense: int,
+    codes: Matrix, size: int, items: Ints, unknown: Floats, rows: Matrix,
 ) -> None:  # fmt: skip
     for place in range(-_AHEAD, len(items)):
         if place + _AHEAD < len(items):
-            _prefetch_embedding(base, patches, patch_of, slots, size, items[place + _AHEAD])
+            _prefetch_embedding(base, patches, patch_of, slots, dense, size, items[place + _AHEAD])
         if place >= 0:
-            slot, row = _slot(slots, size, items[place]), rows[place]
+            slot, row = _slot(slots, dense, size, items[place]), rows[place]
             embedding, features = unknown, unknown[base.shape[1] :]
             if slot < size:
                 table, at = _place(base, patches, patch_of, slot)
@@ -106,15 +117,15 @@ def gather_rows(
 
 @compiled
 def pool_embeddings(
-    base: Matrix, patches: Matrix, patch_of: Int32s, slots: Int32s, size: int,
+    base: Matrix, patches: Matrix, patch_of: Int32s, slots: Int32s, dense: int, size: int,
     items: Ints, rows: Ints, weights: Matrix, sums: Matrix,
 ) -> None:  # fmt: skip
     widen_vectors()
     width = base.shape[1]
     for place, item in enumerate(items):
         if place + _AHEAD < len(items):
-            _prefetch_embedding(base, patches, patch_of, slots, size, items[place + _AHEAD])
-        slot = _slot(slots, size, item)
+            _prefetch_embedding(base, patches, patch_of, slots, dense, size, items[place + _AHEAD])
+        slot = _slot(slots, dense, size, item)
         if slot < size:
             table, at = _place(base, patches, patch_of, slot)
             for pool, weight in enumerate(weights[place]):
@@ -191,14 +202,17 @@ def _enter(items: Ints, scores: Floats, count: int, item: int, score: np.float32
 
 @inlined
 def _choose(
-    base: Matrix, patches: Matrix, patch_of: Int32s, slots: Int32s, codes: Matrix, size: int,
-    words: WordMatrix, query: Floats, items: Ints, unknown: Floats, boosts: Floats,
+    base: Matrix, patches: Matrix, patch_of: Int32s, slots: Int32s, dense: int, codes: Matrix,
+    size: int, words: WordMatrix, query: Floats, items: Ints, unknown: Floats, boosts: Floats,
     planes: WordMatrix, bounds: Floats, queue: Ints, best: Ints, scores: Floats,
 ) -> int:  # fmt: skip
     """Scores the items with the highest bounds, and then every other that might beat them."""
-    for place in range(len(items)):  # The queue is not needed yet, so it holds the slots.
-        queue[place] = _slot(slots, size, items[place])
-    _bound(codes, words, size, query, queue[: len(items)], unknown, planes, bounds)
+    own_slots = items
+    if _highest(items) >= np.uint64(dense):  # Vectorised, unlike the look-ups that it may spare.
+        own_slots = queue[: len(items)]  # The queue is not needed yet.
+        for place, item in enumerate(items):
+            own_slots[place] = _slot(slots, dense, size, item)
+    _bound(codes, words, size, query, own_slots, unknown, planes, bounds)
     user_embedding, weights, count = query[:-TERMS], query[-TERMS:], 0
     for place, item in enumerate(items):
         bounds[place] += boosts[item] if len(boosts) else np.float32(0)
@@ -211,10 +225,11 @@ def _choose(
     for is_first_round in (True, False):
         for turn in range(-_AHEAD, waiting):
             if turn + _AHEAD < waiting:
-                _prefetch_embedding(base, patches, patch_of, slots, size, queue[turn + _AHEAD])
+                ahead = queue[turn + _AHEAD]
+                _prefetch_embedding(base, patches, patch_of, slots, dense, size, ahead)
             if turn >= 0:
                 item = queue[turn]
-                slot = _slot(slots, size, item)
+                slot = _slot(slots, dense, size, item)
                 if slot < size:
                     table, at = _place(base, patches, patch_of, slot)
                     score = dot(table[at], user_embedding) + dot(codes[slot, :TERMS], weights)
@@ -233,15 +248,16 @@ def _choose(
 
 @compiled
 def choose_best(
-    base: Matrix, patches: Matrix, patch_of: Int32s, slots: Int32s, codes: Matrix, size: int,
-    words: WordMatrix, queries: Matrix, items: Ints, ends: Ints, unknown: Floats, boosts: Floats,
+    base: Matrix, patches: Matrix, patch_of: Int32s, slots: Int32s, dense: int, codes: Matrix,
+    size: int, words: WordMatrix, queries: Matrix, items: Ints, ends: Ints,
+    unknown: Floats, boosts: Floats,
     planes: WordMatrix, bounds: Floats, queue: Ints, best: IntMatrix, scores: Matrix, counts: Ints,
 ) -> None:  # fmt: skip
     widen_vectors()
     for row, end in enumerate(ends):
         planes[:] = 0
         counts[row] = _choose(
-            base, patches, patch_of, slots, codes, size, words, queries[row],
+            base, patches, patch_of, slots, dense, codes, size, words, queries[row],
             items[ends[row - 1] if row else 0 : end], unknown, boosts,
             planes, bounds, queue, best[row], scores[row],
         )  # fmt: skip

@@ -113,9 +113,14 @@ def test_an_item_without_a_row_is_no_complement():
 
 
 @pytest.mark.parametrize("shares", [False, True])
-@given(st.lists(st.lists(st.integers(0, 149), unique=True, max_size=30), max_size=6))
-def test_items_that_come_back_add_up_to_a_snapshot(shares, steps):
-    first = renumbered(random_snapshot(20), scattered(20, 100), 100)
+@pytest.mark.parametrize("start", [scattered(20, 100), np.arange(20), np.r_[:10, 11:21]])
+@given(
+    st.lists(
+        st.lists(st.integers(18, 24) | st.integers(0, 149), unique=True, max_size=30), max_size=6
+    )
+)
+def test_items_that_come_back_add_up_to_a_snapshot(shares, start, steps):
+    first = renumbered(random_snapshot(20), start, 100)
     published, versions = first.embeddings.copy(), [Model(first, shares=shares)]
     embeddings = dict(zip(first.moved.tolist(), published, strict=True))
     levels = dict(zip(first.counted.tolist(), first.levels.copy(), strict=True))
