@@ -85,7 +85,7 @@ Part = TypeVar("Part", Manifest, Commands, TrainingStatus)
 
 class Models:
     def __init__(self, connection: Connection, url: str, shared_folder: Path | None) -> None:
-        # Rows are item numbers, which mean nothing to another store.
+        # The files hold item numbers, which mean nothing to another store.
         self.files = ModelFiles(f"{url.rstrip('/')}/{connection.identity}", shared_folder)
         self._connection = connection
         self._keys = [connection.key("model", name) for name in _KEYS]

@@ -152,5 +152,5 @@ def counted_users(server):
     replica = Replica(Store(connection, str(server.data_dir / "models"), EventTypes({})), "cpu")
     eventually(replica.refresh, "the model is loaded")
     items = replica.model.with_events.members()
-    counts = np.expm1(replica.model.counts[items, -1]).round().astype(int).tolist()
+    counts = np.expm1(replica.model.rows(items)[:, -1]).round().astype(int).tolist()
     return Counter(dict(zip((replica.catalogue.ids[item] for item in items), counts, strict=True)))

@@ -57,7 +57,7 @@ class RankerLearner:
 
     def learn(self, positions: Ints, model: Model | None, effort: int = 1) -> None:
         """Takes in the log's newest positive events. Without a model, they are only counted."""
-        if model and model.size and len(positions):
+        if model and model.row_count and len(positions):
             for head in HEADS:
                 self._make_lists(head, positions, model, effort)
             self._train()
@@ -98,7 +98,7 @@ class RankerLearner:
         log, lists = self.log.columns, self._lists[head]
         starts = np.where(log.previous[positions] < 0, FIRST_VISIT, RETURN_VISIT)
         heads = np.where(log.visits[positions] == positions, starts, WITHIN_VISIT)
-        most = effort * min(_LISTS_PER_ROUND[head], _SCORES_PER_ROUND / model.size)
+        most = effort * min(_LISTS_PER_ROUND[head], _SCORES_PER_ROUND / model.row_count)
         sample = self._sample(positions[heads == head], round(most + 0.5)).tolist()
         histories = {own: h for own in sample if not holds_future(h := self.log.history(own))}
         slots = chosen = np.array([*histories], np.int64)
