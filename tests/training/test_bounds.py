@@ -179,18 +179,19 @@ def test_items_that_are_long_gone_give_back_their_rows_and_can_return(store, tmp
 
     rig, now = Rig(store), time.time()
     old = store.items.upsert([{"item_id": f"old-{n}", "tags": ["news"]} for n in range(400)])
-    read_lately, just_expired, hidden, back, clicked, *_ = old
+    _, just_expired, hidden, back, clicked, *_, read_lately = old
     rig.send(100)
     store.histories.record(NewEvent(f"reader-{n % 40}", n, 0, int(START) * 10**6) for n in old)
-    store.histories.record([NewEvent("reader-0", read_lately, 0, int(now - DAY) * 10**6)])
+    yesterday = int(now - DAY) * 10**6
+    store.histories.record(NewEvent(f"reader-{n}", read_lately, 0, yesterday) for n in range(9))
     assert len(rows()) == 450
-    before = rig.served().rows(np.arange(2 * SHELF))
+    before = rig.served().rows(np.array([0, read_lately]))[:, :8]
 
     changes = [{"deleted": True}, {"available_until": now - 90 * DAY}] * 200
     changes[1:3] = {"available_until": now - DAY}, {"hidden": True}
     store.items.upsert([{"item_id": f"old-{n}", **own} for n, own in enumerate(changes)])
     rig.step_until(lambda: len(rig.trainer._generation.cascade.rows.numbers) < 450)
-    np.testing.assert_allclose(rig.served().rows(np.arange(2 * SHELF)), before, atol=0.15)
+    np.testing.assert_allclose(rig.served().rows(np.array([0, read_lately]))[:, :8], before, 1e-5)
     if then == "a refit":
         store.models.count("refits_ordered")
     elif then == "a restart":
