@@ -17,6 +17,7 @@ from ..training.checks import choose_backend
 from ..training.data.past import Past
 from ..training.deltas import NO_POSITIONS
 from ..training.learner import StepReport
+from ..training.ranks import ALONE, Ranks
 from ..training.settings import Tower, TrainingSettings
 from .log import Log
 from .splits import Case
@@ -31,9 +32,10 @@ class Tiderank:
         log: Log,
         tower: Tower = "history",
         on_step: Callable[[StepReport], None] = lambda _: None,
+        ranks: Ranks = ALONE,
     ) -> None:
         backend = choose_backend(settings).backend
-        self._new_cascade = partial(Cascade, settings, backend, on_step, tower=tower)
+        self._new_cascade = partial(Cascade, settings, backend, on_step, tower=tower, ranks=ranks)
         self._log = log
         self._tower = tower
         self._begin(self._new_cascade())

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from ..core.user_history import NumberedTypes
 from ..ranking.model import Model
 from .backend import Backend
 from .data.item_rows import ItemRows, are_quiet
-from .data.past import EarlierTrend, Past, Window
+from .data.past import EarlierTrend, OnDrop, Past, Window
 from .deltas import NO_POSITIONS, DeltaMaker
 from .learner import EVENTS_PER_ROUND, Learner, StepReport
 from .memory import OVERFLOW, event_capacity
@@ -21,6 +22,7 @@ from .ranks import ALONE, Ranks
 from .settings import Tower, TrainingSettings
 
 _EFFORT = 4  # A fit has few rounds, so it makes more lists in each.
+_WARM_UP_CAPACITIES = 3  # So that a fit takes a bounded time, apart from its reading.
 _FEWEST_RETIRED, _LEAST_RETIRED_SHARE = 100, 0.2  # Fewer are not worth a rebuild.
 
 
@@ -37,12 +39,14 @@ class Cascade:
         on_step: Callable[[StepReport], None] = lambda _: None,
         retired: Ints = NO_ITEMS,
         tower: Tower = "history",
+        ranks: Ranks = ALONE,
     ) -> None:
-        self.learner = Learner(settings, backend, on_step, tower)
+        self.learner = Learner(settings, backend, on_step, tower, ranks)
         self.rows = ItemRows(retired)
         self.capacity = event_capacity(settings, backend.device)
         self.ranker = RankerLearner(settings, self.capacity)
         self.earlier = EarlierTrend()
+        self._warm_up_left = _WARM_UP_CAPACITIES * self.capacity
 
     @property
     def is_full(self) -> bool:
@@ -71,10 +75,9 @@ class Cascade:
         past: Past,
         types: NumberedTypes,
         on_progress: Callable[[float], None] = lambda _: None,
-        ranks: Ranks = ALONE,
     ) -> None:
         """The ranker trains on the events that retrieval holds out, as they are replayed."""
-        events = self._fill_buffer(past)
+        events = self._fill_buffer(past, partial(self.warm_up, types=types))
         places = np.append(np.flatnonzero(events.weights > 0), len(events))
         delta_maker, model, done = self.delta_maker(), None, 0
 
@@ -92,12 +95,24 @@ class Cascade:
             take_in(places[end])
 
         self.learner.fit(before_round, on_progress)
-        take_in(len(events))
+        if self.learner.ranks.is_first:
+            take_in(len(events))
+
+    def warm_up(self, events: Events, types: NumberedTypes) -> None:
+        """Ahead of a fit: a little training on older events that it has no room for."""
+        if not self._warm_up_left:
+            return
+        events = self.rows.without_retired(Past(events), time.time()).events
+        events = self.learner.in_order(events)[-self._warm_up_left :]
+        self._warm_up_left -= len(events)
+        for start in range(0, len(events), self.capacity):
+            some = events[start : start + self.capacity]
+            self.learner.warm_up(self._by_rows(some))
+            self.ranker.counting.add_apart(some, types)
 
     def learn(self, events: Events, trains: bool = True, with_replay: bool = True) -> None:
         """Only retrieval learns here, since the ranker needs the model that is in service."""
-        events = self.rows.events(events.positive)
-        self.reserve_items()
+        events = self._by_rows(events)
         if not trains:
             self.learner.remember(events)
             return
@@ -126,16 +141,21 @@ class Cascade:
         self.learner.load_state(self.rows.load_state(checkpoint))
         self.ranker.load_state(checkpoint)
 
-    def _fill_buffer(self, past: Past) -> Events:
+    def _by_rows(self, events: Events) -> Events:
+        """The positive ones, as the learner takes them."""
+        events = self.rows.events(events.positive)
+        self.reserve_items()
+        return events
+
+    def _fill_buffer(self, past: Past, on_drop: OnDrop | None = None) -> Events:
         """Returns the events that fit, in the order of learning."""
         past = self.rows.without_retired(past, time.time())
         if len(past.events) > self.capacity:
-            (window := Window(self.capacity)).add(past)
+            (window := Window(self.capacity, on_drop)).add(past)
             past = window.take()
         self.earlier, events = past.earlier, self.learner.in_order(past.events)
         earlier = self.earlier._replace(items=self.rows.of(self.earlier.items))
-        positive = self.rows.events(events.positive)
-        self.reserve_items()
+        positive = self._by_rows(events)
         self.learner.buffer.start_from(earlier)
         self.learner.remember(positive, are_in_order=True)
         return events

@@ -26,13 +26,14 @@ from .model.optimiser import kept_after
 from .model.spectral import START_SQUARES, spectral_start
 from .model.towers import UserTower
 from .passes import Passes
+from .ranks import ALONE, Ranks
 from .settings import Tower, TrainingSettings
 from .stopping import held_out_count
 from .tensors import fetch_later, with_room
 
 EVENTS_PER_ROUND = 2048  # Roughly the most to learn at once: all see the trend from before them.
 
-_MOST_HELD_OUT_PASSES = 3
+_MOST_HELD_OUT_PASSES, _WARM_UP_PASSES = 3, 2
 _ROWS_AT_ONCE, _AVERAGED_ROWS = 16_384, 1024
 
 
@@ -57,7 +58,9 @@ class Learner:
         backend: Backend,
         on_step: Callable[[StepReport], None] = lambda _: None,
         tower: Tower = "history",
+        ranks: Ranks = ALONE,
     ) -> None:
+        self.ranks = ranks
         self.device = backend.device
         self.buffer = ReplayBuffer(self.device)
         self._generator = torch.Generator(self.device).manual_seed(settings.seed)
@@ -65,6 +68,7 @@ class Learner:
         self._settings = settings
         self._sizes = backend.sizes(settings)
         self._on_step = on_step
+        self._rate_factor = 1.0
         self._rng = np.random.default_rng(settings.seed)
         self._attributes = Attributes(self.device, settings.seed)
         self._evidence = Evidence(self.buffer, self._attributes, self.network)
@@ -145,6 +149,21 @@ class Learner:
         for examples in self._stream.examples(start, self.buffer.size, with_replay):
             self.step(examples)
 
+    def warm_up(self, events: Events) -> None:
+        """A few passes over events that the replay buffer will not hold."""
+        if not len(events):
+            return
+        self._cluster()
+        own = self.buffer, self._batcher
+        self.buffer = ReplayBuffer(self.device)
+        self.buffer.reserve_items(own[0].item_count)
+        self.buffer.add(events)
+        self._batcher = Batcher(self.buffer, self._sizes.subset, "history")
+        count = min(self._settings.max_passes, _WARM_UP_PASSES)
+        for examples in schedule.passes(len(events), count, self._sizes.batch, self._rng):
+            self.step(examples, fitting=True)
+        self.buffer, self._batcher = own
+
     def fit(
         self,
         before_round: Callable[[int, int], None] = lambda *_: None,
@@ -161,9 +180,14 @@ class Learner:
         if isinstance(self.network.tower, UserTower):
             self._start_spectrally(self.network.tower, cut)
         quality = partial(self._held_out_quality, cut) if cut < size else None
-        passes = Passes(self.network, partial(self.step, fitting=True), quality, on_progress).train(
+        self.ranks.reseed(self._generator)
+        step, self._rate_factor = partial(self.step, fitting=True), self.ranks.rate_factor
+        passes = Passes(self.network, step, quality, on_progress, self.ranks).train(
             cut, self._settings.max_passes, self._sizes.batch, self._rng
         )
+        self._rate_factor = 1.0
+        if not self.ranks.is_first:  # Only the first rank's model is used.
+            return
         levels = self.buffer.levels.clone()  # A rewind rounds them, which a restart would not.
         held_out = (own.split(self._sizes.batch) for own in self.buffer.rewind(cut))
         for columns in zip(*held_out, strict=True) if cut < size else ():
@@ -233,19 +257,21 @@ class Learner:
         loss = kernels.loss(self._scores(batch, reading), reading.candidates, batch.weights)
         loss.backward()
         kept = kept_after((batch.weights > 0).sum())
-        reading.update(settings.learning_rate, kept)
-        self.network.update_towers(settings.learning_rate, kept)
+        rate = settings.learning_rate * self._rate_factor
+        reading.update(rate, kept)
+        self.network.update_towers(rate, kept)
         return loss.detach() / batch.weights.sum()
 
     def _scores(self, batch: Batch, reading: Reading) -> Scores:
         return Scores(*self.network.queries(batch, reading.pools), reading.negatives, reading.trend)
 
     def _layout(self) -> Hashable:
-        """The addresses, shapes and loop counts that a captured CUDA graph depends on."""
+        """The addresses, shapes, loop counts and rate that a captured CUDA graph depends on."""
         buffer, network = self.buffer, self.network
         arrays = buffer.by_user, buffer.by_item, self._attributes.by_item
         tables = network.items, network.attributes, network.tower.learned
-        return *addresses([buffer, *arrays, *tables]), *(array.halvings for array in arrays)
+        halvings = (array.halvings for array in arrays)
+        return *addresses([buffer, *arrays, *tables]), *halvings, self._rate_factor
 
     def _start_spectrally(self, tower: UserTower, cut: int) -> None:
         users, items = self.buffer.users[:cut].long(), self.buffer.items[:cut].long()
@@ -261,10 +287,12 @@ class Learner:
         """NDCG without a cut-off, which is steadier than NDCG@10 on so few events."""
         same_subsets_each_time = torch.Generator(self.device).manual_seed(0)
         starts, gains = np.arange(cut, self.buffer.size, GROUP), []
-        for examples in schedule.stretches(starts, self.buffer.size, self._sizes.batch):
+        for examples in self.ranks.own(
+            schedule.stretches(starts, self.buffer.size, self._sizes.batch)
+        ):
             plan = examples._replace(horizon=cut).plan().to(self.device)
             batch = self._batcher.batch(plan, same_subsets_each_time)
             reading = self._plain.read(batch)
             ranks = counted_ranks(self._scores(batch, reading).matrix(), reading.candidates)
             gains.append(1 / torch.log2(2 + ranks[batch.weights > 0]))
-        return torch.cat(gains).mean().item()
+        return self.ranks.mean(gains)

@@ -1,5 +1,6 @@
 """What the trainer keeps of a log that outgrows its memory: the newest events, and a trend."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,6 +11,8 @@ from ...ranking.trend import RATES, TREND_TERMS
 
 _SLACK = 1.5  # A window fills to this many times its capacity before it is cut back.
 _MIXER = -0x61C8864680B583EB  # Odd, so that two users' keys collide only by chance.
+
+OnDrop = Callable[[Events], None]
 
 
 class EarlierTrend(NamedTuple):
@@ -44,7 +47,8 @@ class Past(NamedTuple):
 class Window:
     """Takes events in any order, keeps the newest, and folds the others into their items' trend."""
 
-    def __init__(self, capacity: int) -> None:
+    def __init__(self, capacity: int, on_drop: OnDrop | None = None) -> None:
+        self._on_drop = on_drop
         self.size = 0
         self._capacity = capacity
         self._parts: list[Events] = []
@@ -67,6 +71,8 @@ class Window:
         last = np.partition(events.times, excess - 1)[excess - 1]
         is_old = events.times < last
         is_old[np.flatnonzero(events.times == last)[: excess - np.count_nonzero(is_old)]] = True
+        if self._on_drop:
+            self._on_drop(events[is_old])
         return Past(events[~is_old], earlier.joined(_trend_of(events, is_old)))
 
 

@@ -9,11 +9,12 @@ from functools import partial
 import numpy as np
 
 from ...core.arrays import NO_ITEMS, Ints, Tensors
+from ...core.events import Events
 from ...store.connection import PARTITIONS
 from ...store.store import Store
 from ..backend import Backend
 from ..cascade import Cascade
-from ..data.past import Past, Window
+from ..data.past import OnDrop, Past, Window
 from ..learner import StepReport, dimensions_of
 from ..memory import event_capacity
 from ..ranks import ALONE, Ranks
@@ -40,6 +41,7 @@ class Builders:
     store: Store
     settings: TrainingSettings
     backend: Backend
+    ranks: Ranks = ALONE
 
     def empty(
         self,
@@ -61,7 +63,9 @@ class Builders:
                 metrics.LOSS.set(float(report.loss))
                 loss_read_at = time.monotonic()
 
-        generation = Generation(self.store, Cascade(settings, backend, on_step, retired))
+        generation = Generation(
+            self.store, Cascade(settings, backend, on_step, retired, ranks=self.ranks)
+        )
         if checkpoint:
             generation.load(checkpoint)
         return generation
@@ -74,17 +78,24 @@ class Builders:
         generation.refits = Refits(streamed=past.positives, is_due=past.positives > 0)
         return generation
 
-    def fit(
-        self, generation: Generation, heads: Ints, note: OnProgress, ranks: Ranks = ALONE
-    ) -> None:
+    def fit(self, generation: Generation, heads: Ints, note: OnProgress) -> None:
         """Each rank reads its own partitions, and then all train on the same events."""
-        window = Window(generation.cascade.capacity)
-        for own in ranks.gather(self.scan(heads, heads, note, ranks=ranks)):
-            window.add(own)
-        past = window.take()
-        generation.describe_items(ranks)
+        cascade, types = generation.cascade, self.store.types
+        generation.describe_items()
+
+        def warm_up(events: Events) -> None:
+            cascade.warm_up(events, types.current())
+
+        # Ranks must stay alike, so none may train on what only it has read.
+        past = self.scan(heads, heads, note, on_drop=warm_up if self.ranks.count == 1 else None)
+        if self.ranks.count > 1:
+            window, parts = Window(cascade.capacity, warm_up), self.ranks.gather(past)
+            while parts:
+                window.add(parts.pop())
+            past = window.take()
+        generation.describe_items()
         generation.positions, generation.refits = heads, Refits(fitted=past.positives)
-        generation.cascade.fit(past, self.store.types.current(), partial(note, "training"), ranks)
+        cascade.fit(past, types.current(), partial(note, "training"))
 
     def scan(
         self,
@@ -92,12 +103,13 @@ class Builders:
         heads: Ints,
         note: OnProgress = lambda *_: None,
         on_later: Callable[[Past], None] = lambda _: None,
-        ranks: Ranks = ALONE,
+        on_drop: OnDrop | None = None,
     ) -> Past:
         """The stored events up to `positions`. `on_later` gets those from there to `heads`."""
-        first, end = (PARTITIONS * rank // ranks.count for rank in (ranks.own, ranks.own + 1))
+        ranks = self.ranks
+        first, end = (PARTITIONS * rank // ranks.count for rank in (ranks.index, ranks.index + 1))
         start = ranks.share(self.store.walks.start())._replace(partition=first)
-        window, read = Window(event_capacity(self.settings, self.backend.device)), 0
+        window, read = Window(self._capacity, on_drop), 0
         stored = self.store.totals().by_type.total() / ranks.count
         for count, learned, later in read_histories(self.store, start, end, positions, heads):
             window.add(learned)
@@ -163,7 +175,11 @@ class Builders:
         return self._successor(heads).start(build)
 
     def _successor(self, positions: Ints) -> Successor:
-        return Successor(self.store, positions, event_capacity(self.settings, self.backend.device))
+        return Successor(self.store, positions, self._capacity)
+
+    @property
+    def _capacity(self) -> int:
+        return event_capacity(self.settings, self.backend.device)
 
 
 def _retired(present: Generation) -> Ints:

@@ -15,7 +15,6 @@ from ..cascade import Cascade
 from ..data.past import Past
 from ..deltas import DeltaMaker
 from ..learner import EVENTS_PER_ROUND
-from ..ranks import ALONE, Ranks
 from . import metrics
 from .publisher import Publisher, PublishJob
 from .reading import Update, read_streams
@@ -78,10 +77,11 @@ class Generation:
         self.describe_items()  # After the events were read, so that it covers their items.
         self.cascade.remember(past, self._store.types.current())
 
-    def describe_items(self, ranks: Ranks = ALONE) -> int:
+    def describe_items(self) -> int:
         """The first rank reads for all, or an item that changes meanwhile would differ."""
         changes, count = self._store.items.changes(self.catalogue_version, with_content=True), 0
-        while some := ranks.share([] if ranks.own else list(islice(changes, _ITEMS_AT_ONCE))):
+        ranks = self.cascade.learner.ranks
+        while some := ranks.share([*islice(changes, _ITEMS_AT_ONCE * ranks.is_first)]):
             self.catalogue_version = some[-1][0]
             count += self.cascade.describe([item for _, item in some])
         return count

@@ -1,5 +1,6 @@
 """Counts what goes with each item and tag. `Cooccurrence` describes the tables."""
 
+import copy
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -7,7 +8,8 @@ import numpy as np
 
 from ...core.arrays import NO_ITEMS, Ints, Mask, Tensors, end_to_end, part_of, with_room
 from ...core.compiled import IntMatrix, compiled_apart
-from ...core.events import BOUGHT, DEPTH, UNDATED, VIEWED, Stages
+from ...core.events import BOUGHT, DEPTH, UNDATED, VIEWED, Events, Stages
+from ...core.user_history import NumberedTypes
 from ...ranking.cooccurrence import TAG_BUCKETS, tag_buckets
 from .counter import Counter
 from .log import Columns, EventLog
@@ -49,6 +51,12 @@ class Counting:
             self._count_pairs("together", lines, firsts, stages, sign)
             self._count_tags(block[news.is_first], sign)
             self._counters["near"].add_totals(log.items[block[news.is_first_return]], 1, sign)
+
+    def add_apart(self, events: Events, types: NumberedTypes) -> None:
+        """Count events that the log will not hold."""
+        apart = copy.copy(self)  # It shares the counters.
+        apart._log, apart._first_purchases = EventLog(), np.zeros(0, np.bool_)
+        apart.add(apart._log.add(events, types))
 
     def changes(self, whole: bool) -> Tensors:
         """For `Cooccurrence.patched`."""
