@@ -84,14 +84,13 @@ class Role:
 
         settings = self.settings
         replay = ReplayFile(settings.data_dir / REPLAY_FOLDER, self.store)
-        if self.store.models.lease_holder() not in ("", self._name):
-            replay.clear()  # A standby would keep users who are deleted meanwhile.
         with Lease(
             self.store.models,
             self._name,
             lambda e: self.redacted(f"{type(e).__name__}: {reason(e)}"),
         ) as lease:
-            if lease.acquire(self.stop):
+            # On a standby, that file would keep users who are deleted meanwhile.
+            if lease.acquire(self.stop, on_standby=replay.clear):
                 from ..training.online.trainer import Trainer
 
                 purge_seconds = settings.erasure_seconds / 2

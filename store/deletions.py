@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.arrays import Mask
+from .connection import partition_of
 from .merges import Merges
 from .models import Models
 from .steps import DELETED, IMPRESSED, RECORDS_PER_STEP, VISITORS, Steps
@@ -50,6 +51,11 @@ class Deletions:
         """The given id is deleted last, so that a retry still finds the user's other ids."""
         user, visitors, has_history = self._steps.one("look", any_id)
         if (user_id := user.decode()) == any_id and not (visitors or has_history):
+            # This may be a retry of a call that died before it told the trainer.
+            if self._connection.call(
+                "EXISTS", self._connection.key(partition_of(user_id), DELETED)
+            ):
+                self._models.count("users_deleted")
             return
         self._models.count("users_deleted")  # Beforehand too, as in `_delete`.
         key = self._steps.key(VISITORS, user_id)

@@ -60,6 +60,7 @@ class Commands(NamedTuple):
     users_deleted: int = 0  # The same two for whole users.
     users_purged: int = 0
     erasures_rewritten: int = 0  # The sum of those four when Redis last rewrote its files.
+    purges_while_held: int = 0  # They write no checkpoint, so they outdate any replay file.
 
 
 class TrainingStatus(NamedTuple):

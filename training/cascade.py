@@ -119,6 +119,12 @@ class Cascade:
         for start in range(0, len(events), EVENTS_PER_ROUND):
             self.learner.learn(events[start : start + EVENTS_PER_ROUND], with_replay)
 
+    def add_earlier(self, earlier: EarlierTrend) -> None:
+        """The trend of events that it will not hold."""
+        self.earlier, rows = self.earlier.joined(earlier), self.rows.of(earlier.items)
+        self.reserve_items()
+        self.learner.buffer.add_earlier(earlier._replace(items=rows))
+
     def past(self) -> Past:
         return Past(self.ranker.log.events(), self.earlier, self.ranker.counting.state())
 
@@ -153,9 +159,7 @@ class Cascade:
         if len(past.events) > self.capacity:
             (window := Window(self.capacity, on_drop)).add(past)
             past = window.take()
-        self.earlier, events = past.earlier, self.learner.in_order(past.events)
-        earlier = self.earlier._replace(items=self.rows.of(self.earlier.items))
-        positive = self._by_rows(events)
-        self.learner.buffer.start_from(earlier)
-        self.learner.remember(positive, are_in_order=True)
+        self.add_earlier(past.earlier)
+        events = self.learner.in_order(past.events)
+        self.learner.remember(self._by_rows(events), are_in_order=True)
         return events

@@ -1,5 +1,6 @@
 """The trainer holds a bounded number of events, and no rows for items that are long gone."""
 
+import shutil
 import time
 
 import numpy as np
@@ -35,7 +36,7 @@ def as_events(rows):
 
 def filled(past):
     (buffer := ReplayBuffer(DEVICE)).reserve_items(4)
-    buffer.start_from(past.earlier)
+    buffer.add_earlier(past.earlier)
     buffer.add(past.events[np.argsort(past.events.times, kind="stable")])
     return buffer
 
@@ -117,6 +118,50 @@ def test_without_its_replay_file_it_reads_the_histories(full, fault):
     path.unlink() if fault == "missing" else path.write_bytes(b"torn")
     full.restart(**SMALL)
     assert (full.counted(), full.fits) == (1200, 1)
+
+
+def test_a_replay_file_that_cannot_be_written_stops_nothing(full):
+    shutil.rmtree(full.folder)
+    full.folder.touch()
+    full.send(25)
+    assert full.counted() == 1275
+    full.restart(**SMALL)
+    assert full.counted() == 1275
+
+
+def test_another_machines_replay_file_brings_no_deleted_user_back(full):
+    elsewhere = shutil.copytree(full.folder, full.folder.with_name("elsewhere"))
+    full.store.models.note(held_at=full.store.models.manifest().checkpoint)
+    full.store.deletions.delete_user("399")
+    full.step_until(lambda: not full.store.deletions.deleted_tokens())
+    full.store.models.note(held_at=0)
+    shutil.copytree(elsewhere, full.folder, dirs_exist_ok=True)
+    full.restart(**SMALL)
+    assert total(full.catch_up()) == 1197
+
+
+def test_a_deleted_users_own_pairs_go_even_if_their_events_have_gone_before(full):
+    def pairs():
+        saved = full.replay.read(full.store.models.manifest().checkpoint).pairs
+        return np.isin(saved["near.columns"], secrets).sum()
+
+    secrets = full.store.items.upsert([{"item_id": f"secret-{n}"} for n in range(3)])
+    full.store.histories.record(NewEvent("ann", n, 0, int(START + 1200) * 10**6) for n in secrets)
+    for _ in range(4):
+        full.send(25)
+        full.catch_up()
+    assert pairs() and secrets[0] not in full.trainer._generation.cascade.past().events.items
+    full.store.deletions.delete_user("ann")
+    full.catch_up()
+    assert not pairs()
+
+
+def test_a_retry_finishes_a_deletion_that_died_before_it_told_the_trainer(rig, monkeypatch):
+    with monkeypatch.context() as patched:
+        patched.setattr(rig.store.models, "count", lambda _: None)
+        rig.store.deletions.delete_user("0")
+    rig.store.deletions.delete_user("0")
+    assert total(rig.catch_up()) == 297
 
 
 def test_while_all_events_fit_it_writes_no_replay_file(rig):

@@ -1,11 +1,12 @@
 """Fits run beside the online learner."""
 
+import gc
 import threading
 import time
 
 import numpy as np
 import pytest
-from planted import START
+from planted import SHELF, START
 from prometheus_client import REGISTRY
 from rig import Rig
 from stored import served
@@ -13,7 +14,7 @@ from stored import served
 from tiderank.store.histories import NewEvent
 from tiderank.training.learner import Learner
 from tiderank.training.memory import BYTES_PER_EVENT
-from tiderank.training.online import meter
+from tiderank.training.online import meter, refits
 
 
 class Gate:
@@ -130,7 +131,58 @@ def test_more_traffic_during_a_fit_than_there_is_room_for_still_counts(store, ho
         serve_all(rig)
         rig.step_until(lambda: not rig.trainer._generation.cascade.is_full)
     gate.opened.set()
+    rig.step_until(lambda: rig.fits == 2)
+    assert sum(users_of(rig.served(), item) for item in range(2 * SHELF)) == 2100
     assert (rig.counted(), rig.fits) == (2100, 2)
+
+
+def test_more_traffic_during_a_fit_than_it_fitted_starts_no_other(rig, hold_fits, monkeypatch):
+    monkeypatch.setattr(refits, "_CHEAP_FIT_EVENTS", 0)
+    gate = held_refit(rig, hold_fits)
+    for _ in range(4):
+        rig.send(50)
+        serve_all(rig)
+    gate.opened.set()
+    assert (rig.counted(), rig.fits) == (900, 2)
+
+
+def test_the_events_of_a_hold_are_counted_before_the_fit_that_follows_it(rig, hold_fits):
+    rig.store.models.note(held_at=rig.store.models.manifest().checkpoint)
+    rig.step_until(lambda: rig.store.models.status().training_state == "held")
+    hit = make_hit(rig)
+    rig.store.models.note(held_at=0)
+    held_refit(rig, hold_fits)
+    rig.step_until(lambda: users_of(rig.served(), hit) == 60)
+    assert rig.fits == 1
+
+
+def test_an_ordered_fit_outlasts_a_refusal_of_the_online_model(rig, hold_fits):
+    gate = held_refit(rig, hold_fits)
+    rig.trainer._generation.cascade.learner.network.items.rows[:] = np.nan
+    rig.send(5)
+    rig.step_until(lambda: rig.store.models.status().last_refusal)
+    gate.opened.set()
+    assert (rig.counted(), rig.fits) == (315, 2)
+
+
+def test_a_learner_that_is_replaced_or_cancelled_is_freed(rig, hold_fits):
+    def count():
+        return sum(type(own) is Learner for own in gc.get_objects())
+
+    gc.collect()
+    gc.disable()
+    try:
+        before = count()
+        rig.store.models.count("refits_ordered")
+        rig.catch_up()
+        assert count() == before
+        gate = held_refit(rig, hold_fits)
+        rig.store.models.note(held_at=rig.store.models.manifest().checkpoint)
+        rig.trainer.step()
+        gate.opened.set()
+        rig.step_until(lambda: count() == before)
+    finally:
+        gc.enable()
 
 
 def test_steady_late_traffic_makes_fits_ever_rarer_though_old_events_expire(rig):

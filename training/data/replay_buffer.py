@@ -61,12 +61,14 @@ class ReplayBuffer:
         self.levels_before = with_room(self.levels_before, count, NO_EVENTS)
         self.by_item.reserve(count)
 
-    def start_from(self, earlier: EarlierTrend) -> None:
-        """For an empty buffer: the trend of the events that it has no room for."""
+    def add_earlier(self, earlier: EarlierTrend) -> None:
+        """Unless the buffer is empty, the past trend of an item lacks it until its next event."""
         items, levels = (torch.tensor(own, device=self.device) for own in earlier[:2])
-        self.levels[items], self.clock = levels, earlier.clock
-        self._activate(items)
-        self._start_clock(self.clock)
+        self._activate(items[~self.have_events(items) & (self.by_item.lengths[items] == 0)])
+        self.levels[items] = self.levels[items].logaddexp(levels)
+        if not self.size:
+            self.clock = max(self.clock, earlier.clock)
+            self._start_clock(self.clock)
 
     def add(self, events: Events) -> None:
         tokens, places = np.unique(events.users, return_inverse=True)

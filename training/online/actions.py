@@ -92,12 +92,12 @@ def _on_successors(facts: Facts, must_reload: bool) -> Action | None:
     if facts.is_fit_outside:
         if Action.FIT in under_way:
             return Action.CANCEL_FIT
-    elif commands.refits_ordered > commands.refits_done:
+    elif commands.refits_ordered > commands.refits_done or (
+        facts.is_fit_due and not is_fitting and not facts.is_importing
+    ):
         return Action.FIT
-    elif facts.is_fit_due and not is_fitting:
-        must_reload, facts = False, facts._replace(has_gap=False)  # The fit will see to both.
-        if not facts.is_importing:
-            return Action.FIT
-    if (must_reload or facts.has_gap) and not is_fitting and Action.RELOAD not in under_way:
+    # A fit drops deleted events too, but a gap leaves the served trend wrong meanwhile.
+    must_reload = facts.has_gap or (must_reload and not is_fitting and not facts.is_fit_due)
+    if must_reload and Action.RELOAD not in under_way:
         return Action.RELOAD
     return Action.SHRINK if facts.is_oversized and Action.SHRINK not in under_way else None

@@ -92,15 +92,17 @@ class Generation:
 
     def learn_from_streams(self, heads: Ints) -> int:
         """Returns how many events it read. An import is only remembered, and left to its fit."""
-        if (backlog := int((heads - self.positions).sum())) > self.refits.known:
-            stored, weights = self._store.totals().by_type, self._store.types.current().weights
-            self.refits.note_stored(sum(n for kind, n in stored.items() if weights[kind] > 0))
-        is_behind = backlog - EVENTS_PER_ROUND > _REPLAYED_UP_TO_BACKLOG
+        is_behind = self._note_backlog(heads) - EVENTS_PER_ROUND > _REPLAYED_UP_TO_BACKLOG
         trains = not (is_behind and self.refits.is_due)
         about = EVENTS_PER_ROUND if trains else _UNTRAINED_EVENTS_PER_ROUND
         update = read_streams(self._store, self.positions, heads, about)
         self.apply(update, trains, with_replay=not is_behind)
         return len(update.past.events)
+
+    def skip_to(self, heads: Ints) -> None:
+        """A reload will fill the gap."""
+        self._note_backlog(heads)
+        self.apply(Update.skipping(self.positions, heads))
 
     def apply(self, update: Update, trains: bool = True, with_replay: bool = True) -> None:
         """The ranker gets the events with the next publication, or with `count`."""
@@ -108,7 +110,7 @@ class Generation:
         self.refits.streamed += earlier.events
         self.refits.note(events.positive, cascade.learner.buffer.clock, self.describe_items())
         if earlier.events:
-            cascade.earlier = cascade.earlier.joined(earlier)
+            cascade.add_earlier(earlier)
         cascade.learn(events, trains, with_replay)
         metrics.UNREPLAYED.inc(len(events.positive) if trains and not with_replay else 0)
         cascade.learner.merge_users(update.merges)
@@ -168,3 +170,9 @@ class Generation:
         progress = {"positions": positions, "refits": np.array(astuple(self.refits), np.int64)}
         fetch = self.cascade.state()
         return lambda: fetch() | progress
+
+    def _note_backlog(self, heads: Ints) -> int:
+        if (backlog := int((heads - self.positions).sum())) > self.refits.known:
+            stored, weights = self._store.totals().by_type, self._store.types.current().weights
+            self.refits.note_stored(sum(n for kind, n in stored.items() if weights[kind] > 0))
+        return backlog

@@ -40,12 +40,13 @@ class Lease:
                 self.report("failed", self._explain(error)[:500])
             self._models.release(self.term)
 
-    def acquire(self, stop: threading.Event) -> bool:
+    def acquire(self, stop: threading.Event, on_standby: Callable[[], None] = lambda: None) -> bool:
         """Wait for the lease. False if told to stop first."""
         while not stop.is_set():
             try:
                 self.term = self._models.acquire(self.term.holder)
             except LeaseHeldError:
+                on_standby()
                 stop.wait(1)
             else:
                 self._renewer.start()

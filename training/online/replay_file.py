@@ -4,23 +4,27 @@ It names users by token, so it stays on the trainer's own disk and out of the mo
 """
 
 import json
+import logging
 from pathlib import Path
 
 import numpy as np
 
 from ...core.arrays import part_of
 from ...core.events import Events
-from ...store.files import ModelFiles, UnreadableFileError
+from ...store.files import FilesUnavailableError, ModelFiles, UnreadableFileError
 from ...store.store import Store
 from ..data.past import EarlierTrend, Past
 
 _ANY_VERSION = 10**12 - 1
+
+log = logging.getLogger(__name__)
 
 
 class ReplayFile:
     def __init__(self, folder: Path, store: Store) -> None:
         self._files = ModelFiles(str(folder / store.connection.identity))
         self._types = store.types
+        self._models = store.models
 
     def write(self, version: int, past: Past) -> None:
         events, numbers = past.events, {(): 0}
@@ -34,15 +38,21 @@ class ReplayFile:
             "types": events.types.astype(np.int32),
             "contexts": contexts,
             "tags": np.frombuffer(json.dumps([*numbers]).encode(), np.uint8),
+            "purges": np.array(self._models.commands().purges_while_held),
         }
         earlier = {f"earlier.{n}": np.asarray(own) for n, own in past.earlier._asdict().items()}
         pairs = {f"pairs.{name}": own for name, own in (past.pairs or {}).items()}
-        self._files.write("replay", version, tensors | earlier | pairs)
+        try:
+            self._files.write("replay", version, tensors | earlier | pairs)
+        except OSError as error:
+            log.warning("A restart will read the histories, for want of a replay file: %s", error)
 
     def read(self, version: int) -> Past | None:
         try:
             saved = self._files.read("replay", version)
-        except UnreadableFileError:
+        except (UnreadableFileError, FilesUnavailableError):
+            return None
+        if saved["purges"] != self._models.commands().purges_while_held:
             return None
         tags = np.fromiter(map(tuple, json.loads(saved["tags"].tobytes())), object)
         types = saved["types"].astype(np.uint32)

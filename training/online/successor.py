@@ -1,5 +1,6 @@
 """The next generation, built on a thread of its own while the present one goes on learning."""
 
+import gc
 import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
@@ -16,8 +17,8 @@ from .generation import Generation
 from .reading import Update, read_streams
 
 _EVENTS_PER_READ = 100_000
-_FITS = Action.ADOPT, Action.FIT
-_BY_REACH = *_FITS, Action.RELOAD, Action.SHRINK  # Each also does what the later ones do.
+FITS = Action.ADOPT, Action.FIT
+_BY_REACH = *FITS, Action.RELOAD, Action.SHRINK  # Each also does what the later ones do.
 
 Done = dict[str, int]  # The fields of `Commands` to set once a successor is served.
 
@@ -96,7 +97,6 @@ class Successor:
             (events, earlier, _), rest = self._window.take(), self._waiting
             self._waiting = Update(rest.past, rest.positions)
         events, refits = events[np.argsort(events.times, kind="stable")], generation.refits
-        refits.note_stored(refits.known + earlier.events + len(events.positive))
         start, step = 0, 8 * EVENTS_PER_ROUND
         while start + step < len(events):
             self.check()
@@ -113,13 +113,16 @@ class Successor:
 class Successors(dict[Action, tuple[Successor, Done]]):
     """Those under way, by the action that started each. Shrinking goes on beside a long fit."""
 
+    def __init__(self) -> None:
+        self._cancelled: list[Successor] = []
+
     def add(self, action: Action, successor: Successor, done: Done) -> None:
-        if action in _FITS:
-            self.cancel(*_FITS, Action.RELOAD)
+        if action in FITS:
+            self.cancel(*FITS)
         self[action] = successor, done
 
     def is_fitting(self) -> bool:
-        return any(action in self for action in _FITS)
+        return any(action in self for action in FITS)
 
     def ready(self) -> Action | None:
         return next((a for a in _BY_REACH if a in self and self[a][0].is_ready), None)
@@ -136,10 +139,16 @@ class Successors(dict[Action, tuple[Successor, Done]]):
             successor.add(update)
 
     def swapped_in(self, action: Action) -> None:
-        del self[action]
+        del self[action]  # It must not be cancelled, since its steps still `check`.
         self.cancel(*_BY_REACH[_BY_REACH.index(action) :])
 
     def cancel(self, *actions: Action) -> None:
         """By default all."""
         for action in self.keys() & (actions or _BY_REACH):
-            self.pop(action)[0].cancel()
+            self._cancelled.append(successor := self.pop(action)[0])
+            successor.cancel()
+
+    def free_cancelled(self) -> None:
+        if any(successor.is_ready for successor in self._cancelled):
+            self._cancelled = [own for own in self._cancelled if not own.is_ready]
+            gc.collect()

@@ -29,7 +29,7 @@ from .publisher import Publisher, patiently
 from .reading import Update
 from .refits import Lull, Refits
 from .replay_file import ReplayFile
-from .successor import Successors
+from .successor import FITS, Successors
 
 _POLL_SECONDS = 0.25  # At 0.1, an idle server would use 2% of a core.
 _ROUND_SECONDS = 0.4  # Under steady traffic, a delta is published at most this often.
@@ -87,6 +87,7 @@ class Trainer:
         try:
             heads, commands = self._store.streams.heads(), self._store.models.commands()
             self._successors.follow(heads)
+            self._successors.free_cancelled()
             action = next_action(self._state, self._facts(heads, commands))
             self._carry_out(action, heads, commands)
             return action is not Action.REST
@@ -126,17 +127,16 @@ class Trainer:
         )
 
     def _carry_out(self, action: Action, heads: Ints, commands: Commands) -> None:
-        generation = self._generation
         match action:
             case Action.RESTORE:
                 self._resume(commands.held_at)
             case Action.REPUBLISH:
-                generation.publish(self._publisher, whole=True, compared=False)
+                self._generation.publish(self._publisher, whole=True, compared=False)
             case Action.PURGE_HELD:
                 self._purge_held(commands)
             case Action.RELEASE:  # The streams may hold what was deleted during the hold.
                 self._state, self._holding = State.TRAINING, 0
-                generation.apply(Update.skipping(generation.positions, heads))
+                self._generation.skip_to(heads)
             case Action.ADOPT | Action.FIT | Action.RELOAD | Action.SHRINK:
                 self._start_successor(action, commands)
             case Action.SWAP:
@@ -192,12 +192,12 @@ class Trainer:
         self._publisher.wait()
         builders, present, orders = self._builders, self._generation, commands.refits_ordered
         done = {"erasures_purged": commands.erasures}
+        if action in FITS:
+            done |= {"refits_done": orders, "fit_adopted": commands.fit_offered}
         if action is Action.ADOPT:
             successor = builders.start_adoption(present, commands.fit_offered)
-            done |= {"refits_done": orders, "fit_adopted": commands.fit_offered}
         elif action is Action.FIT:
             successor = builders.start_fit(present, is_ordered=orders > commands.refits_done)
-            done |= {"refits_done": orders, "fit_adopted": commands.fit_offered}
         elif action is Action.RELOAD:
             successor = builders.start_reload(present)
             self._next_purge_at[action] = time.monotonic() + self._purge_seconds
@@ -210,25 +210,33 @@ class Trainer:
         action = self._successors.ready()
         assert action, "one is ready"
         successor, done = self._successors[action]
+        refits = self._generation.refits
         try:
             generation = successor.result()
-        except (UnreadableFileError, IncompatibleCheckpointError) as error:
-            self._refuse(f"the outside fit cannot be used: {error}")
+            generation.refits.is_due |= refits.is_due and action not in FITS
+            generation.publish(self._publisher, True, generation.may_checkpoint, refits.fitted > 0)
+            self._publisher.wait()
+        except (UnsoundModelError, UnreadableFileError, IncompatibleCheckpointError) as error:
+            if action not in FITS:
+                raise
+            self._refuse_model(error)
             self._successors.cancel(action)
-            self._report(fit_adopted=done["fit_adopted"])
+            self._generation.refits = Refits(fitted=refits.known)
+            self._generation.publish(self._publisher, whole=True, compared=False)
+            self._end_fit(done["refits_done"], done["fit_adopted"])
             return
-        compared = self._generation.refits.fitted > 0
-        generation.publish(self._publisher, True, generation.may_checkpoint, compared)
-        if action in (Action.FIT, Action.ADOPT):
-            self._report(**done, last_refusal="")
-            self._store.models.files.remove_before("fit", done["fit_adopted"] + 1)
-            self._lull = None
+        self._report(**done)
+        if action in FITS:
+            self._end_fit(done["refits_done"], done["fit_adopted"], last_refusal="")
             metrics.FITS.inc()
-        else:
-            self._report(**done)
         self._successors.swapped_in(action)
         self._generation = generation
         gc.collect()  # A learner has reference cycles, and the old one's memory is needed now.
+
+    def _end_fit(self, orders: int, offered: int, **fields: str) -> None:
+        self._report(refits_done=orders, fit_adopted=offered, **fields)
+        self._store.models.files.remove_before("fit", offered + 1)
+        self._lull = None
 
     def _forget(self, commands: Commands) -> None:
         """The tokens are read first, so that all their events lie before the heads."""
@@ -249,6 +257,7 @@ class Trainer:
         for action in (Action.RELOAD, Action.FORGET):
             self._next_purge_at[action] = time.monotonic() + self._purge_seconds
         tokens, heads = self._store.deletions.deleted_tokens(), self._store.streams.heads()
+        self._store.models.count("purges_while_held")
         self._resume(commands.held_at)
         self._store.streams.trim(heads)
         self._report(erasures_purged=commands.erasures, users_purged=commands.users_deleted)
@@ -278,17 +287,13 @@ class Trainer:
 
     def _recover_from(self, error: UnsoundModelError) -> None:
         """Go back to a checkpoint, and skip the events since, which might break it again."""
-        metrics.REFUSED_MODELS.inc()
-        self._refuse(f"{error}, so the old one goes on")
-        models, known = self._store.models, self._generation.refits.known
-        commands, heads = models.commands(), self._store.streams.heads()
-        if not self._restore(models.manifest().checkpoint, or_older=True, positions=heads):
+        self._refuse_model(error)
+        refits, heads = self._generation.refits, self._store.streams.heads()
+        if not self._restore(self._store.models.manifest().checkpoint, True, positions=heads):
             raise error
-        self._generation.refits = Refits(
-            fitted=max(known, self._generation.cascade.learner.buffer.size)
-        )
+        self._generation.refits = refits
         self._generation.publish(self._publisher, whole=True, with_checkpoint=True, compared=False)
-        self._report(refits_done=commands.refits_ordered, fit_adopted=commands.fit_offered)
+        self._publisher.wait()
 
     def _restore(self, version: int, or_older: bool, positions: Ints | None = None) -> int:
         """Returns the version of the checkpoint that could be read, or 0.
@@ -296,7 +301,7 @@ class Trainer:
         With later positions, the events up to them fill the replay buffer, untrained.
         """
         self._successors.cancel()
-        self._generation = self._builders.empty()
+        self._generation, self._lull = self._builders.empty(), None
         gc.collect()
         kept = [entry.version for entry in reversed(self._store.models.checkpoints())]
         for candidate in (v for v in kept if v == version or (or_older and v < version)):
@@ -308,6 +313,7 @@ class Trainer:
                 continue
             cut = generation.positions = generation.positions if positions is None else positions
             saved = self._replay.read(candidate) if positions is None else None
+            self._replay.clear(but=candidate)
             generation.remember(saved or self._builders.scan(cut, cut))
             self._generation = generation
             return candidate
@@ -317,6 +323,10 @@ class Trainer:
         """Only once all that is being published has been written."""
         self._publisher.wait()
         self._store.models.update(self._lease.term, **fields)
+
+    def _refuse_model(self, error: Exception) -> None:
+        metrics.REFUSED_MODELS.inc()
+        self._refuse(f"{error}, so the old one goes on")
 
     def _refuse(self, why: str) -> None:
         log.error("Not published: %s.", why)

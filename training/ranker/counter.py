@@ -100,6 +100,10 @@ class Counter(NamedTuple):
         self.totals[rows, side] = (self.totals[rows, side] + sign * counts).clip(min=0)
         self.additions[rows] += counts[:, None]
 
+    def free(self, users: Ints) -> None:
+        slots = np.flatnonzero(np.isin(self.owners[: self.used], users + 1))
+        self.owners[slots], self.columns[slots], self.weights[slots] = 0, 0, 0
+
     def halve(self, rows: np.ndarray) -> None:
         """Halves these rows' counts, so that new entries can overtake old ones."""
         for start, size in self.spans[rows].tolist():

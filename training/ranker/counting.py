@@ -1,7 +1,7 @@
 """Counts what goes with each item and tag. `Cooccurrence` describes the tables."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -57,6 +57,12 @@ class Counting:
         apart = copy.copy(self)  # It shares the counters.
         apart._log, apart._first_purchases = EventLog(), np.zeros(0, np.bool_)
         apart.add(apart._log.add(events, types))
+
+    def forget_owners(self, tokens: Sequence[int]) -> None:
+        """Free the entries that only one of these users has, also from events no longer held."""
+        owners = np.array(tokens, np.int64) & _OWNER_BITS
+        for counter in self._counters.values():
+            counter.free(owners)
 
     def changes(self, whole: bool) -> Tensors:
         """For `Cooccurrence.patched`."""

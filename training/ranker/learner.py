@@ -66,6 +66,7 @@ class RankerLearner:
     def forget_users(self, tokens: Sequence[int]) -> None:
         positions = self.log.positions_of(tokens)
         self.counting.add(positions[self.log.weights(positions) > 0], sign=-1)
+        self.counting.forget_owners(tokens)
         for lists in self._lists:
             lists.forget(positions)
         self.log.forget_users(tokens)
