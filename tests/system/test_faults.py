@@ -103,7 +103,8 @@ def test_with_redis_down_calls_fail_or_degrade_and_then_all_recovers(trained, fa
 
 
 def test_overload_is_shed_wave_after_wave_in_bounded_memory(trained):
-    request = pb.BatchRecommendRequest(requests=[{"user_id": "u0" + "x" * 200}] * 5)
+    # Far slower to answer than to send, or on a busy machine the server might keep up.
+    request = pb.BatchRecommendRequest(requests=[{"user_id": "u0" + "x" * 20}] * 50)
     worker, sizes = trained.child("worker"), []
     with grpc.insecure_channel(trained.address, [("grpc.enable_http_proxy", 0)]) as channel:
         call = RecommenderStub(channel).BatchRecommend
