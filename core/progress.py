@@ -1,5 +1,9 @@
 """A fit's progress in words, for the log and the commands."""
 
+from collections.abc import Callable
+
+OnProgress = Callable[[str, float], None]  # Gets a stage, and the share of it that is done.
+
 
 def describe_fit(stage: str, share: float, seconds_left: float) -> str:
     """Empty if no fit is under way."""

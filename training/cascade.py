@@ -9,6 +9,7 @@ import numpy as np
 from ..core.arrays import NO_ITEMS, Ints, Tensors
 from ..core.catalogue import Item
 from ..core.events import Events
+from ..core.progress import OnProgress
 from ..core.user_history import NumberedTypes
 from ..ranking.model import Model
 from .backend import Backend
@@ -20,6 +21,7 @@ from .memory import OVERFLOW, event_capacity
 from .ranker.learner import RankerLearner
 from .ranks import ALONE, Ranks
 from .settings import Tower, TrainingSettings
+from .stopping import held_out_count
 
 _EFFORT = 4  # A fit has few rounds, so it makes more lists in each.
 _WARM_UP_CAPACITIES = 3  # So that a fit takes a bounded time, apart from its reading.
@@ -46,7 +48,7 @@ class Cascade:
         self.capacity = event_capacity(settings, backend.device)
         self.ranker = RankerLearner(settings, self.capacity)
         self.earlier = EarlierTrend()
-        self._warm_up_left = _WARM_UP_CAPACITIES * self.capacity
+        self._warmed_up = 0
 
     @property
     def is_full(self) -> bool:
@@ -70,14 +72,9 @@ class Cascade:
         else:
             self.ranker.counting.add(positions)
 
-    def fit(
-        self,
-        past: Past,
-        types: NumberedTypes,
-        on_progress: Callable[[float], None] = lambda _: None,
-    ) -> None:
+    def fit(self, past: Past, types: NumberedTypes, note: OnProgress = lambda *_: None) -> None:
         """The ranker trains on the events that retrieval holds out, as they are replayed."""
-        events = self._fill_buffer(past, partial(self.warm_up, types=types))
+        events = self._fill_buffer(past, lambda old: self.warm_up(old, types, len(old), note))
         places = np.append(np.flatnonzero(events.weights > 0), len(events))
         delta_maker, model, done = self.delta_maker(), None, 0
 
@@ -88,27 +85,34 @@ class Cascade:
 
         def before_round(start: int, end: int) -> None:
             nonlocal model
+            held_out = held_out_count(size := len(places) - 1)
+            note("training the ranker", 1 - (size - start) / held_out)
             take_in(places[start])
             draft = delta_maker.delta if model else delta_maker.snapshot
             delta = self.ranker.added_to(draft(NO_POSITIONS, 0)(), is_snapshot=not model)
             model = Model(delta, model)
             take_in(places[end])
 
-        self.learner.fit(before_round, on_progress)
+        self.learner.fit(before_round, partial(note, "training"))
         if self.learner.ranks.is_first:
             take_in(len(events))
 
-    def warm_up(self, events: Events, types: NumberedTypes) -> None:
-        """Ahead of a fit: a little training on older events that it has no room for."""
-        if not self._warm_up_left:
+    def warm_up(self, events: Events, types: NumberedTypes, excess: int, note: OnProgress) -> None:
+        """Ahead of a fit: a little training on some of the `excess` events that have no room."""
+        most = _WARM_UP_CAPACITIES * self.capacity
+        if self._warmed_up == most:
             return
+
+        def on_progress(share: float) -> None:
+            note("warming up", (self._warmed_up + share * len(some)) / max(min(excess, most), 1))
+
         events = self.rows.without_retired(Past(events), time.time()).events
-        events = self.learner.in_order(events)[-self._warm_up_left :]
-        self._warm_up_left -= len(events)
+        events = self.learner.in_order(events)[self._warmed_up - most :]
         for start in range(0, len(events), self.capacity):
             some = events[start : start + self.capacity]
-            self.learner.warm_up(self._by_rows(some))
+            self.learner.warm_up(self._by_rows(some), on_progress)
             self.ranker.counting.add_apart(some, types)
+            self._warmed_up += len(some)
 
     def learn(self, events: Events, trains: bool = True, with_replay: bool = True) -> None:
         """Only retrieval learns here, since the ranker needs the model that is in service."""

@@ -149,7 +149,7 @@ class Learner:
         for examples in self._stream.examples(start, self.buffer.size, with_replay):
             self.step(examples)
 
-    def warm_up(self, events: Events) -> None:
+    def warm_up(self, events: Events, on_progress: Callable[[float], None]) -> None:
         """A few passes over events that the replay buffer will not hold."""
         if not len(events):
             return
@@ -160,7 +160,9 @@ class Learner:
         self.buffer.add(events)
         self._batcher = Batcher(self.buffer, self._sizes.subset, "history")
         count = min(self._settings.max_passes, _WARM_UP_PASSES)
-        for examples in schedule.passes(len(events), count, self._sizes.batch, self._rng):
+        batches = schedule.passes(len(events), count, self._sizes.batch, self._rng)
+        for steps, examples in enumerate(batches):
+            on_progress(steps * self._sizes.batch / (count * len(events)))
             self.step(examples, fitting=True)
         self.buffer, self._batcher = own
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...core.arrays import NO_ITEMS, Ints, Tensors
 from ...core.events import Events
+from ...core.progress import OnProgress
 from ...store.connection import PARTITIONS
 from ...store.store import Store
 from ..backend import Backend
@@ -28,8 +29,6 @@ from .refits import Refits
 from .successor import Successor
 
 _LOSS_SECONDS = 1  # Reading the loss waits for the device.
-
-OnProgress = Callable[[str, float], None]  # Gets a stage and the share of it that is done.
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +83,8 @@ class Builders:
         generation.describe_items()
 
         def warm_up(events: Events) -> None:
-            cascade.warm_up(events, types.current())
+            excess = self.store.totals().by_type.total() - cascade.capacity
+            cascade.warm_up(events, types.current(), excess, note)
 
         # Ranks must stay alike, so none may train on what only it has read.
         past = self.scan(heads, heads, note, on_drop=warm_up if self.ranks.count == 1 else None)
@@ -95,7 +95,7 @@ class Builders:
             past = window.take()
         generation.describe_items()
         generation.positions, generation.refits = heads, Refits(fitted=past.positives)
-        cascade.fit(past, types.current(), partial(note, "training"))
+        cascade.fit(past, types.current(), note)
 
     def scan(
         self,

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Self
 
@@ -27,7 +28,8 @@ class FitMeter:
         self._models = models
         self._check = check
         self._is_outside = is_outside
-        self._progress, self._since = FitProgress("reading"), time.monotonic()
+        self._progress, self._noted_at = FitProgress("reading"), time.monotonic()
+        self._seconds: dict[str, float] = defaultdict(float)  # By stage. Some take turns.
         self._is_over = threading.Event()
         self._reporter = threading.Thread(target=self._report, daemon=True)
 
@@ -41,11 +43,10 @@ class FitMeter:
 
     def note(self, stage: str, share: float) -> None:
         self._check()
-        if stage != self._progress.stage:
-            self._since = time.monotonic()
-        seconds, share = time.monotonic() - self._since, min(share, 1)
-        # Reading says nothing of how long training will take.
-        can_tell = stage != "reading" and share and seconds > _ESTIMATED_AFTER_SECONDS
+        now, share = time.monotonic(), min(share, 1)
+        self._seconds[self._progress.stage] += now - self._noted_at
+        self._noted_at, seconds = now, self._seconds[stage]
+        can_tell = share and seconds > _ESTIMATED_AFTER_SECONDS
         self._progress = FitProgress(stage, share, seconds * (1 / share - 1) if can_tell else 0)
 
     def _report(self) -> None:
