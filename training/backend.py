@@ -18,6 +18,7 @@ class Backend:
     device: torch.device
     fused: bool = False
     products: torch.dtype = torch.float32  # Of the tower and the loss, on a CPU.
+    compiled: bool = False  # Whether a CPU runs the Numba kernels.
 
     def __str__(self) -> str:
         if self.device.type == "cpu":
@@ -34,7 +35,7 @@ class Backend:
 REFERENCE = Backend(torch.device("cpu"))
 # Without instructions for it, bf16 is slower than fp32.
 _HAS_BF16 = torch.cpu._is_avx512_bf16_supported()  # pyright: ignore[reportPrivateUsage]
-CPU = replace(REFERENCE, products=torch.bfloat16 if _HAS_BF16 else torch.float32)
+CPU = replace(REFERENCE, products=torch.bfloat16 if _HAS_BF16 else torch.float32, compiled=True)
 
 
 def gpus() -> list[str]:

@@ -44,9 +44,14 @@ class PastTrend(NamedTuple):
         owners = items.repeat(len(moments))
         counts = self.by_item.count_below(owners, moments.repeat_interleave(len(items)))
         latest = self.by_item.at(owners, (counts - 1).clamp(min=0)) * (counts > 0)
-        elapsed = self.clock_at(moments).repeat_interleave(len(items)) - pick(self.clocks, latest)
+        now = self.clock_at(moments.clamp(min=1))  # `levels_before` are as of the first clock.
+        elapsed = now.repeat_interleave(len(items)) - pick(self.clocks, latest)
         before = pick(self.levels_before, owners)
         levels = torch.where(counts[:, None] > 0, pick(self.levels_after, latest), before)
-        levels.addr_(elapsed.float().clamp_(min=0), -self.rates.float()).clamp_(min=DEAD)
-        # log1p takes ten times as long on such small values.
-        return levels.exp_().add_(1).log_().view(len(moments), len(items), -1)
+        levels.addr_(elapsed.float(), -self.rates.float())
+        return log_counts(levels).view(len(moments), len(items), -1)
+
+
+def log_counts(levels: Tensor) -> Tensor:
+    """log(1 + count) from log(count), in place. log1p takes ten times as long on small values."""
+    return levels.clamp_(min=DEAD).exp_().add_(1).log_()

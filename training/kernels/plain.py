@@ -1,4 +1,4 @@
-"""The kernels in plain PyTorch. They train on a CPU, and are the reference for the fused ones."""
+"""The kernels in plain PyTorch. They run on any device, and are the reference for the others."""
 
 from typing import NamedTuple
 
@@ -35,8 +35,9 @@ class PlainKernels(Kernels):
         negatives = batch.subset.items[counted]
         rows, ages, earlier = batch.histories.newest(OWN_ITEMS)
         history_items = pick(batch.histories.items, earlier).long()
-        kept = (ages == 0) | (self._chances(ages.shape) >= history_dropout)
-        pooled = (kept & (ages < network.tower.window)).nonzero()[:, 0]
+        mask, offsets = self._dropout(count, window := network.tower.window, history_dropout)
+        kept = (ages == 0) | (pick(mask, pick(offsets, rows) + ages.clamp(max=window)) > 0)
+        pooled = (kept & (ages < window)).nonzero()[:, 0]
         items = self._assign_slots(negatives, history_items, pooled)
         slots = pick(self._slots, history_items)
         own = ((slots >= 0) & (slots < len(negatives))).nonzero()[:, 0]
@@ -84,7 +85,8 @@ class PlainKernels(Kernels):
             weights = pick(sizes, owners).rsqrt()
             embeddings = embeddings + _sums(of_attributes, places, sizes, weights)
         if dropout:
-            embeddings = embeddings * self._dropout_mask(*embeddings.shape, dropout)
+            mask, offsets = self._dropout(len(items), width := own.shape[1], dropout)
+            embeddings = embeddings * pick(mask.unfold(0, width, 1), offsets)
         return _Rows(own, attributes, of_attributes, unit(embeddings, SOFTNESS))
 
     def _assign_slots(self, negatives: Tensor, history_items: Tensor, pooled: Tensor) -> Tensor:
@@ -95,13 +97,14 @@ class PlainKernels(Kernels):
         self._slots.index_fill_(0, history_items, -1).index_copy_(0, items, places_in(items))
         return items
 
-    def _dropout_mask(self, rows: int, width: int, dropout: float) -> Tensor:
-        """Each row is a random slice of one short mask, which is far cheaper to draw."""
-        mask = self._chances((_MASK_OFFSETS + width,)).ge_(dropout).div_(1 - dropout)
-        return pick(mask.unfold(0, width, 1), (self._chances((rows,)) * _MASK_OFFSETS).long())
-
-    def _chances(self, shape: tuple[int, ...]) -> Tensor:
-        return torch.rand(shape, generator=self._generator, device=self._generator.device)
+    def _dropout(self, rows: int, width: int, share: float) -> tuple[Tensor, Tensor]:
+        """One short mask, and where each row's slice of it begins: far cheaper to draw."""
+        device = self._generator.device
+        if not share:
+            return torch.ones(width + 1, device=device), torch.zeros(rows, device=device).long()
+        chances = torch.rand(_MASK_OFFSETS + width, generator=self._generator, device=device)
+        offsets = torch.randint(_MASK_OFFSETS, (rows,), generator=self._generator, device=device)
+        return chances.ge_(share).div_(1 - share), offsets
 
 
 def _pools(embeddings: Tensor, count: int, rows: Tensor, ages: Tensor, slots: Tensor) -> Tensor:

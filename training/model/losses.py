@@ -16,7 +16,7 @@ from torch.nn.functional import pad
 
 from ..tensors import pick, places_in, ragged
 
-_NEGATIVES_STEP = 128  # bf16 products are compiled for each shape, so pad to few shapes.
+NEGATIVES_STEP = 128  # bf16 products are compiled for each shape, so pad to few shapes.
 
 
 class Scores(NamedTuple):
@@ -30,7 +30,7 @@ class Scores(NamedTuple):
     def matrix(self, products: torch.dtype | None = None) -> Tensor:
         """`products` is the type in which the embeddings are multiplied, if not their own."""
         groups, count, terms = self.trend.shape
-        padded = pad(self.embeddings.to(products), (0, 0, 0, -count % _NEGATIVES_STEP))
+        padded = pad(self.embeddings.to(products), (0, 0, 0, -count % NEGATIVES_STEP))
         scores = (self.queries.to(products) @ padded.T)[:, :count].to(self.queries.dtype)
         weights = self.trend_weights.view(groups, -1, terms)
         return torch.baddbmm(
