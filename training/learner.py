@@ -16,6 +16,7 @@ from .data import schedule
 from .data.attributes import Attributes
 from .data.batches import GROUP, Batch, Batcher, Examples
 from .data.replay_buffer import ReplayBuffer, in_learning_order
+from .kernels.compiled import CompiledKernels
 from .kernels.graphs import CapturedStep, addresses
 from .kernels.interface import Kernels, Reading
 from .kernels.plain import PlainKernels
@@ -79,7 +80,7 @@ class Learner:
 
         parts = self._attributes, self.network, settings, self._generator
         # The fused kernels only train. The plain ones also validate, and make served embeddings.
-        self._plain = PlainKernels(*parts)
+        self._plain = (CompiledKernels if backend.compiled else PlainKernels)(*parts)
         self._kernels: Kernels = self._plain
         self._run_step: Callable[[Tensor], Tensor] = self._train
         if backend.fused:
