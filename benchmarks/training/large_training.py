@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import time
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from benchmarks.common.generated import generated
 from benchmarks.common.shops import SIZES
 from tiderank.evaluation import splits
 from tiderank.evaluation.evaluate import baselines
+from tiderank.evaluation.log import Log
 from tiderank.evaluation.model import Tiderank
 from tiderank.evaluation.scoring import score
 from tiderank.evaluation.summary import figures
@@ -39,7 +41,8 @@ def report_steps() -> None:
 
     add("100,000 items", "100k", CPU)
     add("1,000,000 items", "1m", CPU)
-    add("100,000 items, in fp32", "100k", REFERENCE)
+    add("100,000 items, in fp32", "100k", replace(CPU, products=REFERENCE.products))
+    add("100,000 items, plain kernels", "100k", replace(CPU, compiled=False))
     seconds = np.empty((len(learners), ROUNDS))
     for turn, (row, (learner, batches)) in itertools.product(
         range(ROUNDS), enumerate(learners.values())
@@ -53,17 +56,24 @@ def report_steps() -> None:
         print(f"| {label} | {1000 * np.median(own):.1f} | {np.median(own / seconds[0]):.2f} |")
 
 
-def report_quality(name: str, passes: int, seed: int) -> None:
+def newest_events(log: Log, count: int = TESTED_EVENTS) -> splits.Split:
     """As a replay with one window: a sample of the log's last events, after a fit on the rest."""
+    cut = len(log.events) - count
+    positions = cut + np.random.default_rng(0).permutation(count)[:CASES]
+    only = splits.Round(positions, list(log.events.items[positions, None]), log.events[:0])
+    return splits.Split("replay", log, log.events[:cut], len(log.catalogue), [only])
+
+
+def generated_split(name: str, seed: int) -> splits.Split:
     log = generated(*SIZES[name], seed)
     pairs = log.events.users << 32 | log.events.items
-    log = log[np.sort(np.unique(pairs, return_index=True)[1])]
-    cut = len(log.events) - TESTED_EVENTS
-    positions = cut + np.random.default_rng(0).permutation(TESTED_EVENTS)[:CASES]
-    only = splits.Round(positions, list(log.events.items[positions, None]), log.events[:0])
-    split = splits.Split("replay", log, log.events[:cut], len(log.catalogue), [only])
-    print(f"\n| {name}, {cut:,} events | NDCG@10 | seconds |")
-    ours = Tiderank(TrainingSettings(max_passes=passes), log)
+    return newest_events(log[np.sort(np.unique(pairs, return_index=True)[1])])
+
+
+def report_quality(name: str, passes: int, seed: int) -> None:
+    split = generated_split(name, seed)
+    print(f"\n| {name}, {len(split.fit):,} events | NDCG@10 | seconds |")
+    ours = Tiderank(TrainingSettings(max_passes=passes), split.log)
     for label, method in (baselines(split) | {"tiderank": ours}).items():
         started, ndcg = time.perf_counter(), figures(score(method, split, 10))["ndcg"]
         print(f"| {label} | {ndcg} | {time.perf_counter() - started:.0f} |", flush=True)
