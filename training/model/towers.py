@@ -20,9 +20,9 @@ _INITIAL_TREND_WEIGHT = 0.1  # So that an untrained model ranks by trend.
 _TOWER_RATE, _BLEND_RATE = 0.1, 0.3  # Relative to the items' rate.
 
 
-def unit(vectors: Tensor, softness: float = EPSILON) -> Tensor:
-    """Scaled to length 1, except that a vector shorter than √softness stays short."""
-    return vectors * torch.rsqrt(vectors.square().sum(-1, keepdim=True) + softness)
+def unit(vectors: Tensor, softness: float = EPSILON, length: float = 1) -> Tensor:
+    """Scaled to that length, except that a vector shorter than √softness stays short."""
+    return vectors * (length * torch.rsqrt(vectors.square().sum(-1, keepdim=True) + softness))
 
 
 def _linear(inputs: int, outputs: int, generator: torch.Generator) -> nn.Linear:
@@ -45,7 +45,7 @@ class HistoryTower(nn.Module):
         self.learned = Dense(self)
 
     def forward(self, batch: Batch, pools: Tensor) -> Tensor:
-        pools = unit(pools) * pools.shape[-1] ** 0.5
+        pools = unit(pools, length=pools.shape[-1] ** 0.5)
         hidden = self.hidden(torch.cat([pools.flatten(1), batch.context], 1)).relu()
         return unit((pools * self.mix).sum(1) + self.output(hidden))
 
