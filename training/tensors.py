@@ -1,19 +1,37 @@
 """The few tensor idioms that the trainer's modules share."""
 
 import contextlib
+import math
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..core.arrays import Tensors
+
+_ALIGNMENT = 64  # Bytes in a cache line.
 
 
 def with_room(table: Tensor, rows: int, fill: float = 0) -> Tensor:
     """The table itself if it has that many rows, or else a copy grown geometrically."""
     if rows <= len(table):
         return table
-    grown = table.new_full((max(rows, len(table) * 3 // 2), *table.shape[1:]), fill)
+    grown = extended(table, max(rows, len(table) * 3 // 2))
+    grown[len(table) :] = fill
+    return grown
+
+
+def extended(table: Tensor, rows: int) -> Tensor:
+    """A copy with that many rows, of which the new ones are yet to be written."""
+    shape = rows, *table.shape[1:]
+    if table.is_cpu:  # NumPy asks for huge pages, which make reading random rows faster.
+        size = math.prod(shape) * table.itemsize
+        room = np.empty(size + _ALIGNMENT, np.uint8)
+        aligned = torch.from_numpy(room[-room.ctypes.data % _ALIGNMENT :][:size])
+        grown = aligned.view(table.dtype).view(shape)
+    else:
+        grown = table.new_empty(shape)
     grown[: len(table)] = table
     return grown
 

@@ -123,7 +123,7 @@ def report_stream(release: Release) -> None:
 
     def publish(events: Events) -> None:
         draft = delta_maker.delta(NO_POSITIONS, 0)
-        ranker.learn(ranker.log.add(events, log.types), ours.model)
+        ranker.take_in(events, log.types, ours.model)
         ours.model = Model(ranker.added_to(draft(), is_snapshot=False), ours.model)
 
     rates = timed_stream(ours.learner, log.events[len(split.fit) :], publish)

@@ -9,7 +9,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from ..tensors import pick
+from ..tensors import extended, pick
 
 ROW_EPSILON, _ENTRY_EPSILON = 1e-2, 1e-4
 _DECAY_PER_EXAMPLE = -math.log(0.999) / 512
@@ -35,9 +35,9 @@ class EmbeddingTable:
     def reserve(self, count: int) -> None:
         have, dimensions = self.rows.shape
         if count > have:
-            shape = (max(count, have * 5 // 4) - have, dimensions)
-            fresh = torch.randn(shape, generator=self._generator, device=self.rows.device)
-            self.rows = torch.cat([self.rows, fresh * self._initial_length / dimensions**0.5])
+            self.rows = extended(self.rows, max(count, have * 5 // 4))
+            fresh = self.rows[have:].normal_(generator=self._generator)
+            fresh.mul_(self._initial_length).div_(dimensions**0.5)
             self.squares = torch.cat([self.squares, self.squares.new_zeros(len(fresh))])
             self.changed = torch.cat([self.changed, self.changed.new_zeros(len(fresh))])
 
