@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from ..tensors import extended, pick
 
+INITIAL_LENGTH = 0.1
 ROW_EPSILON, _ENTRY_EPSILON = 1e-2, 1e-4
 _DECAY_PER_EXAMPLE = -math.log(0.999) / 512
 
@@ -24,7 +25,7 @@ class EmbeddingTable:
     """Embeddings of which a step reads and writes only its own rows. One accumulator per row."""
 
     def __init__(
-        self, dimensions: int, generator: torch.Generator, initial_length: float = 0.1
+        self, dimensions: int, generator: torch.Generator, initial_length: float = INITIAL_LENGTH
     ) -> None:
         self._initial_length = initial_length
         self.rows = torch.zeros(0, dimensions, device=generator.device)
