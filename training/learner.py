@@ -26,6 +26,7 @@ from .model.network import Network
 from .model.optimiser import kept_after
 from .model.spectral import START_SQUARES, spectral_start
 from .model.towers import UserTower
+from .model.warm_start import start_if_large
 from .passes import Passes
 from .ranks import ALONE, Ranks
 from .settings import Tower, TrainingSettings
@@ -182,6 +183,9 @@ class Learner:
             return
         if isinstance(self.network.tower, UserTower):
             self._start_spectrally(self.network.tower, cut)
+        else:
+            users, items = self.buffer.users[:cut], self.buffer.items[:cut]
+            start_if_large(self.network.items, users, items, self._generator)
         quality = partial(self._held_out_quality, cut) if cut < size else None
         self.ranks.reseed(self._generator)
         step, self._rate_factor = partial(self.step, fitting=True), self.ranks.rate_factor
