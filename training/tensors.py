@@ -11,6 +11,7 @@ from torch import Tensor
 from ..core.arrays import Tensors
 
 _ALIGNMENT = 64  # Bytes in a cache line.
+_HUGE_BYTES = 4 << 20  # From here on NumPy asks for huge pages, which make random reads faster.
 
 
 def with_room(table: Tensor, rows: int, fill: float = 0) -> Tensor:
@@ -18,15 +19,15 @@ def with_room(table: Tensor, rows: int, fill: float = 0) -> Tensor:
     if rows <= len(table):
         return table
     grown = extended(table, max(rows, len(table) * 3 // 2))
-    grown[len(table) :] = fill
+    grown[len(table) :].fill_(fill)
     return grown
 
 
 def extended(table: Tensor, rows: int) -> Tensor:
     """A copy with that many rows, of which the new ones are yet to be written."""
     shape = rows, *table.shape[1:]
-    if table.is_cpu:  # NumPy asks for huge pages, which make reading random rows faster.
-        size = math.prod(shape) * table.itemsize
+    size = math.prod(shape) * table.itemsize
+    if table.is_cpu and size >= _HUGE_BYTES:
         room = np.empty(size + _ALIGNMENT, np.uint8)
         aligned = torch.from_numpy(room[-room.ctypes.data % _ALIGNMENT :][:size])
         grown = aligned.view(table.dtype).view(shape)
