@@ -12,10 +12,11 @@ from ..ranking.model import Delta
 from .data.item_rows import ItemRows
 from .data.silence import served_levels
 from .learner import Learner
-from .tensors import fetch_later, with_room
+from .tensors import fetch_later, pick, with_room
 
 MAX_MOVED_ROWS = 2048  # In one delta, apart from items that are new or have new attributes.
 _NEGLIGIBLE = 0.005  # Smaller moves wait until they add up.
+_ROWS_AT_ONCE = 16_384  # Larger temporaries come from fresh pages each time.
 NO_POSITIONS = np.zeros(0, np.int64)  # For a model that follows no streams.
 
 Draft = Callable[[], Delta]  # Holds copies, so any thread may finish it while training goes on.
@@ -49,16 +50,15 @@ class DeltaMaker:
         is_trained, is_placed = self._learner.take_changes()
         is_placed[self._size :] = True
         placed, trained = is_placed.nonzero()[:, 0], (is_trained & ~is_placed).nonzero()[:, 0]
-        embeddings = self._learner.embeddings(trained)
-        # NaN counts as furthest, so that a diverged row fails the model's check at once.
-        distances = (embeddings - self._embeddings[trained]).norm(dim=1).nan_to_num(nan=torch.inf)
+        distances = torch.cat([self._distances(block) for block in trained.split(_ROWS_AT_ONCE)])
         furthest = distances.topk(min(MAX_MOVED_ROWS, int((distances > _NEGLIGIBLE).sum()))).indices
-        return self._draft(
-            torch.cat([placed, trained[furthest]]),
-            torch.cat([self._learner.embeddings(placed), embeddings[furthest]]),
-            positions,
-            catalogue_version,
-        )
+        moved = torch.cat([placed, trained[furthest]])
+        return self._draft(moved, self._learner.embeddings(moved), positions, catalogue_version)
+
+    def _distances(self, items: Tensor) -> Tensor:
+        """NaN counts as furthest, so that a diverged row fails the model's check at once."""
+        moves = self._learner.embeddings(items).sub_(pick(self._embeddings, items))
+        return moves.norm(dim=1).nan_to_num(nan=torch.inf)
 
     def _draft(
         self, moved: Tensor, embeddings: Tensor, positions: Ints, catalogue_version: int
