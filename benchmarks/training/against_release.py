@@ -127,8 +127,8 @@ def report_stream(release: Release) -> None:
         ours.model = Model(ranker.added_to(draft(), is_snapshot=False), ours.model)
 
     rates = timed_stream(ours.learner, log.events[len(split.fit) :], publish)
-    print("\n| new events/s, with replay | 0.1.0 | today | ratio |\n|---|---|---|---|")
-    labels = "retrieval alone", "with deltas, and today's ranker"
+    print("\n| the stream, with replay | 0.1.0 | today | ratio |\n|---|---|---|---|")
+    labels = "new events/s, retrieval alone", "with deltas and today's ranker", "ms for each delta"
     for label, theirs, own in zip(labels, Rates(*running.result()), rates, strict=True):
         print(f"| {label} | {theirs:,.0f} | {own:,.0f} | {own / theirs:.2f} |", flush=True)
 

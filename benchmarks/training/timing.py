@@ -8,7 +8,7 @@ from tiderank.evaluation.scoring import score
 from tiderank.evaluation.summary import figures
 from tiderank.training.learner import EVENTS_PER_ROUND
 
-DELTA_SECONDS = 0.4  # As often as the trainer publishes.
+DELTA_SECONDS = 0.4  # As in the trainer. It includes the publishing, as on a single core.
 
 
 class Fit(NamedTuple):
@@ -17,10 +17,11 @@ class Fit(NamedTuple):
 
 
 class Rates(NamedTuple):
-    """New events a second."""
+    """New events a second, and what holds them back."""
 
     learning: float  # By retrieval alone.
     whole: float  # With all that publishing deltas involves.
+    delta_ms: float  # The mean time of that, for one delta.
 
 
 def timed_fit(model: Any, split: Any) -> Fit:
@@ -40,12 +41,13 @@ def timed_fit(model: Any, split: Any) -> Fit:
 def timed_stream(learner: Any, events: Any, publish: Callable[[Any], None]) -> Rates:
     """`publish` gets the events that were learned since its last call."""
     started = published_at = time.process_time()
-    learning, published = 0.0, 0
+    learning, published, deltas = 0.0, 0, 0
     for start in range(0, len(events), EVENTS_PER_ROUND):
         before, end = time.process_time(), start + EVENTS_PER_ROUND
         learner.learn(events[start:end])
         learning += (now := time.process_time()) - before
         if now - published_at >= DELTA_SECONDS or end >= len(events):
             publish(events[published:end])
-            published, published_at = end, now
-    return Rates(len(events) / learning, len(events) / (time.process_time() - started))
+            published, published_at, deltas = end, now, deltas + 1
+    whole = time.process_time() - started
+    return Rates(len(events) / learning, len(events) / whole, 1000 * (whole - learning) / deltas)
