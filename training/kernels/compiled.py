@@ -89,7 +89,7 @@ class CompiledKernels(PlainKernels):
         items = rows.StepItems(
             numbers,
             _rows_of(self._attributes.by_item, numbers),
-            self._slices(*embeddings.shape, dropout),
+            self._slices(len(numbers), embeddings.shape[1], dropout),
             embeddings,
             np.empty(len(numbers), np.float32),
         )

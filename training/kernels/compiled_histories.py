@@ -70,7 +70,7 @@ def assign_slots(
                 slots[item], items[size] = size if is_new else slots[item], item
                 pooled.slots[events], pooled.examples[events] = slots[item], example
                 pooled.ages[events] = age
-                size, events = size + is_new, events + 1
+                size, events = size + int(is_new), events + 1
         for item in history:  # Without a branch, which would often be mispredicted.
             history[own] = slot = slots[item]
             own += np.uint32(slot) < negatives
