@@ -161,6 +161,7 @@ class Learner:
         self.buffer.reserve_items(own[0].item_count)
         self.buffer.add(events)
         self._batcher = Batcher(self.buffer, self._sizes.subset, "history")
+        self._start_if_untrained(len(events))
         count = min(self._settings.max_passes, _WARM_UP_PASSES)
         batches = schedule.passes(len(events), count, self._sizes.batch, self._rng)
         for steps, examples in enumerate(batches):
@@ -184,8 +185,7 @@ class Learner:
         if isinstance(self.network.tower, UserTower):
             self._start_spectrally(self.network.tower, cut)
         else:
-            users, items = self.buffer.users[:cut], self.buffer.items[:cut]
-            start_if_large(self.network.items, users, items, self._generator)
+            self._start_if_untrained(cut)
         quality = partial(self._held_out_quality, cut) if cut < size else None
         self.ranks.reseed(self._generator)
         step, self._rate_factor = partial(self.step, fitting=True), self.ranks.rate_factor
@@ -279,6 +279,11 @@ class Learner:
         tables = network.items, network.attributes, network.tower.learned
         halvings = (array.halvings for array in arrays)
         return *addresses([buffer, *arrays, *tables]), *halvings, self._rate_factor
+
+    def _start_if_untrained(self, cut: int) -> None:
+        if not self.network.items.squares.any():
+            users, items = self.buffer.users[:cut], self.buffer.items[:cut]
+            start_if_large(self.network.items, users, items, self._generator)
 
     def _start_spectrally(self, tower: UserTower, cut: int) -> None:
         users, items = self.buffer.users[:cut].long(), self.buffer.items[:cut].long()

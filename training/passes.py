@@ -40,7 +40,7 @@ class Passes:
         for steps, examples in enumerate(schedule.passes(events, most, batch_size, rng), 1):
             if (steps - 1) % ranks.count == ranks.index:
                 self.step(examples)
-            self.on_progress(steps / (per_pass * most))
+            self.on_progress(steps / min(stopping.likely_steps(steps), per_pass * most))
             is_check = steps % stopping.steps_per_check == 0 or steps == per_pass * most
             if is_check or steps % (period * ranks.count) == 0:
                 ranks.average(self.network)

@@ -26,6 +26,7 @@ from tiderank.evaluation.splits import Split
 from tiderank.ranking.model import Model
 from tiderank.training.deltas import NO_POSITIONS, DeltaMaker
 from tiderank.training.learner import EVENTS_PER_ROUND
+from tiderank.training.online.trainer import BEHIND_ROUND_SECONDS
 from tiderank.training.settings import TrainingSettings
 
 RELEASE = "fea8421"
@@ -126,7 +127,7 @@ def report_stream(release: Release) -> None:
         ranker.take_in(events, log.types, ours.model)
         ours.model = Model(ranker.added_to(draft(), is_snapshot=False), ours.model)
 
-    rates = timed_stream(ours.learner, log.events[len(split.fit) :], publish)
+    rates = timed_stream(ours.learner, log.events[len(split.fit) :], publish, BEHIND_ROUND_SECONDS)
     print("\n| the stream, with replay | 0.1.0 | today | ratio |\n|---|---|---|---|")
     labels = "new events/s, retrieval alone", "with deltas and today's ranker", "ms for each delta"
     for label, theirs, own in zip(labels, Rates(*running.result()), rates, strict=True):

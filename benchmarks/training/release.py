@@ -15,6 +15,8 @@ from tiderank.ranking.events import Events
 from tiderank.ranking.model import Model
 from tiderank.training.settings import TrainingSettings
 
+ROUND_SECONDS = 0.4  # As in its trainer.
+
 
 def split_of(plain: dict) -> Split:
     events, fit = Events(*plain["events"]), Events(*plain["fit"])
@@ -36,7 +38,7 @@ def stream(split: Split) -> Rates:
     def publish(_: Events) -> None:
         ours.model = Model(ours._publisher.delta(np.zeros(0, np.int64), 0)(), ours.model)
 
-    return timed_stream(ours.learner, split.log.events[len(split.fit) :], publish)
+    return timed_stream(ours.learner, split.log.events[len(split.fit) :], publish, ROUND_SECONDS)
 
 
 if __name__ == "__main__":

@@ -8,8 +8,6 @@ from tiderank.evaluation.scoring import score
 from tiderank.evaluation.summary import figures
 from tiderank.training.learner import EVENTS_PER_ROUND
 
-DELTA_SECONDS = 0.4  # As in the trainer. It includes the publishing, as on a single core.
-
 
 class Fit(NamedTuple):
     seconds: float
@@ -38,15 +36,17 @@ def timed_fit(model: Any, split: Any) -> Fit:
     return Fit(seconds[0], ndcg)
 
 
-def timed_stream(learner: Any, events: Any, publish: Callable[[Any], None]) -> Rates:
-    """`publish` gets the events that were learned since its last call."""
+def timed_stream(
+    learner: Any, events: Any, publish: Callable[[Any], None], period_seconds: float
+) -> Rates:
+    """`publish` gets the events since its last call. The period includes it, as on one core."""
     started = published_at = time.process_time()
     learning, published, deltas = 0.0, 0, 0
     for start in range(0, len(events), EVENTS_PER_ROUND):
         before, end = time.process_time(), start + EVENTS_PER_ROUND
         learner.learn(events[start:end])
         learning += (now := time.process_time()) - before
-        if now - published_at >= DELTA_SECONDS or end >= len(events):
+        if now - published_at >= period_seconds or end >= len(events):
             publish(events[published:end])
             published, published_at, deltas = end, now, deltas + 1
     whole = time.process_time() - started

@@ -33,6 +33,7 @@ from .successor import FITS, Successors
 
 _POLL_SECONDS = 0.25  # At 0.1, an idle server would use 2% of a core.
 _ROUND_SECONDS = 0.4  # Under steady traffic, a delta is published at most this often.
+BEHIND_ROUND_SECONDS = 1  # And this often while it is behind, since publishing slows learning.
 _FAR_BEHIND_EVENTS = 50_000
 # A step gives up the GIL hundreds of times. By default it might wait 5 ms each time for a fit.
 _SWITCH_SECONDS = 2e-4
@@ -169,7 +170,7 @@ class Trainer:
         metrics.EVENTS_PER_SECOND.set(count / (time.monotonic() - started))
         is_behind = bool((heads > generation.positions).any())
         self._pause_seconds = 0 if is_behind else _ROUND_SECONDS
-        is_early = is_behind and time.monotonic() < generation.published_at + _ROUND_SECONDS
+        is_early = is_behind and time.monotonic() < generation.published_at + BEHIND_ROUND_SECONDS
         if self._publisher.is_empty() and not is_early:  # Steady traffic never leaves it idle.
             self._publish()
 
