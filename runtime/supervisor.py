@@ -36,6 +36,8 @@ _WORKER_MALLOC = {
     "MALLOC_MMAP_THRESHOLD_": str(4 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
 }
+# With one heap, what a replaced learner frees is of use to the thread that builds the next.
+_MALLOC = {"worker": _WORKER_MALLOC, "trainer": {"MALLOC_ARENA_MAX": "1"}}
 
 
 class Supervisor:
@@ -120,8 +122,7 @@ class Supervisor:
     def _python_child(self, role: str, lock: int, report_to: int) -> Child:
         module = f"{__package__}.children"
         command = [sys.executable, "-P", "-m", module, role, str(report_to), str(self._log_level)]
-        defaults = _WORKER_MALLOC if role == "worker" else {}
-        environment = defaults | dict(os.environ) | _CHILD_VARIABLES
+        environment = _MALLOC.get(role, {}) | dict(os.environ) | _CHILD_VARIABLES
         greeting = self.settings.model_dump_json().encode() + b"\n"
         # FAISS aborts on a CUDA error, and on the same GPU would do so after every restart.
         devices = {"worker": self.settings.search_device, "builder": self.settings.device}

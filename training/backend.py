@@ -28,8 +28,8 @@ class Backend:
 
     def sizes(self, settings: TrainingSettings) -> Sizes:
         default = DEFAULT_SIZES[self.device.type]
-        subset = default.subset if settings.subset_size is None else settings.subset_size
-        return Sizes(settings.batch_size or default.batch, subset)
+        subsets = default[1:] if settings.subset_size is None else [settings.subset_size] * 2
+        return Sizes(settings.batch_size or default.batch, *subsets)
 
 
 REFERENCE = Backend(torch.device("cpu"))

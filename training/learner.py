@@ -207,6 +207,7 @@ class Learner:
             self.step(examples, fitting=True)
 
     def step(self, examples: Examples, fitting: bool = False) -> None:
+        self._batcher.subset_size = self._sizes.subset if fitting else self._sizes.stream_subset
         loss = self._run_step(examples.plan())
         self._on_step(StepReport(loss, int(examples.sizes.sum()), fitting))
 

@@ -99,7 +99,7 @@ class Batcher:
     def __init__(self, buffer: ReplayBuffer, subset_size: int, tower: Tower) -> None:
         self._buffer = buffer
         self._reads_history = tower == "history"
-        self._subset_size = subset_size
+        self.subset_size = subset_size
         self._scratch = torch.zeros(0, dtype=torch.int64, device=buffer.device)
 
     def batch(self, plan: Tensor, generator: torch.Generator) -> Batch:
@@ -117,7 +117,7 @@ class Batcher:
 
         # Items without events are not sampled as negatives: they may never have been shown.
         active = buffer.active_items
-        size = min(self._subset_size or len(active), len(active))
+        size = min(self.subset_size or len(active), len(active))
         self._scratch = with_room(self._scratch, len(buffer.levels))
         return Batch(
             histories=buffer.histories(users, depths),

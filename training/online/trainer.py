@@ -33,7 +33,7 @@ from .successor import FITS, Successors
 
 _POLL_SECONDS = 0.25  # At 0.1, an idle server would use 2% of a core.
 _ROUND_SECONDS = 0.4  # Under steady traffic, a delta is published at most this often.
-BEHIND_ROUND_SECONDS = 1  # And this often while it is behind, since publishing slows learning.
+BEHIND_ROUND_SECONDS = 2  # And this often while it is behind, since publishing slows learning.
 _FAR_BEHIND_EVENTS = 50_000
 # A step gives up the GIL hundreds of times. By default it might wait 5 ms each time for a fit.
 _SWITCH_SECONDS = 2e-4

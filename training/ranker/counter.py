@@ -10,13 +10,14 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ...core.arrays import Doubles, Floats, Ints, Tensors, ragged, with_room
-from ...core.compiled import Int32s, IntMatrix, Matrix, compiled_apart, inlined
+from ...core.compiled import Int32s, IntMatrix, Matrix, compiled_apart, inlined, prefetch
 
 _WAYS = 8  # The slots of a set.
 _SLOTS, _FROM_USERS = np.array([16, 64, 256, 1024]), np.array([1, 4, 32, 256])
 _WEAR, _WEAR_OF_LIGHTEST = 0.02, 0.5
 _WORTH_PUBLISHING = 0.05  # The share of a row's additions that are not yet published.
 _SLOTS_AT_ONCE = 2**19
+_AHEAD = 8  # How many entries ahead a loop prefetches.
 _SOMEBODY = 2**31 - 1  # The one user who is left when the others have been taken back.
 
 
@@ -165,6 +166,14 @@ def _take_back(counter: Counter, entries: IntMatrix, amounts: Doubles) -> None:
 def _add(counter: Counter, entries: IntMatrix, amounts: Doubles) -> None:
     columns, owners, weights = counter.columns, counter.owners, counter.weights
     for place, amount in enumerate(amounts):
+        if place + 2 * _AHEAD < len(amounts):
+            prefetch(counter.spans, entries[place + 2 * _AHEAD, 0])
+            prefetch(counter.additions, entries[place + 2 * _AHEAD, 0])
+            ahead = _set_of(counter, entries[place + _AHEAD, 0], entries[place + _AHEAD, 1])
+            for slot in (ahead, ahead + _WAYS - 1):
+                prefetch(columns, slot)
+                prefetch(owners, slot)
+                prefetch(weights, slot)
         row, column, side, user = (
             entries[place, 0],
             entries[place, 1],
