@@ -8,8 +8,8 @@ import torch
 from .settings import TrainingSettings
 
 OVERFLOW = 1.25  # It holds up to this many times its capacity, and then drops the oldest.
-# At the peak: the online learner's copy at its fullest, a fit's, and the scratch for loading one.
-BYTES_PER_EVENT = 600
+# As measured at the peak: while the online learner drops its oldest events, beside a fit.
+BYTES_PER_EVENT = 1100
 _MOST_EVENTS = 2**30  # Positions have 31 bits.
 _DEFAULT_SHARE = 0.25
 _CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"

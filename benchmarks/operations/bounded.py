@@ -25,7 +25,7 @@ from tiderank.store.store import Store
 from tiderank.training.memory import BYTES_PER_EVENT, OVERFLOW
 
 ITEMS, RESTARTS = 100_000, 3
-CASES = (2_000_000, 300), (2_000_000, 600), (20_000_000, 600)  # Stored events, and MiB for events.
+CASES = (2_000_000, 550), (2_000_000, 1100), (20_000_000, 1100)  # Stored events, and the budget.
 _EVENTS_AT_ONCE = 20_000
 
 
