@@ -26,7 +26,8 @@ def unit(vectors: Tensor, softness: float = EPSILON, length: float = 1) -> Tenso
 
 
 def _linear(inputs: int, outputs: int, generator: torch.Generator) -> nn.Linear:
-    layer = nn.Linear(inputs, outputs, device=generator.device)
+    # Not from CUDA's default generator, which another thread's graph capture may hold.
+    layer = nn.Linear(inputs, outputs, device="meta").to_empty(device=generator.device)
     for parameter in layer.parameters():
         nn.init.uniform_(parameter, -(inputs**-0.5), inputs**-0.5, generator)
     return layer

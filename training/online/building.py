@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+import torch
 
 from ...core.arrays import NO_ITEMS, Ints, Tensors
 from ...core.events import Events
@@ -53,6 +54,8 @@ class Builders:
         if checkpoint and not settings.dimensions:
             settings = settings.model_copy(update={"dimensions": dimensions_of(checkpoint)})
         backend = replace(self.backend, fused=self.backend.fused and settings.can_fuse)
+        if backend.device.type == "cuda":  # Each thread has a current device of its own.
+            torch.cuda.set_device(backend.device.index or 0)
 
         def on_step(report: StepReport) -> None:
             nonlocal loss_read_at
