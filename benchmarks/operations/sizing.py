@@ -1,6 +1,5 @@
 """Bytes per event, user and item: the growth of each process as generated data arrives."""
 
-import resource
 import sys
 import tempfile
 import time
@@ -9,15 +8,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-import psutil
 import redis
 
 from tiderank.client import Event, Item
-from tiderank.core.events import Events
 from tiderank.store.steps import STREAM
-from tiderank.training.backend import CPU
-from tiderank.training.learner import Learner
-from tiderank.training.settings import TrainingSettings
 
 sys.path.append(str(Path(__file__).parents[2] / "tests/support"))
 from harness import Server, eventually
@@ -33,18 +27,6 @@ def footprint(server: Server) -> np.ndarray:
             client.xtrim(key, 0, approximate=False)
         used = client.info("memory")["used_memory"]
     return np.array([used, *(server.child(role).memory_info().rss for role in ROLES)])
-
-
-def trainer_bytes_per_event(count: int = 3_000_000) -> tuple[float, float]:
-    """What its tensors hold, and the peak of the process while they are loaded."""
-    rng, learner = np.random.default_rng(0), Learner(TrainingSettings(dimensions=4), CPU)
-    before = psutil.Process().memory_info().rss
-    users, items = rng.integers(0, count // 20, count), rng.integers(0, ITEMS, count)
-    learner.remember(Events(users, items, 1.7e9 + np.arange(count)))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1024 if psutil.LINUX else 1)
-    owners = learner.buffer, learner.buffer.by_user, learner.buffer.by_item
-    held = sum(getattr(value, "nbytes", 0) for owner in owners for value in vars(owner).values())
-    return held / count, (peak - before) / count
 
 
 def main() -> None:
@@ -95,11 +77,6 @@ def main() -> None:
     )
     print(
         f"Redis: {per_user:.0f} B for a user's first event, and {per_event:.0f} B for each further"
-    )
-    print(
-        "trainer: {:.0f} B per event, and {:.0f} B while it loads".format(
-            *trainer_bytes_per_event()
-        )
     )
 
 
