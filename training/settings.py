@@ -58,8 +58,8 @@ class TrainingSettings(BaseModel):
     replay_ratio: float = Field(1, ge=0, le=16)
     """Older events replayed for each new one."""
     event_memory_mb: float | None = Field(None, ge=0.1)
-    """The trainer's memory for events, in MiB; a million take about 1,050. Past it, it trains on the
-    newest. By default a quarter of the machine's, its container's or its GPU's memory."""
+    """The trainer's memory for events, in MiB; a million take about 1,050. Past it, it trains on
+    the newest. By default a quarter of the machine's, its container's or its GPU's memory."""
     max_passes: int = Field(20, ge=1)
     """The most passes of a fit over its events. Held-out events usually stop it sooner."""
     checkpoint_seconds: float = Field(300, gt=0)

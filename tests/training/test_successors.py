@@ -104,7 +104,9 @@ def test_a_rollback_does_not_wait_for_a_fit_and_ends_it(rig, hold_fits):
     assert rig.served().size == hit + 1 and hit not in rig.served().with_events
     gate.opened.set()
     rig.step_until(lambda: not rig.store.models.fit_progress(is_outside=False).stage)
-    assert not rig.trainer.step() and rig.fits == 1
+    assert not rig.trainer.step()
+    rig.store.models.note(held_at=0)
+    assert (rig.counted(), rig.fits) == (360, 1)
 
 
 @pytest.mark.parametrize("is_followed", [True, False])

@@ -269,6 +269,9 @@ class Trainer:
         if held_at:
             self._publisher.wait()
             self._replay.clear()  # No checkpoint will renew it, and it may hold deleted users.
+            if self._successors.is_fitting():  # Or `resume` would start it again.
+                done = self._successors.promised()
+                self._end_fit(done["refits_done"], done["fit_adopted"])
         wanted = held_at or self._store.models.manifest().checkpoint
         if version := self._restore(wanted, or_older=not held_at):
             self._generation.publish(self._publisher, whole=True, compared=False)
