@@ -146,10 +146,14 @@ class Learner:
         self._revised[self.buffer.forget_users(tokens)] = True
 
     def learn(self, events: Events, with_replay: bool = True) -> None:
+        """A full round means that more events are waiting, so it takes fewer negatives."""
         start = self.buffer.size
         self.remember(events)
+        if len(events) >= EVENTS_PER_ROUND:
+            self._batcher.subset_size = self._sizes.hurried_subset
         for examples in self._stream.examples(start, self.buffer.size, with_replay):
             self.step(examples)
+        self._batcher.subset_size = self._sizes.subset
 
     def warm_up(self, events: Events, on_progress: Callable[[float], None]) -> None:
         """A few passes over events that the replay buffer will not hold."""
@@ -207,7 +211,6 @@ class Learner:
             self.step(examples, fitting=True)
 
     def step(self, examples: Examples, fitting: bool = False) -> None:
-        self._batcher.subset_size = self._sizes.subset if fitting else self._sizes.stream_subset
         loss = self._run_step(examples.plan())
         self._on_step(StepReport(loss, int(examples.sizes.sum()), fitting))
 

@@ -13,7 +13,7 @@ MOST_FUSED_DIMENSIONS = 256  # A tile's gradient must fit in registers.
 class Sizes(NamedTuple):
     batch: int
     subset: int
-    stream_subset: int  # A fitted model needs fewer negatives.
+    hurried_subset: int  # While events are waiting.
 
 
 DEFAULT_SIZES = {"cpu": Sizes(512, 2048, 1024), "cuda": Sizes(1024, 16_384, 16_384)}
@@ -48,7 +48,7 @@ class TrainingSettings(BaseModel):
     """Events in one step; a multiple of 128. By default 512 on a CPU and 1,024 on a GPU."""
     subset_size: int | None = Field(None, ge=0)
     """Items sampled as negatives in one step, beside the batch's own; 0 takes the whole catalogue.
-    By default 16,384 on a GPU. On a CPU, 2,048 in a fit and 1,024 on the stream."""
+    By default 16,384 on a GPU. On a CPU, 2,048, or 1,024 while it is behind the stream."""
     learning_rate: float = Field(0.1, ge=0, le=10)
     """The size of an item embedding's first steps. All other rates follow it; 0 freezes all."""
     dropout: float = Field(0.1, ge=0, lt=1)
