@@ -5,6 +5,7 @@ import shutil
 import tempfile
 import time
 import uuid
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -16,7 +17,7 @@ from benchmarks.common.generated import DEPARTMENTS, generated
 from benchmarks.common.load import Load
 from benchmarks.common.shops import Server
 from benchmarks.serving.lists import USUAL, cases
-from tiderank.client import Client, Event, Filter, Item
+from tiderank.client import Client, Event, Filter, Item, Recommendations
 from tiderank.protos.v1 import recommender_pb2 as pb
 
 NAME = "100k"
@@ -69,20 +70,21 @@ def report_tail(server: Server) -> None:
         print(f"| {label} | {' | '.join(f'{cell:.2f}' for cell in cells)} |")
 
 
-def seconds_until_listed(client: Client, item_id: str, **request: object) -> float:
+def seconds_until_listed(item_id: str, ask: Callable[[], Recommendations]) -> float:
     started = time.perf_counter()
-    while item_id not in client.recommend(**request).item_ids:
+    while item_id not in ask().item_ids:
         if time.perf_counter() - started > 10:
             return np.inf
         time.sleep(0.02)
     return time.perf_counter() - started
 
 
-def after_events(client: Client, user: str) -> float:
-    """Others take an item that stands just outside this user's list, until it is in."""
-    item_id = client.recommend(user, 12).item_ids[-1]
+def after_events(client: Client, brand: int) -> float:
+    """A crowd takes the 100th of a brand's trending items, until it is in that list's top 10."""
+    only = Filter([f"brand-{brand}"])
+    item_id = client.trending(100, filter=only).item_ids[-1]
     client.record_events(Event(uuid.uuid4().hex, item_id) for _ in range(CROWD))
-    return seconds_until_listed(client, item_id, user_id=user)
+    return seconds_until_listed(item_id, partial(client.trending, 10, filter=only))
 
 
 def after_a_new_item(client: Client, user: str, department: int) -> float:
@@ -94,7 +96,7 @@ def after_a_new_item(client: Client, user: str, department: int) -> float:
     client.upsert_items(items)
     only = Filter(only_item_ids=[item.item_id for item in items])
     request = {"user_id": user, "k": 1, "recent_item_ids": recent, "filter": only}
-    return seconds_until_listed(client, items[-1].item_id, **request)
+    return seconds_until_listed(items[-1].item_id, partial(client.recommend, **request))
 
 
 def report_freshness(server: Server, rate: int = EVENTS_PER_SECOND, refits: bool = False) -> None:
@@ -106,7 +108,7 @@ def report_freshness(server: Server, rate: int = EVENTS_PER_SECOND, refits: bool
         if refits and server.client.status().training_state != "fitting":
             server.client.refit_model()
         time.sleep(rng.random())
-        delays.append([after_events(server.client, f"user-{trial}")])
+        delays.append([after_events(server.client, trial)])
         time.sleep(rng.random())
         delays[-1].append(after_a_new_item(server.client, "visitor", trial))
     assert not writing.done(), "the traffic ended before the trials"
