@@ -59,7 +59,7 @@ def _trainer(settings: Settings) -> list[Finding]:
     from ..training.checks import choose_backend
 
     backend, problems = choose_backend(settings)
-    batch, subset = backend.sizes(settings)
+    batch, subset, _ = backend.sizes(settings)
     cards = "not looked for" if settings.device == "cpu" else "; ".join(gpus())
     return [
         Finding("gpus", cards or "torch sees none"),
