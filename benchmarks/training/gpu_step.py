@@ -60,7 +60,7 @@ def report_steps() -> None:
         TrainingSettings(),
         TrainingSettings(batch_size=8192, subset_size=8192, dimensions=64),
     ):
-        batch, subset = Backend(CUDA).sizes(settings)
+        batch, subset, _ = Backend(CUDA).sizes(settings)
         eager, fused = (
             milliseconds_per_step(loaded(settings, Backend(CUDA, is_fused)), batch)
             for is_fused in (False, True)

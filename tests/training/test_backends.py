@@ -24,7 +24,7 @@ def test_sizes_follow_the_device_unless_they_are_set():
     gpu = Backend(torch.device("cuda"))
     assert gpu.sizes(SETTINGS).subset > CPU.sizes(SETTINGS).subset
     chosen = TrainingSettings(batch_size=128, subset_size=0)
-    assert gpu.sizes(chosen) == CPU.sizes(chosen) == (128, 0)
+    assert gpu.sizes(chosen) == CPU.sizes(chosen) == (128, 0, 0)
 
 
 def test_a_gpu_that_is_not_there_is_reported_and_the_cpu_trains(caplog):
