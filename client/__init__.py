@@ -2,7 +2,7 @@
 
 from .client import Client
 from .connection import TiderankError
-from .messages import Boost, Diversity, Event, Filter, Item, Range, Seen
+from .messages import Boost, Diversity, Event, Filter, Item, ListRules, Range, Seen, Variant
 from .replies import (
     EventType,
     Explanation,
@@ -13,23 +13,45 @@ from .replies import (
     Status,
     Written,
 )
+from .scenarios import (
+    Comparison,
+    Experiment,
+    Look,
+    Participant,
+    Report,
+    Scenario,
+    ScenarioChange,
+    Totals,
+    VariantReport,
+)
 
 __all__ = [
     "Boost",
     "Client",
+    "Comparison",
     "Diversity",
     "Event",
     "EventType",
+    "Experiment",
     "Explanation",
     "Filter",
     "Influence",
     "Item",
+    "ListRules",
+    "Look",
+    "Participant",
     "Range",
     "Recommendations",
     "Rejection",
+    "Report",
+    "Scenario",
+    "ScenarioChange",
     "ScoredItem",
     "Seen",
     "Status",
     "TiderankError",
+    "Totals",
+    "Variant",
+    "VariantReport",
     "Written",
 ]

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any, TypeVar, Unpack
+from typing import Any, Literal, TypeVar, Unpack
 
 import grpc
 
@@ -16,11 +16,14 @@ from .messages import (
     Filter,
     Item,
     ListOptions,
+    ListRules,
     Rules,
     Seen,
     Span,
     Time,
+    Variant,
     listed,
+    message_fields,
     request_fields,
     seconds_and_nanos,
 )
@@ -34,10 +37,12 @@ from .replies import (
     Written,
     from_proto,
 )
+from .scenarios import Participant, Report, Scenario, ScenarioChange
 
 BATCH = 1000
 _BATCH_BYTES = 3 * 1024 * 1024  # Safely under the server's limit on a request.
 _ITEMS_PER_BATCH_CALL = 10_000
+_LISTS_OF_UNKNOWN_LENGTH = 100  # A scenario may ask for 1,000 items each, and a call for 100,000.
 _NO_TRAINER_SECONDS = 30  # Long enough for one to start.
 
 Entry = TypeVar("Entry", pb.Event, pb.Item, pb.RecommendRequest)
@@ -69,12 +74,18 @@ class Client(Connection):
         items: Iterable[Item] = (),
         events: Iterable[Event] = (),
         aliases: Iterable[Alias] = (),
+        scenarios: Iterable[Scenario] = (),
+        reports: Iterable[Report] = (),
+        participants: Iterable[Participant] = (),
     ) -> None:
         """Store what another server has listed, even what would be rejected as new input."""
         parts: dict[str, Iterable[Any]] = {
             "items": (item.to_proto() for item in items),
             "events": (event.to_proto() for event in events),
             "aliases": (pb.MergeUserRequest(**vars(alias)) for alias in aliases),
+            "scenarios": (pb.Scenario(**message_fields(own)) for own in scenarios),
+            "reports": (pb.Report(**message_fields(own)) for own in reports),
+            "participants": (pb.Participant(**message_fields(own)) for own in participants),
         }
         for name, entries in parts.items():
             for batch in _batches(entries):
@@ -137,6 +148,11 @@ class Client(Connection):
     def get_item(self, item_id: str) -> Item:
         return Item.from_proto(self._call(self._stub.GetItem, pb.GetItemRequest(item_id=item_id)))
 
+    def find_items(self, query: str) -> list[Item]:
+        """Up to 20 items with that id, or all those words in their title."""
+        reply = self._call(self._stub.FindItems, pb.FindItemsRequest(query=query))
+        return [Item(own.item_id, own.title, list(own.tags)) for own in reply.items]
+
     def delete_item(self, item_id: str) -> None:
         self._call(self._stub.DeleteItem, pb.DeleteItemRequest(item_id=item_id))
 
@@ -161,7 +177,7 @@ class Client(Connection):
     def recommend(
         self,
         user_id: str = "",
-        k: int = 10,
+        k: int | None = None,
         *,
         recent_item_ids: Sequence[str] = (),
         only_seen: Sequence[Seen] = (),
@@ -175,7 +191,7 @@ class Client(Connection):
     def batch_recommend(
         self,
         user_ids: Sequence[str],
-        k: int = 10,
+        k: int | None = None,
         *,
         only_seen: Sequence[Seen] = (),
         **options: Unpack[ListOptions],
@@ -183,9 +199,11 @@ class Client(Connection):
         """One list for each of any number of users."""
         fields = request_fields(k=k, only_seen=only_seen, **options)
         requests = (pb.RecommendRequest(user_id=u, **fields) for u in listed("user_ids", user_ids))
+        most = _LISTS_OF_UNKNOWN_LENGTH if options.get("scenario") else BATCH
+        most = most if k is None else min(BATCH, _ITEMS_PER_BATCH_CALL // max(k, 1))
         return [
             from_proto(Recommendations, reply)
-            for batch in _batches(requests, min(BATCH, _ITEMS_PER_BATCH_CALL // max(k, 1)))
+            for batch in _batches(requests, most)
             for reply in self._call(
                 self._stub.BatchRecommend, pb.BatchRecommendRequest(requests=batch)
             ).lists
@@ -194,7 +212,7 @@ class Client(Connection):
     def similar_items(
         self,
         item_ids: str | Sequence[str],
-        k: int = 10,
+        k: int | None = None,
         *,
         user_id: str = "",
         **options: Unpack[ListOptions],
@@ -206,7 +224,7 @@ class Client(Connection):
     def bought_together(
         self,
         item_ids: str | Sequence[str],
-        k: int = 10,
+        k: int | None = None,
         *,
         user_id: str = "",
         **options: Unpack[ListOptions],
@@ -217,7 +235,7 @@ class Client(Connection):
 
     def trending(
         self,
-        k: int = 10,
+        k: int | None = None,
         *,
         user_id: str = "",
         half_life: Span | None = None,
@@ -234,9 +252,10 @@ class Client(Connection):
         recent_item_ids: Sequence[str] = (),
         boosts: Sequence[Boost] = (),
         diversity: Diversity | None = None,
-        include_attributes: bool = False,
+        include_attributes: bool | None = None,
         filter: Filter | None = None,
         context: Sequence[str] = (),
+        scenario: str = "",
     ) -> Recommendations:
         fields = request_fields(
             item_ids=item_ids,
@@ -245,6 +264,7 @@ class Client(Connection):
             diversity=diversity,
             filter=filter,
             context=context,
+            scenario=scenario,
         )
         request = pb.RankItemsRequest(
             user_id=user_id, include_attributes=include_attributes, **fields
@@ -263,6 +283,51 @@ class Client(Connection):
         fields = request_fields(recent_item_ids=recent_item_ids, only_seen=only_seen, **rules)
         request = pb.ExplainRequest(user_id=user_id, item_id=item_id, **fields)
         return from_proto(Explanation, self._call(self._stub.Explain, request))
+
+    def put_scenario(
+        self,
+        name: str,
+        rules: ListRules | None = None,
+        variants: Sequence[Variant] = (),
+        *,
+        dry_run: bool = False,
+    ) -> ScenarioChange:
+        """Any change to the variants ends the experiment that runs, and starts another."""
+        fields = request_fields(name=name, rules=rules, variants=variants, dry_run=dry_run)
+        reply = self._call(self._stub.PutScenario, pb.PutScenarioRequest(**fields))
+        return from_proto(ScenarioChange, reply)
+
+    def list_scenarios(self) -> list[Scenario]:
+        reply = self._call(self._stub.ListScenarios, pb.ListScenariosRequest())
+        return from_proto(list[Scenario], reply.scenarios)
+
+    def delete_scenario(self, name: str) -> None:
+        self._call(self._stub.DeleteScenario, pb.DeleteScenarioRequest(name=name))
+
+    def preview_scenario(
+        self,
+        user_id: str,
+        rules: ListRules | None = None,
+        variants: Sequence[Variant] = (),
+        *,
+        call: Literal["recommend", "similar", "together", "trending"] = "recommend",
+        item_ids: Sequence[str] = (),
+    ) -> list[Recommendations]:
+        """A list for each variant. Nothing is stored or counted."""
+        fields = request_fields(rules=rules, variants=variants, item_ids=item_ids)
+        request = pb.PreviewScenarioRequest(user_id=user_id, call=call, **fields)
+        reply = self._call(self._stub.PreviewScenario, request)
+        return from_proto(list[Recommendations], reply.lists)
+
+    def get_report(self, name: str, experiment: int = 0) -> Report:
+        """Of the scenario's experiment with that number, or by default of its latest."""
+        request = pb.GetReportRequest(name=name, experiment=experiment)
+        return from_proto(Report, self._call(self._stub.GetReport, request))
+
+    def list_participants(self, name: str, experiment: int = 0) -> Iterator[Participant]:
+        request = pb.ListParticipantsRequest(name=name, experiment=experiment)
+        for reply in self._pages(self._stub.ListParticipants, request):
+            yield from from_proto(list[Participant], reply.participants)
 
     def status(self, mark: str = "") -> Status:
         """With the `mark` of an earlier status, only writes before that count as pending."""

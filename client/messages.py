@@ -1,16 +1,19 @@
 """What the client sends. `recommender.proto` describes every field."""
 
 import uuid
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, is_dataclass
 from datetime import datetime, timedelta
-from typing import Any, Self, TypedDict
+from typing import Any, Literal, Self, TypedDict
 
 from ..protos.placeholders import PLACEHOLDERS
 from ..protos.v1 import recommender_pb2 as pb
 
 Time = datetime | float  # A number is epoch seconds.
 Span = timedelta | float  # A number is seconds.
+
+_TIMES_AND_SPANS = {"within", "half_life", "added_within"}
+_TIMES_AND_SPANS |= {"time", "started_at", "ended_at", "first_list_at"}
 
 
 @dataclass(frozen=True)
@@ -142,6 +145,7 @@ class Diversity:
 
 
 class Rules(TypedDict, total=False):
+    scenario: str
     filter: Filter | None
     include_seen: bool
     seen: Sequence[Seen]
@@ -157,9 +161,40 @@ class ListOptions(Rules, total=False):
     allow_degraded: bool
 
 
+@dataclass(frozen=True)
+class ListRules:
+    """The rules of a scenario or a variant. A field that is None or empty is left as it is."""
+
+    k: int | None = None
+    filter: Filter | None = None
+    include_seen: bool | None = None
+    seen: Sequence[Seen] = ()
+    only_seen: Sequence[Seen] = ()
+    boosts: Sequence[Boost] = ()
+    diversity: Diversity | None = None
+    explore_share: float | None = None
+    include_attributes: bool | None = None
+    allow_degraded: bool | None = None
+    context: Sequence[str] = ()
+    half_life: Span | None = None
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    share: float
+    rules: ListRules | None = None
+    list: Literal["tiderank", "trending", "none"] = "tiderank"
+
+
 def request_fields(**fields: Any) -> dict[str, Any]:
     """These arguments in the form that a protobuf constructor takes."""
     return {name: _plain(name, value) for name, value in fields.items()}
+
+
+def message_fields(value: Any) -> dict[str, Any]:
+    """The same for a dataclass, or a dict of its fields."""
+    return request_fields(**vars(value) if is_dataclass(value) else value)
 
 
 def seconds_and_nanos(value: Time | Span | None) -> dict[str, int] | None:
@@ -178,10 +213,10 @@ def listed(name: str, values: Sequence[str]) -> list[str]:
 
 
 def _plain(name: str, value: Any) -> Any:
-    if isinstance(value, Filter | Range | Seen | Boost | Diversity):
-        return request_fields(**vars(value))
-    if name in ("within", "half_life", "added_within"):
+    if name in _TIMES_AND_SPANS:
         return seconds_and_nanos(value)
-    if name in ("ranges", "seen", "only_seen", "boosts"):
+    if name.endswith(("_ids", "_tags", "context")):
+        return listed(name, value)
+    if isinstance(value, Iterable) and not isinstance(value, str | Mapping):
         return [_plain("", entry) for entry in value]
-    return listed(name, value) if name.endswith(("_ids", "_tags", "context")) else value
+    return message_fields(value) if is_dataclass(value) or isinstance(value, Mapping) else value

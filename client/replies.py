@@ -1,9 +1,13 @@
 """What the client gets back. `recommender.proto` describes every field."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
+from functools import cache
+from operator import attrgetter
+from types import NoneType
 from typing import Any, TypeVar, get_args, get_origin
 
+from google.protobuf.duration_pb2 import Duration
 from google.protobuf.timestamp_pb2 import Timestamp
 
 Reply = TypeVar("Reply")
@@ -39,6 +43,8 @@ class Recommendations:
     recommendation_id: str
     next_page_token: str
     degraded: bool
+    variant: str = ""
+    use_old_row: bool = False
 
     @property
     def item_ids(self) -> list[str]:
@@ -65,6 +71,7 @@ class Explanation:
     influences: list[Influence]
     model_version: int
     because: list[str] = field(default_factory=list)
+    variant: str = ""
 
 
 @dataclass(frozen=True)
@@ -122,13 +129,34 @@ class Models:
 
 def from_proto(kind: type[Reply], value: Any) -> Reply:
     """A message as one of these classes, which have its fields' names."""
-    made: Any = value
-    if is_dataclass(kind):
-        made = kind(**{f.name: from_proto(f.type, getattr(value, f.name)) for f in fields(kind)})  # pyright: ignore[reportArgumentType]
-    elif isinstance(value, Timestamp):
-        made = value.ToMicroseconds() / 1e6
-    elif isinstance(value, Mapping):
-        made = {key: from_proto(get_args(kind)[1], value[key]) for key in sorted(value)}
-    elif get_origin(kind) is list:
-        made = [from_proto(get_args(kind)[0], entry) for entry in value]
-    return made
+    return _converter(kind)(value)
+
+
+@cache
+def _converter(kind: Any) -> Callable[[Any], Any]:
+    """Worked out once for each type, since a batch has thousands of values."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if isinstance(kind, type) and is_dataclass(kind):
+        readers = [_reader(own.name, own.type) for own in fields(kind)]
+        return lambda message: kind(*[read(message) for read in readers])
+    if origin is dict:
+        each = _converter(arguments[1])
+        return lambda values: {key: each(values[key]) for key in sorted(values)}
+    if origin in (list, Sequence):
+        each, container = _converter(arguments[0]), list if origin is list else tuple
+        return lambda values: container(map(each, values))
+    return _seconds_or_itself
+
+
+def _reader(name: str, kind: Any) -> Callable[[Any], Any]:
+    if kind in (str, int, bool):
+        return attrgetter(name)
+    if NoneType in get_args(kind):
+        convert = _converter(get_args(kind)[0])
+        return lambda message: convert(getattr(message, name)) if message.HasField(name) else None
+    convert = _converter(kind)
+    return lambda message: convert(getattr(message, name))
+
+
+def _seconds_or_itself(value: Any) -> Any:
+    return value.ToMicroseconds() / 1e6 if isinstance(value, Timestamp | Duration) else value

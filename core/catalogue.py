@@ -38,6 +38,8 @@ class Item:
         return max(self.added_at, self.available_from)
 
 
+NO_ITEM_IDS = ("",)  # As `only_item_ids`, it lets nothing through. No item has an empty id.
+
 _NOTHING = Item(-1, "")
 _DELETED = b"deleted"  # Stands for the details of every bare item, since they pile up for good.
 
@@ -59,6 +61,28 @@ class Filter:
     ranges: Sequence[Range] = ()
     added_within: float = 0  # Seconds.
     only_seen: Ints | None = None  # Unlike the others, it lets nothing through when it is empty.
+    more_any_tags: Sequence[Sequence[str]] = ()  # Each is a condition like `any_tags`.
+
+    def __and__(self, other: "Filter") -> "Filter":
+        """Lets through what both do. Neither has `only_seen`, which is set for each user."""
+        only = self.only_item_ids or other.only_item_ids
+        if self.only_item_ids and other.only_item_ids:
+            only = [*set(only) & set(other.only_item_ids)] or NO_ITEM_IDS
+        return Filter(
+            [*self.all_tags, *other.all_tags],
+            self.any_tags,
+            [*self.no_tags, *other.no_tags],
+            only,
+            [*self.exclude_item_ids, *other.exclude_item_ids],
+            [*self.ranges, *other.ranges],
+            min(filter(None, [self.added_within, other.added_within]), default=0),
+            more_any_tags=[*self.more_any_tags, *other.tag_choices],
+        )
+
+    @property
+    def tag_choices(self) -> list[Sequence[str]]:
+        """An item needs one tag from each of these."""
+        return [*filter(None, [self.any_tags, *self.more_any_tags])]
 
 
 class Boost(NamedTuple):
@@ -204,8 +228,8 @@ class Catalogue:
         for tag in rules.all_tags:
             left.keep(self._tags.items(tag))
             yield "filter.all_tags"
-        if rules.any_tags:
-            left.keep(self._tags.any_of(rules.any_tags))
+        for tags in rules.tag_choices:
+            left.keep(self._tags.any_of(tags))
             yield "filter.any_tags"
         if rules.no_tags:
             left.drop(self._tags.any_of(rules.no_tags))

@@ -17,6 +17,7 @@ DEFAULT_WEIGHTS = {
 }
 # Each removal cancels the user's earlier events on its item, up to the weight of the mapped type.
 REMOVALS = {"unlike": "like", "remove_from_cart": "cart", "refund": "purchase"}
+OUTCOMES = "click", "purchase", "refund"  # What scenarios and experiments count.
 
 # Aliases from Google Analytics 4, Segment and RetailRocket, and other common ones.
 _OTHER_NAMES = {

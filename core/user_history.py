@@ -8,7 +8,7 @@ import numpy as np
 
 from .arrays import NO_ITEMS, Doubles, Floats, Ints, Mask
 from .compiled import compiled
-from .event_types import DEFAULT_TYPE, EventTypes, is_named
+from .event_types import DEFAULT_TYPE, OUTCOMES, EventTypes, is_named, kind_of
 from .events import DEPTH, RECORD, WINDOW, History, Stages
 
 Records = Annotated[np.ndarray, RECORD]
@@ -32,6 +32,8 @@ class NumberedTypes:
         self.stages = np.array([*map(event_types.stage, names)], np.int8)
         self.takes_back = np.array([*map(event_types.takes_back, names)], np.float32)
         self.are_impressions = np.array([*map(event_types.is_impression, names)], np.bool_)
+        self.kinds = [kind_of(name) or name for name in names]
+        self.are_outcomes = np.array([kind in OUTCOMES for kind in self.kinds], np.bool_)
         self.end_dislikes = self.weights > max(event_types.weight(DEFAULT_TYPE), 0)
         self.named = lru_cache(256)(self._named)
 
@@ -54,13 +56,23 @@ class UserHistory:
     `all_items`, every item by event type, then covers the older events.
     """
 
-    __slots__ = ("_all_items", "_records", "_touched", "_types", "context", "disliked", "positives")
+    __slots__ = (
+        "_all_items",
+        "_records",
+        "_touched",
+        "_types",
+        "alias",
+        "context",
+        "disliked",
+        "positives",
+    )
 
     def __init__(
         self, records: Records, types: NumberedTypes, all_items: ItemsByType | None = None
     ) -> None:
         self._records, self._types, self._all_items = records, types, all_items
         self.context: Sequence[str] = ()
+        self.alias = ""  # The user that the id stands for, if it is a merged visitor's.
         self._touched, self.positives, has_dislikes = _read(records, types)
         self.disliked = self._disliked() if has_dislikes or all_items else NO_ITEMS
         if len(self.disliked):  # The view that led to a dislike is no sign of interest either.

@@ -1,12 +1,9 @@
 """What a worker counts as it serves."""
 
-import random
 from functools import cache
 from typing import Any, Literal, get_args
 
 from prometheus_client import Counter, Histogram
-
-from ..core.event_types import kind_of
 
 ListKind = Literal["recommend", "similar", "together", "trending", "rank"]
 
@@ -26,6 +23,20 @@ _LISTS = Counter("tiderank_lists_total", "Lists served, by kind.", ["list"])
 _OUTCOMES = Counter(
     "tiderank_list_events_total", "New events that quote a list's id.", ["list", "type"]
 )
+_SCENARIO_LISTS = Counter("tiderank_scenario_lists_total", "Lists, by scenario.", ["scenario"])
+_SCENARIO_EVENTS = Counter(
+    "tiderank_scenario_events_total",
+    "New clicks, purchases and refunds that quote a scenario's list.",
+    ["scenario", "type"],
+)
+_SCENARIO_REVENUE = Counter(
+    "tiderank_scenario_revenue_total", "The money that those events brought in.", ["scenario"]
+)
+_SCENARIO_REFUNDED = Counter(
+    "tiderank_scenario_refunded_total", "The money that those events took back.", ["scenario"]
+)
+_MOST_SCENARIO_LABELS = 200  # Series outlive their scenarios, so the limit on those is no bound.
+_scenario_labels: set[str] = set()
 
 
 @cache
@@ -39,14 +50,27 @@ def count_events(**outcomes: int) -> None:
         _EVENTS.labels(outcome).inc(count)
 
 
-def count_lists(kinds: list[ListKind]) -> list[str]:
-    """Returns the lists' ids. Each contains its kind, so that no worker has to store them."""
+def count_lists(kinds: list[ListKind]) -> None:
     for kind in set(kinds):
         labelled(_LISTS, kind).inc(kinds.count(kind))
-    return [f"{kind}-{random.getrandbits(64):016x}" for kind in kinds]
 
 
-def count_outcome(recommendation_id: str, event_type: str) -> None:
-    kind = recommendation_id.partition("-")[0]
-    if kind in get_args(ListKind):  # An imported log may quote another system's ids.
-        _OUTCOMES.labels(kind, kind_of(event_type) or "other").inc()
+def count_outcome(list_kind: str, event_kind: str | None) -> None:
+    if list_kind in get_args(ListKind):
+        _OUTCOMES.labels(list_kind, event_kind or "other").inc()
+
+
+def count_scenario_list(scenario: str) -> None:
+    labelled(_SCENARIO_LISTS, _label(scenario)).inc()
+
+
+def count_scenario_outcome(scenario: str, kind: str, revenue: float) -> None:
+    labelled(_SCENARIO_EVENTS, _label(scenario), kind).inc()
+    money = _SCENARIO_REFUNDED if revenue < 0 else _SCENARIO_REVENUE
+    labelled(money, _label(scenario)).inc(abs(revenue))
+
+
+def _label(scenario: str) -> str:
+    if len(_scenario_labels) < _MOST_SCENARIO_LABELS:
+        _scenario_labels.add(scenario)
+    return scenario if scenario in _scenario_labels else "other"

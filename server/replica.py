@@ -57,10 +57,11 @@ class Replica:
             raise StoreTimeoutError("Redis does not answer")
 
     def catch_up(self) -> None:
-        """Bring the catalogue up to the stored one."""
+        """Bring the catalogue and the scenarios up to the stored ones."""
         self._catch_up_to(self._store.items.stamp(self.catalogue_version))
 
     def _catch_up_to(self, stamp: Stamp) -> None:
+        self._store.scenarios.follow(stamp.scenarios)
         version, self.has_feed = stamp.version, self.has_feed or stamp.has_feed
         is_auto = self._events_only == "auto"
         self.catalogue.hides_events_only = (

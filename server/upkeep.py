@@ -11,6 +11,7 @@ from ..store.connection import StoreError
 from ..store.deletions import Selection
 from ..store.store import Store
 from ..store.walks import Span
+from .handlers.reports import finalise_due
 
 _PERIOD_SECONDS = 10
 _RETENTION_PERIOD_SECONDS = 3600
@@ -31,6 +32,7 @@ class Upkeep:
     def start(self) -> None:
         jobs: list[tuple[Callable[[], None], float]] = [
             (self.store.merges.finish_all, _PERIOD_SECONDS),
+            (self._settle_experiments, _PERIOD_SECONDS),
             (self._expire_impressions, min(_PERIOD_SECONDS, self.impression_seconds)),
             (self._apply_retention, min(_RETENTION_PERIOD_SECONDS, self.retention_seconds / 4)),
             (self._rewrite_files, self.rewrite_seconds),
@@ -48,6 +50,13 @@ class Upkeep:
                 self.stop.wait(min(period_seconds, _PERIOD_SECONDS))
             else:
                 self.stop.wait(period_seconds)
+
+    def _settle_experiments(self) -> None:
+        for _ in self.store.tallies.settling():
+            if self.stop.wait(_PAUSE_SECONDS):
+                return
+        finalise_due(self.store)
+        self.store.participants.sweep()
 
     def _expire_impressions(self) -> None:
         while self.store.deletions.expire_impressions(self.impression_seconds):

@@ -12,6 +12,7 @@ from prometheus_client import CollectorRegistry
 
 from ..store.store import Store
 from . import cores, scrape
+from .ledger import Ledger
 from .replica import EventsOnly, Replica
 from .transport.access import Keys, Tls
 from .transport.calls import Call, calls
@@ -44,11 +45,12 @@ def serve(
 ) -> None:
     replica = Replica(store, search_device, events_only)
     replica.refresh()  # Before the ports open, so that a restart never serves an empty model.
-    table = calls(store, replica)
+    table = calls(store, replica, ledger := Ledger(store))
     gc.collect()
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     gc.freeze()  # Or every full collection would stop all calls to go through the catalogue.
     with (
+        ledger,  # It closes last, when no call is left to count.
         contextlib.closing(
             GrpcFront(
                 table, listeners.grpc_address, listeners.keys, listeners.tls, listeners.are_shared

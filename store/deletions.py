@@ -13,6 +13,7 @@ from .connection import partition_of
 from .merges import Merges
 from .models import Models
 from .steps import DELETED, IMPRESSED, RECORDS_PER_STEP, VISITORS, Steps
+from .tallies import Tallies
 from .timelines import Key, Timelines
 from .type_registry import TypeRegistry
 from .walks import Place, Span, Walks
@@ -38,6 +39,7 @@ class Deletions:
         walks: Walks,
         types: TypeRegistry,
         models: Models,
+        tallies: Tallies,
     ) -> None:
         self._steps = steps
         self._connection = steps.connection
@@ -46,15 +48,15 @@ class Deletions:
         self._walks = walks
         self._types = types
         self._models = models
+        self._tallies = tallies
 
     def delete_user(self, any_id: str) -> None:
         """The given id is deleted last, so that a retry still finds the user's other ids."""
         user, visitors, has_history = self._steps.one("look", any_id)
         if (user_id := user.decode()) == any_id and not (visitors or has_history):
-            # This may be a retry of a call that died before it told the trainer.
-            if self._connection.call(
-                "EXISTS", self._connection.key(partition_of(user_id), DELETED)
-            ):
+            # They may have had lists, or this is a retry of a call that died half-way.
+            key = self._connection.key(partition_of(user_id), DELETED)
+            if self._tallies.forget([user_id]) or self._connection.call("EXISTS", key):
                 self._models.count("users_deleted")
             return
         self._models.count("users_deleted")  # Beforehand too, as in `_delete`.
@@ -162,4 +164,6 @@ class Deletions:
         return count
 
     def _forget(self, visitors: Iterable[bytes], user_id: str) -> None:
-        self._steps.run("forget", [(visitor.decode(), user_id) for visitor in visitors])
+        ids = [visitor.decode() for visitor in visitors]
+        self._tallies.forget([*{*ids, user_id}])
+        self._steps.run("forget", [(visitor_id, user_id) for visitor_id in ids])

@@ -93,7 +93,9 @@ class Histories:
         self, groups: list[tuple[str, list[int]]], events: list[NewEvent], packed: list[bytes]
     ) -> list[Job]:
         kinds = np.array([event.type for event in events])
-        is_impression = self._types.covering(kinds).are_impressions[kinds].tolist()
+        types = self._types.covering(kinds)
+        is_impression = types.are_impressions[kinds].tolist()
+        is_outcome = types.are_outcomes[kinds].tolist()
         texts = [details_text(event.details) if event.details else "" for event in events]
         tokens, has_details = secrets.token_bytes(TOKEN_BYTES * len(groups)), any(texts)
         return [
@@ -103,6 +105,7 @@ class Histories:
                 b"".join([packed[place] for place in places]),
                 json.dumps([texts[place] for place in places]) if has_details else "",
                 int(any(map(is_impression.__getitem__, places))),
+                int(any(map(is_outcome.__getitem__, places))),
             )
             for number, (user_id, places) in enumerate(groups)
         ]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, NotRequired, TypedDict
 from ..core.catalogue import Item
 from .connection import Connection, Script, StoreReplacedError
 
-STAMP_FIELDS = "name", "version", "has_feed"
+STAMP_FIELDS = "name", "version", "has_feed", "scenarios"
 MAX_STORED_NUMBERS = 10_000  # Numeric attributes per item. Each change rewrites all of them.
 
 _NUMBER = "#"  # Starts the stored name of a numeric attribute.
@@ -50,6 +50,7 @@ Outcome = int | OtherLength | None
 class Stamp(NamedTuple):
     version: int
     has_feed: bool  # Whether a feed has ever been sent as the whole catalogue.
+    scenarios: str  # Their version.
 
 
 class Items:
@@ -78,12 +79,12 @@ class Items:
 
         `at_least` is a version that the caller saw earlier: a lower one means Redis lost data.
         """
-        name, version, has_feed = fields or self._connection.call(
+        name, version, has_feed, scenarios = fields or self._connection.call(
             "HMGET", self._connection.state_key, *STAMP_FIELDS
         )
         if name != self._connection.identity.encode() or int(version or 0) < at_least:
             raise StoreReplacedError("Redis has lost data since this process started")
-        return Stamp(int(version or 0), bool(has_feed))
+        return Stamp(int(version or 0), bool(has_feed), (scenarios or b"").decode())
 
     def version(self, at_least: int) -> int:
         return self.stamp(at_least).version

@@ -1,7 +1,7 @@
 -- What the steps share: their partition's keys, and its counters.
 
-local STREAM, COUNTS, USERS, ALIASES, MERGING, IMPRESSED, DELETED = unpack(KEYS, 1, 7)
-local PARTITION_KEYS, PARTITIONS = 7, 16
+local STREAM, COUNTS, USERS, ALIASES, MERGING, IMPRESSED, DELETED, EXPERIMENTS, STALE = unpack(KEYS, 1, 9)
+local PARTITION_KEYS, PARTITIONS = 9, 16
 
 local step, partition, stream_cap = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
 local stored_counters = redis.call('HMGET', COUNTS, 'events', 'clock')
@@ -20,6 +20,14 @@ local function stream(row, context)
   end
   sequence, streamed[#streamed + 1] = sequence + 1, row
   return sequence * PARTITIONS + partition
+end
+
+-- The user's tally in an experiment may have changed. A user whose only lists were a visitor's can
+-- be the partition's first, and is then stale until that is stored.
+local function mark_stale(user)
+  if redis.call('EXISTS', EXPERIMENTS, STALE) > 0 then
+    redis.call('HINCRBY', STALE, user.id, 1)
+  end
 end
 
 local function enlist(user)

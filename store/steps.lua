@@ -82,12 +82,15 @@ end
 
 -- Returns '+' and the outcomes. For a merged visitor it returns '>' and the user's id, or while
 -- the visitor's events have yet to be moved, '~' and that id.
-function steps.record(user, token, packed, details, has_impression)
+function steps.record(user, token, packed, details, has_impression, has_outcome)
   local history, alias = history_of(user, token), alias_of(user)
   if alias then
     return (history.is_stored and '~' or '>') .. alias
   end
   token = history.head:sub(1, TOKEN)
+  if has_outcome == '1' then
+    mark_stale(user)
+  end
   return '+' .. add(user, history, packed, details, has_impression, function(record, own)
     local position = stream(token .. record:sub(ITEM_AT, TIME_AT + 7), context_of(own))
     return record:sub(1, TIME_AT + 7) .. struct.pack('<i8i8', tick(), position)
@@ -137,6 +140,7 @@ function steps.copy(user, visitor, is_last, token, packed, details, has_impressi
     end)
     arrival = is_last == '1' and -arrival or arrival
     redis.call('HSET', user.visitors, visitor, string.format('%d', arrival))
+    mark_stale(user)
   end
   return {token, arrival < 0}
 end
@@ -150,6 +154,7 @@ function steps.retire(visitor, user_id, user_token)
       stream(token .. struct.pack('<I4I4', 0, MERGE_TYPE) .. user_token)
     end
     erase(visitor, history)
+    mark_stale(visitor)
     redis.call('SREM', MERGING, visitor.id)
   end
 end
@@ -188,6 +193,7 @@ function steps.remove(user, packed)
   end
   local removed = history:remove(records_in(packed, 0))
   count_by_type(removed, type_counts, -1)
+  mark_stale(user)
   if redis.call('EXISTS', user.details) == 1 then
     for _, record in ipairs(removed) do
       redis.call('HDEL', user.details, record:sub(POSITION_AT))

@@ -8,12 +8,13 @@ from .connection import PARTITIONS, Connection, Script, partition_of
 
 STREAM, COUNTS, USERS, ALIASES = "stream:2", "counts", "ids", "merged"
 MERGING, IMPRESSED, DELETED = "merging", "impressed", "deleted"
+EXPERIMENTS, STALE = "experiments", "stale"
 HEAD, PAGES, DETAILS, VISITORS = "events:", "pages:", "details:", "visitors:"  # Then the user's id.
 
 STREAM_CAP_EVENTS = 250_000  # Per partition. A trainer further behind reads the histories.
 RECORDS_PER_STEP = 200
 
-_PARTITION_KEYS = STREAM, COUNTS, USERS, ALIASES, MERGING, IMPRESSED, DELETED
+_PARTITION_KEYS = STREAM, COUNTS, USERS, ALIASES, MERGING, IMPRESSED, DELETED, EXPERIMENTS, STALE
 _USER_KEYS = HEAD, PAGES, DETAILS, VISITORS
 _JOBS_PER_SCRIPT = 200
 

@@ -10,8 +10,11 @@ from .items import Items
 from .merges import Merges
 from .migration import migrate
 from .models import Models
+from .participants import Participants
+from .scenarios import Scenarios
 from .steps import Steps
 from .streams import Streams
+from .tallies import Tallies
 from .timelines import Timelines
 from .totals import Totals, totals
 from .type_registry import TypeRegistry
@@ -38,7 +41,12 @@ class Store:
         self.histories = Histories(steps, timelines, merges, types)
         self.user_histories = UserHistories(steps, timelines, types)
         self.walks = Walks(steps, timelines, merges)
-        self.deletions = Deletions(steps, timelines, merges, self.walks, types, self.models)
+        self.scenarios = Scenarios(connection)
+        self.participants = Participants(connection, self.scenarios)
+        self.tallies = Tallies(steps, timelines, types, self.scenarios, self.participants)
+        self.deletions = Deletions(
+            steps, timelines, merges, self.walks, types, self.models, self.tallies
+        )
 
     def totals(self) -> Totals:
         return totals(self.connection)

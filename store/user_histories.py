@@ -63,10 +63,11 @@ class UserHistories:
             if alias or head.counts:
                 rules = {*chain(*(s for u, s in zip(user_ids, seen, strict=True) if u == user_id))}
                 user_histories[user_id] = self._joined(head, alias, rules)
+                user_histories[user_id].alias = (alias or b"").decode()
             else:
                 user_histories[user_id] = self._user_history(head.records)
         if with_context:
-            self._add_contexts(user_histories, {u: alias for u, (_, alias) in stored.items()})
+            self._add_contexts(user_histories)
         return [user_histories[user_id] for user_id in user_ids], stamp
 
     def sample(self, count: int) -> list[UserHistory]:
@@ -93,14 +94,12 @@ class UserHistories:
         rows = zip(*map(chain.from_iterable, columns), strict=True)
         return {u: (HistoryHead.parse(u, stored), alias) for u, stored, alias in rows}, stamp
 
-    def _add_contexts(
-        self, user_histories: dict[str, UserHistory], aliases: dict[str, bytes | None]
-    ) -> None:
+    def _add_contexts(self, user_histories: dict[str, UserHistory]) -> None:
         """That of each one's last event. A visitor's may be under either id."""
         asked = [
             (own, (owner, own.last))
             for user_id, own in user_histories.items()
-            for owner in filter(None, [user_id, (aliases[user_id] or b"").decode()])
+            for owner in filter(None, [user_id, own.alias])
         ]
         found = self._timelines.details([last for _, last in asked])
         for (own, _), details in zip(asked, found, strict=True):

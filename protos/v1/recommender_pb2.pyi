@@ -183,6 +183,20 @@ class ListItemsResponse(_message.Message):
     next_page_token: str
     def __init__(self, items: _Optional[_Iterable[_Union[Item, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
 
+class FindItemsRequest(_message.Message):
+    __slots__ = ("query",)
+    QUERY_FIELD_NUMBER: _ClassVar[int]
+    query: str
+    def __init__(self, query: _Optional[str] = ...) -> None: ...
+
+class FindItemsResponse(_message.Message):
+    __slots__ = ("items", "has_more")
+    ITEMS_FIELD_NUMBER: _ClassVar[int]
+    HAS_MORE_FIELD_NUMBER: _ClassVar[int]
+    items: _containers.RepeatedCompositeFieldContainer[Item]
+    has_more: bool
+    def __init__(self, items: _Optional[_Iterable[_Union[Item, _Mapping]]] = ..., has_more: _Optional[bool] = ...) -> None: ...
+
 class GetHistoryRequest(_message.Message):
     __slots__ = ("user_id", "page_size", "page_token")
     USER_ID_FIELD_NUMBER: _ClassVar[int]
@@ -240,14 +254,20 @@ class ListAliasesResponse(_message.Message):
     def __init__(self, aliases: _Optional[_Iterable[_Union[MergeUserRequest, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
 
 class RestoreRequest(_message.Message):
-    __slots__ = ("items", "events", "aliases")
+    __slots__ = ("items", "events", "aliases", "scenarios", "reports", "participants")
     ITEMS_FIELD_NUMBER: _ClassVar[int]
     EVENTS_FIELD_NUMBER: _ClassVar[int]
     ALIASES_FIELD_NUMBER: _ClassVar[int]
+    SCENARIOS_FIELD_NUMBER: _ClassVar[int]
+    REPORTS_FIELD_NUMBER: _ClassVar[int]
+    PARTICIPANTS_FIELD_NUMBER: _ClassVar[int]
     items: _containers.RepeatedCompositeFieldContainer[Item]
     events: _containers.RepeatedCompositeFieldContainer[Event]
     aliases: _containers.RepeatedCompositeFieldContainer[MergeUserRequest]
-    def __init__(self, items: _Optional[_Iterable[_Union[Item, _Mapping]]] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., aliases: _Optional[_Iterable[_Union[MergeUserRequest, _Mapping]]] = ...) -> None: ...
+    scenarios: _containers.RepeatedCompositeFieldContainer[Scenario]
+    reports: _containers.RepeatedCompositeFieldContainer[Report]
+    participants: _containers.RepeatedCompositeFieldContainer[Participant]
+    def __init__(self, items: _Optional[_Iterable[_Union[Item, _Mapping]]] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., aliases: _Optional[_Iterable[_Union[MergeUserRequest, _Mapping]]] = ..., scenarios: _Optional[_Iterable[_Union[Scenario, _Mapping]]] = ..., reports: _Optional[_Iterable[_Union[Report, _Mapping]]] = ..., participants: _Optional[_Iterable[_Union[Participant, _Mapping]]] = ...) -> None: ...
 
 class RestoreResponse(_message.Message):
     __slots__ = ()
@@ -308,7 +328,7 @@ class Diversity(_message.Message):
     def __init__(self, max_per_tag: _Optional[int] = ..., tag_prefix: _Optional[str] = ...) -> None: ...
 
 class RecommendRequest(_message.Message):
-    __slots__ = ("user_id", "recent_item_ids", "k", "filter", "include_seen", "seen", "boosts", "diversity", "explore_share", "page_token", "include_attributes", "allow_degraded", "context", "only_seen")
+    __slots__ = ("user_id", "recent_item_ids", "k", "filter", "include_seen", "seen", "boosts", "diversity", "explore_share", "page_token", "include_attributes", "allow_degraded", "context", "only_seen", "scenario")
     USER_ID_FIELD_NUMBER: _ClassVar[int]
     RECENT_ITEM_IDS_FIELD_NUMBER: _ClassVar[int]
     K_FIELD_NUMBER: _ClassVar[int]
@@ -323,6 +343,7 @@ class RecommendRequest(_message.Message):
     ALLOW_DEGRADED_FIELD_NUMBER: _ClassVar[int]
     CONTEXT_FIELD_NUMBER: _ClassVar[int]
     ONLY_SEEN_FIELD_NUMBER: _ClassVar[int]
+    SCENARIO_FIELD_NUMBER: _ClassVar[int]
     user_id: str
     recent_item_ids: _containers.RepeatedScalarFieldContainer[str]
     k: int
@@ -337,10 +358,11 @@ class RecommendRequest(_message.Message):
     allow_degraded: bool
     context: _containers.RepeatedScalarFieldContainer[str]
     only_seen: _containers.RepeatedCompositeFieldContainer[Seen]
-    def __init__(self, user_id: _Optional[str] = ..., recent_item_ids: _Optional[_Iterable[str]] = ..., k: _Optional[int] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., include_seen: _Optional[bool] = ..., seen: _Optional[_Iterable[_Union[Seen, _Mapping]]] = ..., boosts: _Optional[_Iterable[_Union[Boost, _Mapping]]] = ..., diversity: _Optional[_Union[Diversity, _Mapping]] = ..., explore_share: _Optional[float] = ..., page_token: _Optional[str] = ..., include_attributes: _Optional[bool] = ..., allow_degraded: _Optional[bool] = ..., context: _Optional[_Iterable[str]] = ..., only_seen: _Optional[_Iterable[_Union[Seen, _Mapping]]] = ...) -> None: ...
+    scenario: str
+    def __init__(self, user_id: _Optional[str] = ..., recent_item_ids: _Optional[_Iterable[str]] = ..., k: _Optional[int] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., include_seen: _Optional[bool] = ..., seen: _Optional[_Iterable[_Union[Seen, _Mapping]]] = ..., boosts: _Optional[_Iterable[_Union[Boost, _Mapping]]] = ..., diversity: _Optional[_Union[Diversity, _Mapping]] = ..., explore_share: _Optional[float] = ..., page_token: _Optional[str] = ..., include_attributes: _Optional[bool] = ..., allow_degraded: _Optional[bool] = ..., context: _Optional[_Iterable[str]] = ..., only_seen: _Optional[_Iterable[_Union[Seen, _Mapping]]] = ..., scenario: _Optional[str] = ...) -> None: ...
 
 class SimilarItemsRequest(_message.Message):
-    __slots__ = ("item_id", "item_ids", "user_id", "k", "filter", "include_seen", "seen", "boosts", "diversity", "explore_share", "page_token", "include_attributes", "allow_degraded", "context")
+    __slots__ = ("item_id", "item_ids", "user_id", "k", "filter", "include_seen", "seen", "boosts", "diversity", "explore_share", "page_token", "include_attributes", "allow_degraded", "context", "scenario")
     ITEM_ID_FIELD_NUMBER: _ClassVar[int]
     ITEM_IDS_FIELD_NUMBER: _ClassVar[int]
     USER_ID_FIELD_NUMBER: _ClassVar[int]
@@ -355,6 +377,7 @@ class SimilarItemsRequest(_message.Message):
     INCLUDE_ATTRIBUTES_FIELD_NUMBER: _ClassVar[int]
     ALLOW_DEGRADED_FIELD_NUMBER: _ClassVar[int]
     CONTEXT_FIELD_NUMBER: _ClassVar[int]
+    SCENARIO_FIELD_NUMBER: _ClassVar[int]
     item_id: str
     item_ids: _containers.RepeatedScalarFieldContainer[str]
     user_id: str
@@ -369,10 +392,11 @@ class SimilarItemsRequest(_message.Message):
     include_attributes: bool
     allow_degraded: bool
     context: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, item_id: _Optional[str] = ..., item_ids: _Optional[_Iterable[str]] = ..., user_id: _Optional[str] = ..., k: _Optional[int] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., include_seen: _Optional[bool] = ..., seen: _Optional[_Iterable[_Union[Seen, _Mapping]]] = ..., boosts: _Optional[_Iterable[_Union[Boost, _Mapping]]] = ..., diversity: _Optional[_Union[Diversity, _Mapping]] = ..., explore_share: _Optional[float] = ..., page_token: _Optional[str] = ..., include_attributes: _Optional[bool] = ..., allow_degraded: _Optional[bool] = ..., context: _Optional[_Iterable[str]] = ...) -> None: ...
+    scenario: str
+    def __init__(self, item_id: _Optional[str] = ..., item_ids: _Optional[_Iterable[str]] = ..., user_id: _Optional[str] = ..., k: _Optional[int] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., include_seen: _Optional[bool] = ..., seen: _Optional[_Iterable[_Union[Seen, _Mapping]]] = ..., boosts: _Optional[_Iterable[_Union[Boost, _Mapping]]] = ..., diversity: _Optional[_Union[Diversity, _Mapping]] = ..., explore_share: _Optional[float] = ..., page_token: _Optional[str] = ..., include_attributes: _Optional[bool] = ..., allow_degraded: _Optional[bool] = ..., context: _Optional[_Iterable[str]] = ..., scenario: _Optional[str] = ...) -> None: ...
 
 class BoughtTogetherRequest(_message.Message):
-    __slots__ = ("item_id", "item_ids", "user_id", "k", "filter", "include_seen", "seen", "boosts", "diversity", "explore_share", "page_token", "include_attributes", "allow_degraded", "context")
+    __slots__ = ("item_id", "item_ids", "user_id", "k", "filter", "include_seen", "seen", "boosts", "diversity", "explore_share", "page_token", "include_attributes", "allow_degraded", "context", "scenario")
     ITEM_ID_FIELD_NUMBER: _ClassVar[int]
     ITEM_IDS_FIELD_NUMBER: _ClassVar[int]
     USER_ID_FIELD_NUMBER: _ClassVar[int]
@@ -387,6 +411,7 @@ class BoughtTogetherRequest(_message.Message):
     INCLUDE_ATTRIBUTES_FIELD_NUMBER: _ClassVar[int]
     ALLOW_DEGRADED_FIELD_NUMBER: _ClassVar[int]
     CONTEXT_FIELD_NUMBER: _ClassVar[int]
+    SCENARIO_FIELD_NUMBER: _ClassVar[int]
     item_id: str
     item_ids: _containers.RepeatedScalarFieldContainer[str]
     user_id: str
@@ -401,10 +426,11 @@ class BoughtTogetherRequest(_message.Message):
     include_attributes: bool
     allow_degraded: bool
     context: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, item_id: _Optional[str] = ..., item_ids: _Optional[_Iterable[str]] = ..., user_id: _Optional[str] = ..., k: _Optional[int] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., include_seen: _Optional[bool] = ..., seen: _Optional[_Iterable[_Union[Seen, _Mapping]]] = ..., boosts: _Optional[_Iterable[_Union[Boost, _Mapping]]] = ..., diversity: _Optional[_Union[Diversity, _Mapping]] = ..., explore_share: _Optional[float] = ..., page_token: _Optional[str] = ..., include_attributes: _Optional[bool] = ..., allow_degraded: _Optional[bool] = ..., context: _Optional[_Iterable[str]] = ...) -> None: ...
+    scenario: str
+    def __init__(self, item_id: _Optional[str] = ..., item_ids: _Optional[_Iterable[str]] = ..., user_id: _Optional[str] = ..., k: _Optional[int] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., include_seen: _Optional[bool] = ..., seen: _Optional[_Iterable[_Union[Seen, _Mapping]]] = ..., boosts: _Optional[_Iterable[_Union[Boost, _Mapping]]] = ..., diversity: _Optional[_Union[Diversity, _Mapping]] = ..., explore_share: _Optional[float] = ..., page_token: _Optional[str] = ..., include_attributes: _Optional[bool] = ..., allow_degraded: _Optional[bool] = ..., context: _Optional[_Iterable[str]] = ..., scenario: _Optional[str] = ...) -> None: ...
 
 class TrendingRequest(_message.Message):
-    __slots__ = ("user_id", "half_life", "k", "filter", "include_seen", "seen", "boosts", "diversity", "explore_share", "page_token", "include_attributes", "allow_degraded", "context")
+    __slots__ = ("user_id", "half_life", "k", "filter", "include_seen", "seen", "boosts", "diversity", "explore_share", "page_token", "include_attributes", "allow_degraded", "context", "scenario")
     USER_ID_FIELD_NUMBER: _ClassVar[int]
     HALF_LIFE_FIELD_NUMBER: _ClassVar[int]
     K_FIELD_NUMBER: _ClassVar[int]
@@ -418,6 +444,7 @@ class TrendingRequest(_message.Message):
     INCLUDE_ATTRIBUTES_FIELD_NUMBER: _ClassVar[int]
     ALLOW_DEGRADED_FIELD_NUMBER: _ClassVar[int]
     CONTEXT_FIELD_NUMBER: _ClassVar[int]
+    SCENARIO_FIELD_NUMBER: _ClassVar[int]
     user_id: str
     half_life: _duration_pb2.Duration
     k: int
@@ -431,10 +458,11 @@ class TrendingRequest(_message.Message):
     include_attributes: bool
     allow_degraded: bool
     context: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, user_id: _Optional[str] = ..., half_life: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., k: _Optional[int] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., include_seen: _Optional[bool] = ..., seen: _Optional[_Iterable[_Union[Seen, _Mapping]]] = ..., boosts: _Optional[_Iterable[_Union[Boost, _Mapping]]] = ..., diversity: _Optional[_Union[Diversity, _Mapping]] = ..., explore_share: _Optional[float] = ..., page_token: _Optional[str] = ..., include_attributes: _Optional[bool] = ..., allow_degraded: _Optional[bool] = ..., context: _Optional[_Iterable[str]] = ...) -> None: ...
+    scenario: str
+    def __init__(self, user_id: _Optional[str] = ..., half_life: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., k: _Optional[int] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., include_seen: _Optional[bool] = ..., seen: _Optional[_Iterable[_Union[Seen, _Mapping]]] = ..., boosts: _Optional[_Iterable[_Union[Boost, _Mapping]]] = ..., diversity: _Optional[_Union[Diversity, _Mapping]] = ..., explore_share: _Optional[float] = ..., page_token: _Optional[str] = ..., include_attributes: _Optional[bool] = ..., allow_degraded: _Optional[bool] = ..., context: _Optional[_Iterable[str]] = ..., scenario: _Optional[str] = ...) -> None: ...
 
 class RankItemsRequest(_message.Message):
-    __slots__ = ("user_id", "recent_item_ids", "item_ids", "filter", "boosts", "diversity", "include_attributes", "context")
+    __slots__ = ("user_id", "recent_item_ids", "item_ids", "filter", "boosts", "diversity", "include_attributes", "context", "scenario")
     USER_ID_FIELD_NUMBER: _ClassVar[int]
     RECENT_ITEM_IDS_FIELD_NUMBER: _ClassVar[int]
     ITEM_IDS_FIELD_NUMBER: _ClassVar[int]
@@ -443,6 +471,7 @@ class RankItemsRequest(_message.Message):
     DIVERSITY_FIELD_NUMBER: _ClassVar[int]
     INCLUDE_ATTRIBUTES_FIELD_NUMBER: _ClassVar[int]
     CONTEXT_FIELD_NUMBER: _ClassVar[int]
+    SCENARIO_FIELD_NUMBER: _ClassVar[int]
     user_id: str
     recent_item_ids: _containers.RepeatedScalarFieldContainer[str]
     item_ids: _containers.RepeatedScalarFieldContainer[str]
@@ -451,7 +480,8 @@ class RankItemsRequest(_message.Message):
     diversity: Diversity
     include_attributes: bool
     context: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, user_id: _Optional[str] = ..., recent_item_ids: _Optional[_Iterable[str]] = ..., item_ids: _Optional[_Iterable[str]] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., boosts: _Optional[_Iterable[_Union[Boost, _Mapping]]] = ..., diversity: _Optional[_Union[Diversity, _Mapping]] = ..., include_attributes: _Optional[bool] = ..., context: _Optional[_Iterable[str]] = ...) -> None: ...
+    scenario: str
+    def __init__(self, user_id: _Optional[str] = ..., recent_item_ids: _Optional[_Iterable[str]] = ..., item_ids: _Optional[_Iterable[str]] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., boosts: _Optional[_Iterable[_Union[Boost, _Mapping]]] = ..., diversity: _Optional[_Union[Diversity, _Mapping]] = ..., include_attributes: _Optional[bool] = ..., context: _Optional[_Iterable[str]] = ..., scenario: _Optional[str] = ...) -> None: ...
 
 class ScoredItem(_message.Message):
     __slots__ = ("item_id", "score", "title", "reason", "tags", "numbers")
@@ -477,18 +507,22 @@ class ScoredItem(_message.Message):
     def __init__(self, item_id: _Optional[str] = ..., score: _Optional[float] = ..., title: _Optional[str] = ..., reason: _Optional[str] = ..., tags: _Optional[_Iterable[str]] = ..., numbers: _Optional[_Mapping[str, float]] = ...) -> None: ...
 
 class RecommendResponse(_message.Message):
-    __slots__ = ("items", "model_version", "recommendation_id", "next_page_token", "degraded")
+    __slots__ = ("items", "model_version", "recommendation_id", "next_page_token", "degraded", "variant", "use_old_row")
     ITEMS_FIELD_NUMBER: _ClassVar[int]
     MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
     RECOMMENDATION_ID_FIELD_NUMBER: _ClassVar[int]
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
     DEGRADED_FIELD_NUMBER: _ClassVar[int]
+    VARIANT_FIELD_NUMBER: _ClassVar[int]
+    USE_OLD_ROW_FIELD_NUMBER: _ClassVar[int]
     items: _containers.RepeatedCompositeFieldContainer[ScoredItem]
     model_version: int
     recommendation_id: str
     next_page_token: str
     degraded: bool
-    def __init__(self, items: _Optional[_Iterable[_Union[ScoredItem, _Mapping]]] = ..., model_version: _Optional[int] = ..., recommendation_id: _Optional[str] = ..., next_page_token: _Optional[str] = ..., degraded: _Optional[bool] = ...) -> None: ...
+    variant: str
+    use_old_row: bool
+    def __init__(self, items: _Optional[_Iterable[_Union[ScoredItem, _Mapping]]] = ..., model_version: _Optional[int] = ..., recommendation_id: _Optional[str] = ..., next_page_token: _Optional[str] = ..., degraded: _Optional[bool] = ..., variant: _Optional[str] = ..., use_old_row: _Optional[bool] = ...) -> None: ...
 
 class BatchRecommendRequest(_message.Message):
     __slots__ = ("requests",)
@@ -503,7 +537,7 @@ class BatchRecommendResponse(_message.Message):
     def __init__(self, lists: _Optional[_Iterable[_Union[RecommendResponse, _Mapping]]] = ...) -> None: ...
 
 class ExplainRequest(_message.Message):
-    __slots__ = ("user_id", "recent_item_ids", "item_id", "filter", "include_seen", "seen", "boosts", "context", "only_seen")
+    __slots__ = ("user_id", "recent_item_ids", "item_id", "filter", "include_seen", "seen", "boosts", "context", "only_seen", "scenario")
     USER_ID_FIELD_NUMBER: _ClassVar[int]
     RECENT_ITEM_IDS_FIELD_NUMBER: _ClassVar[int]
     ITEM_ID_FIELD_NUMBER: _ClassVar[int]
@@ -513,6 +547,7 @@ class ExplainRequest(_message.Message):
     BOOSTS_FIELD_NUMBER: _ClassVar[int]
     CONTEXT_FIELD_NUMBER: _ClassVar[int]
     ONLY_SEEN_FIELD_NUMBER: _ClassVar[int]
+    SCENARIO_FIELD_NUMBER: _ClassVar[int]
     user_id: str
     recent_item_ids: _containers.RepeatedScalarFieldContainer[str]
     item_id: str
@@ -522,7 +557,8 @@ class ExplainRequest(_message.Message):
     boosts: _containers.RepeatedCompositeFieldContainer[Boost]
     context: _containers.RepeatedScalarFieldContainer[str]
     only_seen: _containers.RepeatedCompositeFieldContainer[Seen]
-    def __init__(self, user_id: _Optional[str] = ..., recent_item_ids: _Optional[_Iterable[str]] = ..., item_id: _Optional[str] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., include_seen: _Optional[bool] = ..., seen: _Optional[_Iterable[_Union[Seen, _Mapping]]] = ..., boosts: _Optional[_Iterable[_Union[Boost, _Mapping]]] = ..., context: _Optional[_Iterable[str]] = ..., only_seen: _Optional[_Iterable[_Union[Seen, _Mapping]]] = ...) -> None: ...
+    scenario: str
+    def __init__(self, user_id: _Optional[str] = ..., recent_item_ids: _Optional[_Iterable[str]] = ..., item_id: _Optional[str] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., include_seen: _Optional[bool] = ..., seen: _Optional[_Iterable[_Union[Seen, _Mapping]]] = ..., boosts: _Optional[_Iterable[_Union[Boost, _Mapping]]] = ..., context: _Optional[_Iterable[str]] = ..., only_seen: _Optional[_Iterable[_Union[Seen, _Mapping]]] = ..., scenario: _Optional[str] = ...) -> None: ...
 
 class Influence(_message.Message):
     __slots__ = ("item_id", "title", "weight")
@@ -535,7 +571,7 @@ class Influence(_message.Message):
     def __init__(self, item_id: _Optional[str] = ..., title: _Optional[str] = ..., weight: _Optional[float] = ...) -> None: ...
 
 class ExplainResponse(_message.Message):
-    __slots__ = ("removed_by", "rank", "eligible", "score", "taste", "trend", "boost", "reason", "influences", "model_version", "because")
+    __slots__ = ("removed_by", "rank", "eligible", "score", "taste", "trend", "boost", "reason", "influences", "model_version", "because", "variant")
     REMOVED_BY_FIELD_NUMBER: _ClassVar[int]
     RANK_FIELD_NUMBER: _ClassVar[int]
     ELIGIBLE_FIELD_NUMBER: _ClassVar[int]
@@ -547,6 +583,7 @@ class ExplainResponse(_message.Message):
     INFLUENCES_FIELD_NUMBER: _ClassVar[int]
     MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
     BECAUSE_FIELD_NUMBER: _ClassVar[int]
+    VARIANT_FIELD_NUMBER: _ClassVar[int]
     removed_by: str
     rank: int
     eligible: int
@@ -558,7 +595,264 @@ class ExplainResponse(_message.Message):
     influences: _containers.RepeatedCompositeFieldContainer[Influence]
     model_version: int
     because: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, removed_by: _Optional[str] = ..., rank: _Optional[int] = ..., eligible: _Optional[int] = ..., score: _Optional[float] = ..., taste: _Optional[float] = ..., trend: _Optional[float] = ..., boost: _Optional[float] = ..., reason: _Optional[str] = ..., influences: _Optional[_Iterable[_Union[Influence, _Mapping]]] = ..., model_version: _Optional[int] = ..., because: _Optional[_Iterable[str]] = ...) -> None: ...
+    variant: str
+    def __init__(self, removed_by: _Optional[str] = ..., rank: _Optional[int] = ..., eligible: _Optional[int] = ..., score: _Optional[float] = ..., taste: _Optional[float] = ..., trend: _Optional[float] = ..., boost: _Optional[float] = ..., reason: _Optional[str] = ..., influences: _Optional[_Iterable[_Union[Influence, _Mapping]]] = ..., model_version: _Optional[int] = ..., because: _Optional[_Iterable[str]] = ..., variant: _Optional[str] = ...) -> None: ...
+
+class ListRules(_message.Message):
+    __slots__ = ("half_life", "k", "filter", "include_seen", "seen", "boosts", "diversity", "explore_share", "include_attributes", "allow_degraded", "context", "only_seen")
+    HALF_LIFE_FIELD_NUMBER: _ClassVar[int]
+    K_FIELD_NUMBER: _ClassVar[int]
+    FILTER_FIELD_NUMBER: _ClassVar[int]
+    INCLUDE_SEEN_FIELD_NUMBER: _ClassVar[int]
+    SEEN_FIELD_NUMBER: _ClassVar[int]
+    BOOSTS_FIELD_NUMBER: _ClassVar[int]
+    DIVERSITY_FIELD_NUMBER: _ClassVar[int]
+    EXPLORE_SHARE_FIELD_NUMBER: _ClassVar[int]
+    INCLUDE_ATTRIBUTES_FIELD_NUMBER: _ClassVar[int]
+    ALLOW_DEGRADED_FIELD_NUMBER: _ClassVar[int]
+    CONTEXT_FIELD_NUMBER: _ClassVar[int]
+    ONLY_SEEN_FIELD_NUMBER: _ClassVar[int]
+    half_life: _duration_pb2.Duration
+    k: int
+    filter: Filter
+    include_seen: bool
+    seen: _containers.RepeatedCompositeFieldContainer[Seen]
+    boosts: _containers.RepeatedCompositeFieldContainer[Boost]
+    diversity: Diversity
+    explore_share: float
+    include_attributes: bool
+    allow_degraded: bool
+    context: _containers.RepeatedScalarFieldContainer[str]
+    only_seen: _containers.RepeatedCompositeFieldContainer[Seen]
+    def __init__(self, half_life: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., k: _Optional[int] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., include_seen: _Optional[bool] = ..., seen: _Optional[_Iterable[_Union[Seen, _Mapping]]] = ..., boosts: _Optional[_Iterable[_Union[Boost, _Mapping]]] = ..., diversity: _Optional[_Union[Diversity, _Mapping]] = ..., explore_share: _Optional[float] = ..., include_attributes: _Optional[bool] = ..., allow_degraded: _Optional[bool] = ..., context: _Optional[_Iterable[str]] = ..., only_seen: _Optional[_Iterable[_Union[Seen, _Mapping]]] = ...) -> None: ...
+
+class Variant(_message.Message):
+    __slots__ = ("name", "share", "rules", "list")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    SHARE_FIELD_NUMBER: _ClassVar[int]
+    RULES_FIELD_NUMBER: _ClassVar[int]
+    LIST_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    share: float
+    rules: ListRules
+    list: str
+    def __init__(self, name: _Optional[str] = ..., share: _Optional[float] = ..., rules: _Optional[_Union[ListRules, _Mapping]] = ..., list: _Optional[str] = ...) -> None: ...
+
+class Experiment(_message.Message):
+    __slots__ = ("number", "started_at", "ended_at", "variants")
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    STARTED_AT_FIELD_NUMBER: _ClassVar[int]
+    ENDED_AT_FIELD_NUMBER: _ClassVar[int]
+    VARIANTS_FIELD_NUMBER: _ClassVar[int]
+    number: int
+    started_at: _timestamp_pb2.Timestamp
+    ended_at: _timestamp_pb2.Timestamp
+    variants: _containers.RepeatedCompositeFieldContainer[Variant]
+    def __init__(self, number: _Optional[int] = ..., started_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., ended_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., variants: _Optional[_Iterable[_Union[Variant, _Mapping]]] = ...) -> None: ...
+
+class Scenario(_message.Message):
+    __slots__ = ("name", "rules", "variants", "experiments")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    RULES_FIELD_NUMBER: _ClassVar[int]
+    VARIANTS_FIELD_NUMBER: _ClassVar[int]
+    EXPERIMENTS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    rules: ListRules
+    variants: _containers.RepeatedCompositeFieldContainer[Variant]
+    experiments: _containers.RepeatedCompositeFieldContainer[Experiment]
+    def __init__(self, name: _Optional[str] = ..., rules: _Optional[_Union[ListRules, _Mapping]] = ..., variants: _Optional[_Iterable[_Union[Variant, _Mapping]]] = ..., experiments: _Optional[_Iterable[_Union[Experiment, _Mapping]]] = ...) -> None: ...
+
+class PutScenarioRequest(_message.Message):
+    __slots__ = ("name", "rules", "variants", "dry_run")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    RULES_FIELD_NUMBER: _ClassVar[int]
+    VARIANTS_FIELD_NUMBER: _ClassVar[int]
+    DRY_RUN_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    rules: ListRules
+    variants: _containers.RepeatedCompositeFieldContainer[Variant]
+    dry_run: bool
+    def __init__(self, name: _Optional[str] = ..., rules: _Optional[_Union[ListRules, _Mapping]] = ..., variants: _Optional[_Iterable[_Union[Variant, _Mapping]]] = ..., dry_run: _Optional[bool] = ...) -> None: ...
+
+class PutScenarioResponse(_message.Message):
+    __slots__ = ("changed", "ended", "started")
+    CHANGED_FIELD_NUMBER: _ClassVar[int]
+    ENDED_FIELD_NUMBER: _ClassVar[int]
+    STARTED_FIELD_NUMBER: _ClassVar[int]
+    changed: bool
+    ended: int
+    started: int
+    def __init__(self, changed: _Optional[bool] = ..., ended: _Optional[int] = ..., started: _Optional[int] = ...) -> None: ...
+
+class ListScenariosRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class ListScenariosResponse(_message.Message):
+    __slots__ = ("scenarios",)
+    SCENARIOS_FIELD_NUMBER: _ClassVar[int]
+    scenarios: _containers.RepeatedCompositeFieldContainer[Scenario]
+    def __init__(self, scenarios: _Optional[_Iterable[_Union[Scenario, _Mapping]]] = ...) -> None: ...
+
+class DeleteScenarioRequest(_message.Message):
+    __slots__ = ("name",)
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    def __init__(self, name: _Optional[str] = ...) -> None: ...
+
+class DeleteScenarioResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class PreviewScenarioRequest(_message.Message):
+    __slots__ = ("rules", "variants", "call", "user_id", "item_ids")
+    RULES_FIELD_NUMBER: _ClassVar[int]
+    VARIANTS_FIELD_NUMBER: _ClassVar[int]
+    CALL_FIELD_NUMBER: _ClassVar[int]
+    USER_ID_FIELD_NUMBER: _ClassVar[int]
+    ITEM_IDS_FIELD_NUMBER: _ClassVar[int]
+    rules: ListRules
+    variants: _containers.RepeatedCompositeFieldContainer[Variant]
+    call: str
+    user_id: str
+    item_ids: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, rules: _Optional[_Union[ListRules, _Mapping]] = ..., variants: _Optional[_Iterable[_Union[Variant, _Mapping]]] = ..., call: _Optional[str] = ..., user_id: _Optional[str] = ..., item_ids: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class PreviewScenarioResponse(_message.Message):
+    __slots__ = ("lists",)
+    LISTS_FIELD_NUMBER: _ClassVar[int]
+    lists: _containers.RepeatedCompositeFieldContainer[RecommendResponse]
+    def __init__(self, lists: _Optional[_Iterable[_Union[RecommendResponse, _Mapping]]] = ...) -> None: ...
+
+class GetReportRequest(_message.Message):
+    __slots__ = ("name", "experiment")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    EXPERIMENT_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    experiment: int
+    def __init__(self, name: _Optional[str] = ..., experiment: _Optional[int] = ...) -> None: ...
+
+class Totals(_message.Message):
+    __slots__ = ("lists", "clicks", "purchases", "refunds", "revenue")
+    LISTS_FIELD_NUMBER: _ClassVar[int]
+    CLICKS_FIELD_NUMBER: _ClassVar[int]
+    PURCHASES_FIELD_NUMBER: _ClassVar[int]
+    REFUNDS_FIELD_NUMBER: _ClassVar[int]
+    REVENUE_FIELD_NUMBER: _ClassVar[int]
+    lists: int
+    clicks: int
+    purchases: int
+    refunds: int
+    revenue: float
+    def __init__(self, lists: _Optional[int] = ..., clicks: _Optional[int] = ..., purchases: _Optional[int] = ..., refunds: _Optional[int] = ..., revenue: _Optional[float] = ...) -> None: ...
+
+class Comparison(_message.Message):
+    __slots__ = ("uplift", "low", "high")
+    UPLIFT_FIELD_NUMBER: _ClassVar[int]
+    LOW_FIELD_NUMBER: _ClassVar[int]
+    HIGH_FIELD_NUMBER: _ClassVar[int]
+    uplift: float
+    low: float
+    high: float
+    def __init__(self, uplift: _Optional[float] = ..., low: _Optional[float] = ..., high: _Optional[float] = ...) -> None: ...
+
+class Look(_message.Message):
+    __slots__ = ("time", "users", "comparison")
+    TIME_FIELD_NUMBER: _ClassVar[int]
+    USERS_FIELD_NUMBER: _ClassVar[int]
+    COMPARISON_FIELD_NUMBER: _ClassVar[int]
+    time: _timestamp_pb2.Timestamp
+    users: int
+    comparison: Comparison
+    def __init__(self, time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., users: _Optional[int] = ..., comparison: _Optional[_Union[Comparison, _Mapping]] = ...) -> None: ...
+
+class VariantReport(_message.Message):
+    __slots__ = ("name", "users", "lists", "clicks", "purchases", "refunds", "revenue", "uplift", "uplift_low", "uplift_high", "purchases_uplift", "clicks_uplift", "share", "summary", "looks")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    USERS_FIELD_NUMBER: _ClassVar[int]
+    LISTS_FIELD_NUMBER: _ClassVar[int]
+    CLICKS_FIELD_NUMBER: _ClassVar[int]
+    PURCHASES_FIELD_NUMBER: _ClassVar[int]
+    REFUNDS_FIELD_NUMBER: _ClassVar[int]
+    REVENUE_FIELD_NUMBER: _ClassVar[int]
+    UPLIFT_FIELD_NUMBER: _ClassVar[int]
+    UPLIFT_LOW_FIELD_NUMBER: _ClassVar[int]
+    UPLIFT_HIGH_FIELD_NUMBER: _ClassVar[int]
+    PURCHASES_UPLIFT_FIELD_NUMBER: _ClassVar[int]
+    CLICKS_UPLIFT_FIELD_NUMBER: _ClassVar[int]
+    SHARE_FIELD_NUMBER: _ClassVar[int]
+    SUMMARY_FIELD_NUMBER: _ClassVar[int]
+    LOOKS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    users: int
+    lists: int
+    clicks: int
+    purchases: int
+    refunds: int
+    revenue: float
+    uplift: float
+    uplift_low: float
+    uplift_high: float
+    purchases_uplift: Comparison
+    clicks_uplift: Comparison
+    share: float
+    summary: str
+    looks: _containers.RepeatedCompositeFieldContainer[Look]
+    def __init__(self, name: _Optional[str] = ..., users: _Optional[int] = ..., lists: _Optional[int] = ..., clicks: _Optional[int] = ..., purchases: _Optional[int] = ..., refunds: _Optional[int] = ..., revenue: _Optional[float] = ..., uplift: _Optional[float] = ..., uplift_low: _Optional[float] = ..., uplift_high: _Optional[float] = ..., purchases_uplift: _Optional[_Union[Comparison, _Mapping]] = ..., clicks_uplift: _Optional[_Union[Comparison, _Mapping]] = ..., share: _Optional[float] = ..., summary: _Optional[str] = ..., looks: _Optional[_Iterable[_Union[Look, _Mapping]]] = ...) -> None: ...
+
+class Report(_message.Message):
+    __slots__ = ("name", "summary", "warnings", "variants", "experiment", "measure", "totals", "final")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    SUMMARY_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    VARIANTS_FIELD_NUMBER: _ClassVar[int]
+    EXPERIMENT_FIELD_NUMBER: _ClassVar[int]
+    MEASURE_FIELD_NUMBER: _ClassVar[int]
+    TOTALS_FIELD_NUMBER: _ClassVar[int]
+    FINAL_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    summary: str
+    warnings: _containers.RepeatedScalarFieldContainer[str]
+    variants: _containers.RepeatedCompositeFieldContainer[VariantReport]
+    experiment: Experiment
+    measure: str
+    totals: Totals
+    final: bool
+    def __init__(self, name: _Optional[str] = ..., summary: _Optional[str] = ..., warnings: _Optional[_Iterable[str]] = ..., variants: _Optional[_Iterable[_Union[VariantReport, _Mapping]]] = ..., experiment: _Optional[_Union[Experiment, _Mapping]] = ..., measure: _Optional[str] = ..., totals: _Optional[_Union[Totals, _Mapping]] = ..., final: _Optional[bool] = ...) -> None: ...
+
+class Participant(_message.Message):
+    __slots__ = ("scenario", "experiment", "user_id", "variant", "first_list_at", "lists")
+    SCENARIO_FIELD_NUMBER: _ClassVar[int]
+    EXPERIMENT_FIELD_NUMBER: _ClassVar[int]
+    USER_ID_FIELD_NUMBER: _ClassVar[int]
+    VARIANT_FIELD_NUMBER: _ClassVar[int]
+    FIRST_LIST_AT_FIELD_NUMBER: _ClassVar[int]
+    LISTS_FIELD_NUMBER: _ClassVar[int]
+    scenario: str
+    experiment: int
+    user_id: str
+    variant: str
+    first_list_at: _timestamp_pb2.Timestamp
+    lists: int
+    def __init__(self, scenario: _Optional[str] = ..., experiment: _Optional[int] = ..., user_id: _Optional[str] = ..., variant: _Optional[str] = ..., first_list_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., lists: _Optional[int] = ...) -> None: ...
+
+class ListParticipantsRequest(_message.Message):
+    __slots__ = ("name", "experiment", "page_token")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    EXPERIMENT_FIELD_NUMBER: _ClassVar[int]
+    PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    experiment: int
+    page_token: str
+    def __init__(self, name: _Optional[str] = ..., experiment: _Optional[int] = ..., page_token: _Optional[str] = ...) -> None: ...
+
+class ListParticipantsResponse(_message.Message):
+    __slots__ = ("participants", "next_page_token")
+    PARTICIPANTS_FIELD_NUMBER: _ClassVar[int]
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    participants: _containers.RepeatedCompositeFieldContainer[Participant]
+    next_page_token: str
+    def __init__(self, participants: _Optional[_Iterable[_Union[Participant, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
 
 class GetStatusRequest(_message.Message):
     __slots__ = ("mark",)

@@ -76,6 +76,11 @@ class RecommenderStub:
                 request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListItemsRequest.SerializeToString,
                 response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListItemsResponse.FromString,
                 _registered_method=True)
+        self.FindItems = channel.unary_unary(
+                '/tiderank.v1.Recommender/FindItems',
+                request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.FindItemsRequest.SerializeToString,
+                response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.FindItemsResponse.FromString,
+                _registered_method=True)
         self.GetHistory = channel.unary_unary(
                 '/tiderank.v1.Recommender/GetHistory',
                 request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.GetHistoryRequest.SerializeToString,
@@ -135,6 +140,36 @@ class RecommenderStub:
                 '/tiderank.v1.Recommender/Explain',
                 request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ExplainRequest.SerializeToString,
                 response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ExplainResponse.FromString,
+                _registered_method=True)
+        self.PutScenario = channel.unary_unary(
+                '/tiderank.v1.Recommender/PutScenario',
+                request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.PutScenarioRequest.SerializeToString,
+                response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.PutScenarioResponse.FromString,
+                _registered_method=True)
+        self.ListScenarios = channel.unary_unary(
+                '/tiderank.v1.Recommender/ListScenarios',
+                request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListScenariosRequest.SerializeToString,
+                response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListScenariosResponse.FromString,
+                _registered_method=True)
+        self.DeleteScenario = channel.unary_unary(
+                '/tiderank.v1.Recommender/DeleteScenario',
+                request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.DeleteScenarioRequest.SerializeToString,
+                response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.DeleteScenarioResponse.FromString,
+                _registered_method=True)
+        self.PreviewScenario = channel.unary_unary(
+                '/tiderank.v1.Recommender/PreviewScenario',
+                request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.PreviewScenarioRequest.SerializeToString,
+                response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.PreviewScenarioResponse.FromString,
+                _registered_method=True)
+        self.GetReport = channel.unary_unary(
+                '/tiderank.v1.Recommender/GetReport',
+                request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.GetReportRequest.SerializeToString,
+                response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.Report.FromString,
+                _registered_method=True)
+        self.ListParticipants = channel.unary_unary(
+                '/tiderank.v1.Recommender/ListParticipants',
+                request_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListParticipantsRequest.SerializeToString,
+                response_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListParticipantsResponse.FromString,
                 _registered_method=True)
         self.GetStatus = channel.unary_unary(
                 '/tiderank.v1.Recommender/GetStatus',
@@ -224,6 +259,13 @@ class RecommenderServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def FindItems(self, request, context):
+        """Finds items by their id or by words of their title. It reads every title, so it is for tools.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetHistory(self, request, context):
         """Returns a user's events, newest first.
         """
@@ -308,6 +350,48 @@ class RecommenderServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def PutScenario(self, request, context):
+        """Stores a scenario in place of any of that name. A change holds for the next request.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListScenarios(self, request, context):
+        """Returns every scenario, with its experiments.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteScenario(self, request, context):
+        """Deletes a scenario, with its counts and its reports.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PreviewScenario(self, request, context):
+        """Returns the lists that a scenario would give, without storing it. They are counted nowhere.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetReport(self, request, context):
+        """Says what a scenario has earned, and compares the variants of one of its experiments.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListParticipants(self, request, context):
+        """Pages through the users and visitors that have had a list in an experiment.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetStatus(self, request, context):
         """Reports what is stored, and how far the served model has learned.
         """
@@ -386,6 +470,11 @@ def add_RecommenderServicer_to_server(servicer, server):
                     request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListItemsRequest.FromString,
                     response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListItemsResponse.SerializeToString,
             ),
+            'FindItems': grpc.unary_unary_rpc_method_handler(
+                    servicer.FindItems,
+                    request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.FindItemsRequest.FromString,
+                    response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.FindItemsResponse.SerializeToString,
+            ),
             'GetHistory': grpc.unary_unary_rpc_method_handler(
                     servicer.GetHistory,
                     request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.GetHistoryRequest.FromString,
@@ -445,6 +534,36 @@ def add_RecommenderServicer_to_server(servicer, server):
                     servicer.Explain,
                     request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ExplainRequest.FromString,
                     response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ExplainResponse.SerializeToString,
+            ),
+            'PutScenario': grpc.unary_unary_rpc_method_handler(
+                    servicer.PutScenario,
+                    request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.PutScenarioRequest.FromString,
+                    response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.PutScenarioResponse.SerializeToString,
+            ),
+            'ListScenarios': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListScenarios,
+                    request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListScenariosRequest.FromString,
+                    response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListScenariosResponse.SerializeToString,
+            ),
+            'DeleteScenario': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteScenario,
+                    request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.DeleteScenarioRequest.FromString,
+                    response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.DeleteScenarioResponse.SerializeToString,
+            ),
+            'PreviewScenario': grpc.unary_unary_rpc_method_handler(
+                    servicer.PreviewScenario,
+                    request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.PreviewScenarioRequest.FromString,
+                    response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.PreviewScenarioResponse.SerializeToString,
+            ),
+            'GetReport': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetReport,
+                    request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.GetReportRequest.FromString,
+                    response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.Report.SerializeToString,
+            ),
+            'ListParticipants': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListParticipants,
+                    request_deserializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListParticipantsRequest.FromString,
+                    response_serializer=tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListParticipantsResponse.SerializeToString,
             ),
             'GetStatus': grpc.unary_unary_rpc_method_handler(
                     servicer.GetStatus,
@@ -690,6 +809,33 @@ class Recommender:
             '/tiderank.v1.Recommender/ListItems',
             tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListItemsRequest.SerializeToString,
             tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListItemsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FindItems(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tiderank.v1.Recommender/FindItems',
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.FindItemsRequest.SerializeToString,
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.FindItemsResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -1014,6 +1160,168 @@ class Recommender:
             '/tiderank.v1.Recommender/Explain',
             tiderank_dot_protos_dot_v1_dot_recommender__pb2.ExplainRequest.SerializeToString,
             tiderank_dot_protos_dot_v1_dot_recommender__pb2.ExplainResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PutScenario(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tiderank.v1.Recommender/PutScenario',
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.PutScenarioRequest.SerializeToString,
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.PutScenarioResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListScenarios(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tiderank.v1.Recommender/ListScenarios',
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListScenariosRequest.SerializeToString,
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListScenariosResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteScenario(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tiderank.v1.Recommender/DeleteScenario',
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.DeleteScenarioRequest.SerializeToString,
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.DeleteScenarioResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PreviewScenario(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tiderank.v1.Recommender/PreviewScenario',
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.PreviewScenarioRequest.SerializeToString,
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.PreviewScenarioResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetReport(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tiderank.v1.Recommender/GetReport',
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.GetReportRequest.SerializeToString,
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.Report.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListParticipants(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tiderank.v1.Recommender/ListParticipants',
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListParticipantsRequest.SerializeToString,
+            tiderank_dot_protos_dot_v1_dot_recommender__pb2.ListParticipantsResponse.FromString,
             options,
             channel_credentials,
             insecure,

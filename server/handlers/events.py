@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ...core.event_types import DEFAULT_TYPE
+from ...core.event_types import DEFAULT_TYPE, OUTCOMES, kind_of
 from ...protos.placeholders import PLACEHOLDERS
 from ...protos.v1 import recommender_pb2 as pb
 from ...store.deletions import Selection
@@ -15,8 +15,9 @@ from ...store.timelines import END, Key
 from ...store.type_registry import MAX_TYPES
 from ...store.walks import Place, Span
 from .. import metrics
+from ..ledger import Ledger
 from ..replica import Replica
-from . import tokens, validation
+from . import replies, tokens, validation
 from .validation import InvalidError
 
 _DEFAULT_PAGE_SIZE = 100
@@ -24,9 +25,10 @@ _NO_ROOM = f"type is new, and events of {MAX_TYPES} types are stored; delete tho
 
 
 class EventCalls:
-    def __init__(self, store: Store, replica: Replica) -> None:
+    def __init__(self, store: Store, replica: Replica, ledger: Ledger) -> None:
         self._store = store
         self._replica = replica
+        self._ledger = ledger
 
     def record_events(self, request: pb.RecordEventsRequest) -> pb.RecordEventsResponse:
         self._replica.check_store()
@@ -51,7 +53,7 @@ class EventCalls:
         metrics.count_events(accepted=accepted, duplicate=duplicates, rejected=len(rejected))
         for event, was_new in zip(events, is_new, strict=True):
             if was_new and event.recommendation_id:
-                metrics.count_outcome(event.recommendation_id, _type_of(event))
+                self._count_outcome(event)
         return pb.RecordEventsResponse(accepted=accepted, duplicates=duplicates, rejected=rejected)
 
     def restore(self, events: Sequence[pb.Event], aliases: Sequence[pb.MergeUserRequest]) -> None:
@@ -102,6 +104,7 @@ class EventCalls:
 
     def delete_user(self, request: pb.DeleteUserRequest) -> pb.DeleteUserResponse:
         validation.check_id("user_id", request.user_id)
+        self._ledger.flush()  # So that only lists from before the deletion are dropped.
         self._store.deletions.delete_user(request.user_id)
         return pb.DeleteUserResponse()
 
@@ -121,6 +124,12 @@ class EventCalls:
             _new_event(event, item, types[_type_of(event)])
             for event, item in zip(events, items, strict=True)
         )
+
+    def _count_outcome(self, event: pb.Event) -> None:
+        list_kind, scenario_key = replies.read_list_id(event.recommendation_id)
+        metrics.count_outcome(list_kind, kind := kind_of(_type_of(event)))
+        if kind in OUTCOMES and (scenario := self._store.scenarios.by_key.get(scenario_key)):
+            self._ledger.count_outcome(scenario.name, kind, event.value)
 
     def _place(self, token: str) -> Place:
         return tokens.read_place(token) if token else self._store.walks.start()

@@ -1,6 +1,8 @@
 """The calls on the catalogue."""
 
 import time
+from collections.abc import Iterator
+from itertools import chain, islice
 
 import numpy as np
 
@@ -9,10 +11,12 @@ from ...protos.v1 import recommender_pb2 as pb
 from ...store.items import MAX_STORED_NUMBERS, ItemChange, OtherLength
 from ...store.store import Store
 from ..replica import Replica
+from ..turns import next_turn
 from . import tokens, validation
 from .validation import NotFoundError
 
 _PAGE_ITEMS = 1000
+_MOST_FOUND, _TITLES_PER_TURN = 20, 5000
 _NO_ROOM = f"numbers would take the item past {MAX_STORED_NUMBERS:,} of them; clear some first"
 
 
@@ -55,6 +59,19 @@ class ItemCalls:
             next_page_token=tokens.write("items", [start + len(items)] if has_more else []),
         )
 
+    def find_items(self, request: pb.FindItemsRequest) -> pb.FindItemsResponse:
+        validation.check_id("query", request.query if request.query.strip() else "")
+        self._replica.catch_up()
+        catalogue = self._replica.catalogue
+        named = catalogue.known(dict.fromkeys([request.query, request.query.strip()])).tolist()
+        titled = (n for n in _titled(catalogue.titles, request.query) if n not in named)
+        items = (item for item in map(catalogue.item, chain(named, titled)) if not item.deleted)
+        found = [
+            pb.Item(item_id=item.item_id, title=item.title, tags=item.tags)
+            for item in islice(items, _MOST_FOUND + 1)
+        ]
+        return pb.FindItemsResponse(items=found[:_MOST_FOUND], has_more=len(found) > _MOST_FOUND)
+
     def write(self, changes: list[ItemChange], is_backup: bool = False) -> dict[int, str]:
         """Returns why changes were refused, by their places. A backup's items are not new."""
         self._replica.check_store()
@@ -65,6 +82,17 @@ class ItemCalls:
             for place, outcome in enumerate(outcomes)
             if not isinstance(outcome, int)
         }
+
+
+def _titled(titles: list[str], query: str) -> Iterator[int]:
+    """The items whose titles contain every word."""
+    words = query.casefold().split()
+    for start in range(0, len(titles), _TITLES_PER_TURN):
+        next_turn()
+        left = [*enumerate(map(str.casefold, titles[start : start + _TITLES_PER_TURN]), start)]
+        for word in words:
+            left = [entry for entry in left if word in entry[1]]
+        yield from (number for number, _ in left)
 
 
 def _other_length(change: ItemChange, stored: OtherLength) -> str:

@@ -3,120 +3,99 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...core.arrays import NO_ITEMS
 from ...core.user_history import UserHistory
+from ...experiments.tally import Exposure
 from ...protos.v1 import recommender_pb2 as pb
-from ...ranking.arrange import Arrangement
 from ...ranking.explain import explain
 from ...ranking.pipeline import Request, recommend
 from ...ranking.queries import Query, SimilarTo, Together, Trend
 from ...store.connection import StoreError
+from ...store.scenarios import Scenarios
 from .. import metrics
+from ..ledger import Ledger
+from ..metrics import ListKind
 from ..micro_batcher import MicroBatcher
 from ..replica import Replica
 from ..turns import next_turn
-from . import replies, rules, validation
-from .rules import Page, Rules
-from .validation import MAX_BATCH, InvalidError
+from . import replies, validation, variants
+from .list_calls import ListCall, list_call
+from .validation import InvalidError
+from .variants import OLD_ROW, TRENDING, UNASSIGNED, Assignment
 
 MAX_BATCH_ITEMS = 100_000
 _LISTS_AT_ONCE, _BITS_AT_ONCE = 100, 2**25  # Each list has a bit for every item.
-_LONGEST_BATCHED, _MOST_CONDITIONS_BATCHED = 100, 16
-_SLOW_LIST_COST = 10  # In plain lists.
-_DEFAULT_HALF_LIFE_SECONDS = 16 * 3600
 _PERSONAL = "recommend", "rank"
 
 NewReply = Callable[[], pb.RecommendResponse]
 
 
-class ListCall(NamedTuple):
-    """A request that has passed its checks."""
+class Outdated(NamedTuple):
+    """A call must be made again: its scenario has changed, or its id stands for another user."""
 
-    kind: metrics.ListKind
     user_id: str
-    page: Page
-    recent_item_ids: Sequence[str] = ()
-    basket: Sequence[str] = ()
-    half_life_seconds: float = _DEFAULT_HALF_LIFE_SECONDS
 
 
 class ListCalls:
-    def __init__(self, replica: Replica) -> None:
+    def __init__(self, replica: Replica, scenarios: Scenarios, ledger: Ledger) -> None:
         self._replica = replica
         self._catalogue = replica.catalogue
+        self._scenarios = scenarios
+        self._ledger = ledger
         self._rng = np.random.default_rng()
         self._micro_batcher = MicroBatcher(self._answer_all)
 
-    def recommend(self, request: pb.RecommendRequest) -> pb.RecommendResponse:
-        return self._answer(_recommend_call(request), request.allow_degraded)
+    def handler(self, kind: ListKind) -> Callable[[Any], pb.RecommendResponse]:
+        return partial(self._answer, kind)
 
     def batch_recommend(self, batch: pb.BatchRecommendRequest) -> pb.BatchRecommendResponse:
-        calls = validation.all_of("requests", batch.requests, _in_turn)
+        def checked(request: pb.RecommendRequest) -> ListCall:
+            next_turn()
+            return self._call("recommend", request)
+
+        calls = validation.all_of("requests", batch.requests, checked)
         if sum(call.page.arrangement.k for call in calls) > MAX_BATCH_ITEMS:
             raise InvalidError(f"requests ask for over {MAX_BATCH_ITEMS:,} items in all")
-        reply = pb.BatchRecommendResponse()
+        reply, outcomes = pb.BatchRecommendResponse(), []
         step = min(_LISTS_AT_ONCE, 1 + _BITS_AT_ONCE // (1 + self._catalogue.size))
         try:
             for group in _groups(calls, step):
                 next_turn()
-                self._answer_all(group, reply.lists.add)
+                outcomes += self._answer_all(group, reply.lists.add)
         except StoreError:
-            if not all(request.allow_degraded for request in batch.requests):
+            if not all(call.page.allow_degraded for call in calls):
                 raise
-            reply.Clear()
-            for call in calls:
+            for call in calls[len(outcomes) :]:
                 next_turn()
                 reply.lists.append(self._degraded(call))
+        for place, outcome in enumerate(outcomes):
+            if isinstance(outcome, Outdated):
+                next_turn()
+                again = self._answer("recommend", batch.requests[place], outcome.user_id)
+                reply.lists[place].CopyFrom(again)
         return reply
 
-    def similar_items(self, request: pb.SimilarItemsRequest) -> pb.RecommendResponse:
-        return self._answer(_basket_call("similar", request), request.allow_degraded)
+    def preview(self, kind: ListKind, request: Any, variant: variants.Variant) -> Any:
+        call = list_call(kind, request, Assignment(variant), self._catalogue)
+        return self._answer_all([call._replace(is_counted=False)])[0]
 
-    def bought_together(self, request: pb.BoughtTogetherRequest) -> pb.RecommendResponse:
-        return self._answer(_basket_call("together", request), request.allow_degraded)
-
-    def trending(self, request: pb.TrendingRequest) -> pb.RecommendResponse:
-        half_life = validation.seconds_or(request, "half_life", _DEFAULT_HALF_LIFE_SECONDS)
-        call = ListCall(
-            "trending", request.user_id, rules.page(request), half_life_seconds=half_life
-        )
-        return self._answer(call, request.allow_degraded)
-
-    def rank_items(self, request: pb.RankItemsRequest) -> pb.RecommendResponse:
-        rules.check_visitor(request)
-        validation.check_ids("item_ids", request.item_ids, MAX_BATCH)
-        wanted = Arrangement(max(len(request.item_ids), 1), rules.diversity(request))
-        own, boosts = rules.filter_of(request.filter), rules.boosts(request)
-        self._replica.check_store()
-        self._replica.catch_up()
-        only, excluded = set(own.only_item_ids), set(own.exclude_item_ids)
-        passed = [i for i in request.item_ids if i not in excluded and (not only or i in only)]
-        unknown = dict.fromkeys(filter(self._catalogue.lacks, passed))
-        known = [item_id for item_id in passed if item_id not in unknown]
-        if own.all_tags or own.any_tags or own.ranges or own.added_within:  # They have none of it.
-            unknown.clear()
-        own = replace(own, only_item_ids=known or [""])  # Empty would mean all.
-        given = Rules(own, [], boosts, rules.context(request))
-        page = Page(given, wanted, include_attributes=request.include_attributes)
-        reply = self._answer(ListCall("rank", request.user_id, page, request.recent_item_ids))
-        lowest = min([0, *(item.score for item in reply.items)])
-        for item_id in unknown:
-            reply.items.add(item_id=item_id, score=lowest, reason="new")
-        return reply
-
-    def explain(self, request: pb.ExplainRequest) -> pb.ExplainResponse:
-        rules.check_visitor(request)
+    def explain(self, request: pb.ExplainRequest, user_id: str = "") -> pb.ExplainResponse:
         validation.check_id("item_id", request.item_id)
-        page = Page(rules.rules(request), Arrangement(1))
-        call = ListCall("recommend", request.user_id, page, request.recent_item_ids)
-        (asked,) = self._requests([call])
+        call = self._call("recommend", request, user_id)
+        (user,) = self._user_histories([call])
+        if isinstance(current := self._current(call, user), Outdated):
+            return self.explain(request, current.user_id)
+        if (variant := call.assignment.variant).list == OLD_ROW:
+            return pb.ExplainResponse(removed_by="use_old_row", variant=variant.name)
         self._replica.catch_up()  # The history may name items that came while it was read.
         sources, item = self._replica.sources(), self._catalogue.numbers.get(request.item_id)
-        fields = explain(asked, item, sources, time.time())._asdict()
+        now = time.time()
+        fields = explain(self._request(call, user, now), item, sources, now)._asdict()
         fields["influences"] = [
             {
                 "item_id": self._catalogue.ids[n],
@@ -125,115 +104,132 @@ class ListCalls:
             }
             for n, weight in fields["influences"]
         ]
-        return pb.ExplainResponse(model_version=sources.model and sources.model.version, **fields)
+        version = sources.model and sources.model.version
+        return pb.ExplainResponse(model_version=version, variant=variant.name, **fields)
 
-    def _answer(self, call: ListCall, allow_degraded: bool = False) -> pb.RecommendResponse:
+    def _call(self, kind: ListKind, request: Any, user_id: str = "") -> ListCall:
+        """By the scenarios as last read. `_current` checks that, at no round trip of its own."""
+        assignment, name = UNASSIGNED, request.scenario
+        if kind == "rank" or (name and name not in self._scenarios.known):
+            self._replica.check_store()
+            self._replica.catch_up()
+        if name:
+            if not (scenario := self._scenarios.known.get(name)):
+                raise variants.unknown("scenario", name)
+            assignment = variants.assign(scenario, user_id or request.user_id)
+        return list_call(kind, request, assignment, self._catalogue)
+
+    def _current(self, call: ListCall, user: UserHistory) -> ListCall | Outdated:
+        if not (scenario := call.assignment.scenario):
+            return call
+        if self._scenarios.known.get(scenario.name) is not scenario:
+            return Outdated(user.alias)
+        if not user.alias:
+            return call
+        own = variants.assign(scenario, user.alias)
+        is_alike = own.place == call.assignment.place
+        return call._replace(assignment=own) if is_alike else Outdated(user.alias)
+
+    def _answer(self, kind: ListKind, request: Any, user_id: str = "") -> pb.RecommendResponse:
+        call = self._call(kind, request, user_id)
         try:
-            if _may_take_long(call):
-                return self._answer_all([call])[0]
-            return self._micro_batcher.answer(call)
+            if call.may_take_long:
+                (outcome,) = self._answer_all([call])
+            else:
+                outcome = self._micro_batcher.answer(call)
         except StoreError:
-            if not allow_degraded:
+            if not call.page.allow_degraded:
                 raise
             return self._degraded(call)
+        return self._answer(kind, request, *outcome) if isinstance(outcome, Outdated) else outcome
 
     def _answer_all(
         self, calls: Sequence[ListCall], new: NewReply = pb.RecommendResponse
-    ) -> list[pb.RecommendResponse]:
-        return self._replies(calls, self._requests(calls), new)
+    ) -> list[pb.RecommendResponse | Outdated]:
+        users, now = self._user_histories(calls), time.time()
+        current, made = [*map(self._current, calls, users)], [new() for _ in calls]
+        ready = [
+            (call, self._request(call, user, now), reply)
+            for call, user, reply in zip(current, users, made, strict=True)
+            if isinstance(call, ListCall)
+        ]
+        self._fill(ready, now)
+        return [c if isinstance(c, Outdated) else r for c, r in zip(current, made, strict=True)]
 
     def _degraded(self, call: ListCall) -> pb.RecommendResponse:
         """A trending list that needs no Redis. What the call itself names is still left out."""
-        (own_filter, _, boosts, _, only_seen), wanted, earlier, _ = call.page
+        (own_filter, _, boosts, _, only_seen), wanted, earlier, *_ = call.page
         if only_seen:  # Nothing is known of the user.
             own_filter = replace(own_filter, only_seen=NO_ITEMS)
         named = self._catalogue.known([*call.recent_item_ids, *call.basket])
         excluded = {"named": named, "earlier": earlier}
-        request = Request(Trend(_DEFAULT_HALF_LIFE_SECONDS), wanted, own_filter, excluded, boosts)
-        (reply,) = self._replies([call._replace(kind="trending")], [request], pb.RecommendResponse)
-        reply.degraded = True
+        request = Request(Trend(call.page.half_life_seconds), wanted, own_filter, excluded, boosts)
+        reply = pb.RecommendResponse(degraded=True)
+        self._fill([(call._replace(kind="trending"), request, reply)], time.time())
         metrics.DEGRADED.inc()
         return reply
 
-    def _requests(self, calls: Sequence[ListCall]) -> list[Request]:
+    def _user_histories(self, calls: Sequence[ListCall]) -> list[UserHistory]:
         user_ids, asked = [call.user_id for call in calls], [call.page.rules for call in calls]
         seen = [[*own.seen, *own.only_seen] for own in asked]
         lacks_context = any(c.kind in _PERSONAL and not c.page.rules.context for c in calls)
-        histories, now = self._replica.user_histories(user_ids, seen, lacks_context), time.time()
-        return [self._request(*pair, now) for pair in zip(calls, histories, strict=True)]
+        return self._replica.user_histories(user_ids, seen, lacks_context)
 
     def _request(self, call: ListCall, user: UserHistory, now: float) -> Request:
-        (own_filter, seen, boosts, context, only_seen), wanted, earlier, _ = call.page
+        (own_filter, seen, boosts, context, only_seen), wanted, earlier, *_ = call.page
         context = context or user.context
         if call.recent_item_ids:
             user = user.then_viewed(self._catalogue.known(call.recent_item_ids), now)
-        query: Query = user.positives._replace(context=context, now=now)
+        excluded, query = {}, user.positives._replace(context=context, now=now)
+        query: Query
+        if call.basket:
+            excluded["basket"] = basket = np.unique(self._catalogue.known(call.basket))
+            query = SimilarTo(basket) if call.kind == "similar" else Together(basket)
+        if TRENDING in (call.kind, call.assignment.variant.list):
+            query = Trend(call.page.half_life_seconds)
         if call.kind == "rank":
             return Request(query, wanted, own_filter, {}, boosts, demoted=user.disliked)
         if only_seen:
             own_filter = replace(own_filter, only_seen=user.seen(only_seen, now))
-        excluded = {"disliked": user.disliked, "seen": user.seen(seen, now)}
+        excluded["disliked"], excluded["seen"] = user.disliked, user.seen(seen, now)
         excluded["earlier"] = earlier[len(wanted.earlier) :]
-        if call.kind == "trending":
-            query = Trend(call.half_life_seconds)
-        elif call.kind != "recommend":
-            excluded["basket"] = basket = np.unique(self._catalogue.known(call.basket))
-            query = SimilarTo(basket) if call.kind == "similar" else Together(basket)
         return Request(query, wanted, own_filter, excluded, boosts)
 
-    def _replies(
-        self, calls: Sequence[ListCall], requests: Sequence[Request], new: NewReply
-    ) -> list[pb.RecommendResponse]:
-        sources, made = self._replica.sources(), [new() for _ in calls]
-        results = recommend(requests, sources, time.time(), self._rng)
-        list_ids = metrics.count_lists([call.kind for call in calls])
+    def _fill(
+        self, ready: Sequence[tuple[ListCall, Request, pb.RecommendResponse]], now: float
+    ) -> None:
+        sources = self._replica.sources()
         version = sources.model.version if sources.model else 0
-        for reply, call, result, list_id in zip(made, calls, results, list_ids, strict=True):
-            reply.recommendation_id, reply.model_version = list_id, version
-            replies.write(reply, result, call.page, self._catalogue)
-        return made
+        asked = [own for call, own, _ in ready if call.assignment.variant.list != OLD_ROW]
+        results = iter(recommend(asked, sources, now, self._rng) if asked else ())
+        for call, _, reply in ready:
+            reply.model_version, variant = version, call.assignment.variant
+            if variant.name:
+                reply.variant = variant.name
+            if variant.list == OLD_ROW:
+                reply.use_old_row = True
+            else:
+                replies.write(reply, next(results), call, self._catalogue)
+            if call.is_counted:
+                reply.recommendation_id = self._count(call, now)
+        metrics.count_lists([call.kind for call, *_ in ready if call.is_counted])
 
-
-def _recommend_call(request: pb.RecommendRequest) -> ListCall:
-    return ListCall(
-        "recommend", request.user_id, rules.visitors_page(request), request.recent_item_ids
-    )
-
-
-def _basket_call(
-    kind: metrics.ListKind, request: pb.SimilarItemsRequest | pb.BoughtTogetherRequest
-) -> ListCall:
-    validation.check_ids("item_ids", request.item_ids, MAX_BATCH)
-    if request.item_id or not request.item_ids:
-        validation.check_id("item_id", request.item_id)
-    basket = [*filter(None, [request.item_id]), *request.item_ids]
-    return ListCall(kind, request.user_id, rules.page(request), basket=basket)
-
-
-def _in_turn(request: pb.RecommendRequest) -> ListCall:
-    next_turn()
-    return _recommend_call(request)
+    def _count(self, call: ListCall, now: float) -> str:
+        """Returns the list's id."""
+        _, scenario, user_id, place = call.assignment
+        if scenario:
+            self._ledger.count_list(scenario.name)
+            if scenario.running and user_id:
+                exposure = Exposure(int(now * 1e6), place, lists=1)
+                self._ledger.count_exposure(scenario.running, user_id, exposure)
+        return replies.new_list_id(call.kind, scenario.key if scenario else "")
 
 
 def _groups(calls: Sequence[ListCall], budget: int) -> Iterator[Sequence[ListCall]]:
     """Each is about as much work as `budget` plain lists, so that none holds up others for long."""
     start = cost = 0
     for end, call in enumerate(calls, 1):
-        cost += _SLOW_LIST_COST + _conditions(call.page.rules) if _may_take_long(call) else 1
+        cost += call.cost
         if cost >= budget or end == len(calls):
             yield calls[start:end]
             start, cost = end, 0
-
-
-def _conditions(checked: Rules) -> int:
-    """How many rules there are that may each scan much of the catalogue."""
-    own, _, boosts, *_ = checked
-    return len(own.all_tags) + len(own.any_tags) + len(own.no_tags) + len(own.ranges) + len(boosts)
-
-
-def _may_take_long(call: ListCall) -> bool:
-    """Such a call bypasses the micro-batcher, so that it holds up no others."""
-    checked, wanted, *_ = call.page
-    is_large = wanted.k > _LONGEST_BATCHED or _conditions(checked) > _MOST_CONDITIONS_BATCHED
-    searches_again = wanted.diversity or len(call.basket) > 1 or call.kind == "together"
-    return bool(is_large or searches_again or checked.boosts)

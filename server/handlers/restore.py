@@ -4,15 +4,26 @@ from ...protos.v1 import recommender_pb2 as pb
 from . import validation
 from .events import EventCalls
 from .items import ItemCalls
+from .reports import ReportCalls
+from .scenarios import ScenarioCalls
 
 
-def restore(request: pb.RestoreRequest, items: ItemCalls, events: EventCalls) -> pb.RestoreResponse:
+def restore(
+    request: pb.RestoreRequest,
+    items: ItemCalls,
+    events: EventCalls,
+    scenarios: ScenarioCalls,
+    reports: ReportCalls,
+) -> pb.RestoreResponse:
     changes = validation.all_of("items", request.items, validation.item_change)
     validation.all_of("events", request.events, _check_event)
     validation.all_of("aliases", request.aliases, validation.check_merge)
     for place, reason in items.write(changes, is_backup=True).items():
         raise validation.InvalidError(f"items[{place}].{reason}")
     events.restore(request.events, request.aliases)
+    validation.all_of("scenarios", request.scenarios, scenarios.restore)
+    validation.all_of("reports", request.reports, reports.restore_report)
+    reports.restore_participants(request.participants)
     return pb.RestoreResponse()
 
 

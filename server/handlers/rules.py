@@ -1,10 +1,12 @@
 """The fields that the requests for lists share, checked and turned into ranking's types."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from google.protobuf.message import Message
 
 from ...core.arrays import NO_ITEMS, Ints
 from ...core.catalogue import Boost, Filter
@@ -16,8 +18,6 @@ from ...ranking.shortlists import RETRIEVED
 from . import tokens
 from .validation import (
     MAX_FILTER_IDS,
-    MAX_ID_BYTES,
-    MAX_RECENT_ITEMS,
     MAX_RULES,
     MAX_TAGS,
     InvalidError,
@@ -25,18 +25,15 @@ from .validation import (
     check_count,
     check_id,
     check_ids,
-    check_length,
     count_or,
     seconds_or,
 )
 
 DEFAULT_K = 10
+_DEFAULT_HALF_LIFE_SECONDS = 16 * 3600
 _MAX_BOOST = 1000
 _LONGEST_KNOWN_BYTES = 512
-
-ListRequest = (
-    pb.RecommendRequest | pb.SimilarItemsRequest | pb.BoughtTogetherRequest | pb.TrendingRequest
-)
+_RULE_FIELDS = frozenset(pb.ListRules.DESCRIPTOR.fields_by_name)
 
 
 class Rules(NamedTuple):
@@ -52,47 +49,69 @@ class Rules(NamedTuple):
 class Page(NamedTuple):
     rules: Rules
     arrangement: Arrangement
-    earlier: Ints = NO_ITEMS  # The items of the pages before.
-    include_attributes: bool = False
+    earlier: Ints  # The items of the pages before.
+    include_attributes: bool
+    allow_degraded: bool
+    half_life_seconds: float
 
 
-def page(request: ListRequest) -> Page:
-    if not 0 <= request.explore_share <= 1:
-        raise InvalidError(f"explore_share is {request.explore_share}; it must be from 0 to 1")
-    k, earlier = count_or(request, "k", DEFAULT_K), tokens.read("list", request.page_token)
-    wanted = Arrangement(k, diversity(request), request.explore_share, earlier[:RETRIEVED])
-    return Page(rules(request), wanted, earlier, request.include_attributes)
+@dataclass(frozen=True, eq=False)
+class Preset:
+    """Checked rules, which more rules can be laid over: a scenario's, a variant's, a request's."""
+
+    fields: Mapping[str, Any]  # All but the filter, as the messages that set them have them.
+    page: Page
+
+    def under(self, layer: pb.ListRules) -> "Preset":
+        """The layer's filter narrows this one, and its other fields replace these."""
+        below, own = dict(self.fields), {field.name: value for field, value in layer.ListFields()}
+        own.pop("filter", None)
+        if layer.seen:  # The two exclude each other.
+            below.pop("include_seen", None)
+        if layer.include_seen:
+            below.pop("seen", None)
+        narrowed = self.page.rules.filter & _filter(layer.filter)
+        return Preset(below | own, _page(pb.ListRules(**below | own), narrowed))
 
 
-def visitors_page(request: pb.RecommendRequest) -> Page:
-    """An app sends the same rules for many users, so the parsed rules are cached."""
-    check_visitor(request)
-    (asked := pb.RecommendRequest()).CopyFrom(request)
-    asked.ClearField("user_id")
-    asked.ClearField("recent_item_ids")
-    wire = asked.SerializeToString()
-    return _known_page(wire) if len(wire) <= _LONGEST_KNOWN_BYTES else page(request)
+def page(request: Message, preset: Preset) -> Page:
+    """An app sends the same rules for many users, so the checked rules are cached."""
+    given = {field.name: value for field, value in request.ListFields()}
+    fields = {name: given[name] for name in given.keys() & _RULE_FIELDS}
+    own = preset.page
+    if fields:
+        wire = (layer := pb.ListRules(**fields)).SerializeToString()
+        is_short = len(wire) <= _LONGEST_KNOWN_BYTES
+        own = _known_page(preset, wire) if is_short else preset.under(layer).page
+    if token := given.get("page_token"):
+        earlier = tokens.read("list", token)
+        wanted = own.arrangement._replace(earlier=earlier[:RETRIEVED])
+        return own._replace(arrangement=wanted, earlier=earlier)
+    return own
 
 
 @lru_cache(maxsize=1024)
-def _known_page(wire: bytes) -> Page:
-    return page(pb.RecommendRequest.FromString(wire))
+def _known_page(preset: Preset, wire: bytes) -> Page:
+    return preset.under(pb.ListRules.FromString(wire)).page
 
 
-def rules(request: ListRequest | pb.ExplainRequest) -> Rules:
-    check_length("user_id", request.user_id, MAX_ID_BYTES)
-    if request.include_seen and request.seen:
+def _page(given: pb.ListRules, own_filter: Filter) -> Page:
+    if not 0 <= given.explore_share <= 1:
+        raise InvalidError(f"explore_share is {given.explore_share}; it must be from 0 to 1")
+    if given.include_seen and given.seen:
         raise InvalidError("seen cannot go with include_seen, which makes nothing count as seen")
-    seen = _seen("seen", request.seen)
-    only_seen = _seen("only_seen", getattr(request, "only_seen", ()))
-    if not (seen or only_seen or request.include_seen):
+    seen, only_seen = _seen("seen", given.seen), _seen("only_seen", given.only_seen)
+    if not (seen or only_seen or given.include_seen):
         seen = [Seen()]
-    return Rules(filter_of(request.filter), seen, boosts(request), context(request), only_seen)
-
-
-def context(request: ListRequest | pb.RankItemsRequest | pb.ExplainRequest) -> tuple[str, ...]:
-    check_context("context", request.context)
-    return tuple(request.context)
+    check_context("context", given.context)
+    return Page(
+        Rules(own_filter, seen, _boosts(given), tuple(given.context), only_seen),
+        Arrangement(count_or(given, "k", DEFAULT_K), _diversity(given), given.explore_share),
+        NO_ITEMS,
+        given.include_attributes,
+        given.allow_degraded,
+        seconds_or(given, "half_life", _DEFAULT_HALF_LIFE_SECONDS),
+    )
 
 
 def _seen(field: str, given: Sequence[pb.Seen]) -> list[Seen]:
@@ -100,15 +119,7 @@ def _seen(field: str, given: Sequence[pb.Seen]) -> list[Seen]:
     return [Seen(rule.type.lower(), seconds_or(rule, "within", np.inf)) for rule in given]
 
 
-def check_visitor(request: pb.RecommendRequest | pb.RankItemsRequest | pb.ExplainRequest) -> None:
-    if not request.user_id and not request.recent_item_ids:
-        raise InvalidError("user_id is empty; give it (a new visitor's will do) or recent_item_ids")
-    check_length("user_id", request.user_id, MAX_ID_BYTES)
-    if request.recent_item_ids:
-        check_ids("recent_item_ids", request.recent_item_ids, MAX_RECENT_ITEMS)
-
-
-def boosts(request: ListRequest | pb.RankItemsRequest | pb.ExplainRequest) -> list[Boost]:
+def _boosts(request: pb.ListRules) -> list[Boost]:
     check_count("boosts", request.boosts, MAX_RULES)
     for place, boost in enumerate(request.boosts):
         if bool(boost.tag) == bool(boost.item_id):
@@ -118,7 +129,7 @@ def boosts(request: ListRequest | pb.RankItemsRequest | pb.ExplainRequest) -> li
     return [Boost(boost.amount, boost.tag, boost.item_id) for boost in request.boosts]
 
 
-def diversity(request: ListRequest | pb.RankItemsRequest) -> Diversity | None:
+def _diversity(request: pb.ListRules) -> Diversity | None:
     if not request.HasField("diversity"):
         return None
     if request.diversity.max_per_tag < 1:
@@ -126,7 +137,7 @@ def diversity(request: ListRequest | pb.RankItemsRequest) -> Diversity | None:
     return Diversity(request.diversity.max_per_tag, request.diversity.tag_prefix)
 
 
-def filter_of(message: pb.Filter) -> Filter:
+def _filter(message: pb.Filter) -> Filter:
     given = message.ListFields()
     lists = {f.name: list(values) for f, values in given if f.type == f.TYPE_STRING}
     for name, values in lists.items():
@@ -145,3 +156,6 @@ def _range(field: str, message: pb.Range) -> Range:
     if not bounds.min <= bounds.max:
         raise InvalidError(f"{field} has a min above its max, or a bound that is no number")
     return bounds
+
+
+NO_PRESET = Preset({}, _page(pb.ListRules(), Filter()))

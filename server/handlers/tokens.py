@@ -13,7 +13,7 @@ from ...store.timelines import Key
 from ...store.walks import Place
 from .validation import MAX_ID_BYTES, InvalidError
 
-Kind = Literal["list", "history", "events", "aliases", "items"]
+Kind = Literal["list", "history", "events", "aliases", "participants", "items"]
 
 _FOREIGN = "page_token is not one that this call returned"
 
@@ -24,6 +24,7 @@ _LENGTHS: dict[Kind, range] = {
     "history": range(3, 4),
     "events": range(_PLACE, _PLACE + MAX_ID_BYTES + 1),
     "aliases": range(2, 3),
+    "participants": range(2, 3),
     "items": range(1, 2),
 }
 

@@ -1,7 +1,8 @@
 """The limits of the API, and the checks that turn messages into trusted values."""
 
+import contextlib
 import math
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable, Iterator, Sequence, Sized
 from typing import TypeVar
 
 import numpy as np
@@ -40,6 +41,15 @@ class InvalidError(ValueError):
 
 class NotFoundError(Exception):
     """What the request names is not there."""
+
+
+@contextlib.contextmanager
+def within(field: str) -> Iterator[None]:
+    """Puts this field's name before that of the one at fault."""
+    try:
+        yield
+    except InvalidError as error:
+        raise InvalidError(f"{field}.{error}") from None
 
 
 def sift(

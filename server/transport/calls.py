@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from google.protobuf.descriptor import MethodDescriptor
@@ -22,9 +22,12 @@ from ..handlers.events import EventCalls
 from ..handlers.items import ItemCalls
 from ..handlers.lists import ListCalls
 from ..handlers.operations import OperatorCalls
+from ..handlers.reports import ReportCalls
 from ..handlers.restore import restore
+from ..handlers.scenarios import ScenarioCalls
 from ..handlers.status import status
 from ..handlers.validation import InvalidError, NotFoundError
+from ..ledger import Ledger
 from ..replica import Replica
 from ..turns import AbandonedError
 from .access import Keys, PermissionDeniedError, Scope, UnauthenticatedError
@@ -105,9 +108,12 @@ def explained(error: Exception) -> CallError:
     return CallError(StatusCode.INTERNAL, "The server failed; its log says why.")
 
 
-def calls(store: Store, replica: Replica) -> list[Call]:
-    events, items = EventCalls(store, replica), ItemCalls(store, replica)
-    lists, operator = ListCalls(replica), OperatorCalls(store)
+def calls(store: Store, replica: Replica, ledger: Ledger) -> list[Call]:
+    events, items = EventCalls(store, replica, ledger), ItemCalls(store, replica)
+    lists, operator = ListCalls(replica, store.scenarios, ledger), OperatorCalls(store)
+    scenarios, reports = ScenarioCalls(store.scenarios, lists, ledger), ReportCalls(store, ledger)
+    restoring = partial(restore, items=items, events=events, scenarios=scenarios, reports=reports)
+    long_call = partial(Call, takes_turns=True)
     read, write, admin = Scope
     return [
         Call("RecordEvents", "/v1/events", write, events.record_events),
@@ -118,20 +124,25 @@ def calls(store: Store, replica: Replica) -> list[Call]:
         Call("GetItem", "/v1/items/get", read, items.get_item),
         Call("DeleteItem", "/v1/items/delete", write, items.delete_item),
         Call("ListItems", "/v1/items/list", read, items.list_items),
+        long_call("FindItems", "/v1/items/find", read, items.find_items),
         Call("GetHistory", "/v1/users/history", read, events.get_history),
         Call("MergeUser", "/v1/users/merge", write, events.merge_user),
         Call("DeleteUser", "/v1/users/delete", write, events.delete_user),
         Call("ListAliases", "/v1/users/aliases", admin, events.list_aliases),
-        Call("Restore", "/v1/restore", admin, lambda r: restore(r, items, events)),
-        Call("Recommend", "/v1/recommend", read, lists.recommend),
-        Call(
-            "BatchRecommend", "/v1/recommend/batch", read, lists.batch_recommend, takes_turns=True
-        ),
-        Call("SimilarItems", "/v1/similar", read, lists.similar_items),
-        Call("BoughtTogether", "/v1/together", read, lists.bought_together),
-        Call("Trending", "/v1/trending", read, lists.trending),
-        Call("RankItems", "/v1/rank", read, lists.rank_items),
+        Call("Restore", "/v1/restore", admin, restoring),
+        Call("Recommend", "/v1/recommend", read, lists.handler("recommend")),
+        long_call("BatchRecommend", "/v1/recommend/batch", read, lists.batch_recommend),
+        Call("SimilarItems", "/v1/similar", read, lists.handler("similar")),
+        Call("BoughtTogether", "/v1/together", read, lists.handler("together")),
+        Call("Trending", "/v1/trending", read, lists.handler("trending")),
+        Call("RankItems", "/v1/rank", read, lists.handler("rank")),
         Call("Explain", "/v1/explain", read, lists.explain),
+        Call("PutScenario", "/v1/scenarios", admin, scenarios.put),
+        long_call("ListScenarios", "/v1/scenarios/list", read, scenarios.list_scenarios),
+        Call("DeleteScenario", "/v1/scenarios/delete", admin, scenarios.delete),
+        long_call("PreviewScenario", "/v1/scenarios/preview", read, scenarios.preview),
+        long_call("GetReport", "/v1/scenarios/report", read, reports.get_report),
+        Call("ListParticipants", "/v1/scenarios/participants", admin, reports.list_participants),
         Call("GetStatus", "/v1/status", read, lambda r: status(store, replica, r.mark), "GET"),
         Call("ListModels", "/v1/models/list", read, operator.list_models),
         Call("RollBackModel", "/v1/models/rollback", admin, operator.roll_back_model),

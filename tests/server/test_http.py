@@ -27,6 +27,8 @@ def test_ids_may_be_integers_and_times_epoch_seconds(untrained, name):
         "model_version": "0",
         "next_page_token": "",
         "degraded": False,
+        "variant": "",
+        "use_old_row": False,
     }
 
 

@@ -8,6 +8,7 @@ import redis
 from harness import free_port
 
 from tiderank.client import Client
+from tiderank.server.ledger import Ledger
 from tiderank.server.replica import Replica
 from tiderank.server.transport.access import Keys
 from tiderank.server.transport.calls import calls
@@ -59,8 +60,11 @@ def served(store):
     """In this process, which starts in a moment."""
     (replica := Replica(store, "cpu", "auto")).refresh()
     address = f"127.0.0.1:{free_port()}"
-    front = GrpcFront(calls(store, replica), address, Keys({}), None)
-    with contextlib.closing(front), Client(address) as client:
+    with (
+        Ledger(store) as ledger,
+        contextlib.closing(GrpcFront(calls(store, replica, ledger), address, Keys({}), None)),
+        Client(address) as client,
+    ):
         yield client
 
 
