@@ -5,6 +5,7 @@ import json
 import zlib
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import asdict
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -50,11 +51,15 @@ def restore(client: Client, path: Path, may_merge: bool) -> Counter[str]:
             client.restore(aliases=(Alias(**fields) for fields in entries))
         elif kind == "feed":
             client.end_feed()
+        elif kind in ("scenario", "report", "participant"):
+            parts: dict[str, Any] = {f"{kind}s": entries}
+            client.restore(**parts)
     return counts
 
 
 def summary(counts: Counter[str]) -> str:
-    return "{item:,} items, {event:,} events and {alias:,} merged visitors".format_map(counts)
+    text = "{item:,} items, {event:,} events and {alias:,} merged visitors"
+    return (text + ", with {scenario:,} scenarios" * bool(counts["scenario"])).format_map(counts)
 
 
 def _contents(client: Client) -> Iterator[Line]:
@@ -70,6 +75,12 @@ def _contents(client: Client) -> Iterator[Line]:
         yield "feed", {}
     yield from (("event", filled_fields(event)) for event in client.list_events())
     yield from (("alias", vars(alias)) for alias in client.list_aliases())
+    for scenario in client.list_scenarios():
+        yield "scenario", asdict(scenario)
+        for number in [experiment.number for experiment in scenario.experiments] or [0]:
+            yield "report", asdict(report := client.get_report(scenario.name, number))
+            participants = () if report.final else client.list_participants(scenario.name, number)
+            yield from (("participant", vars(own)) for own in participants)
 
 
 def _lines(path: Path) -> Iterator[Line]:

@@ -14,12 +14,15 @@ from ..files.readers import read_events, read_items
 from ..runtime.reporting import UserError
 from ..runtime.settings import Settings
 from ..runtime.supervisor import Supervisor
+from .demo_experiment import SCENARIO, run_experiment
 from .importing import import_entries, wait_until_learned
 from .output import print_list, printable
 from .shop import generate_shop
 
 _SHOWN = 5
-_NEW_IN_SHOP = Item("camping-new", "Ultralight Bivy Sack", ["camping", "compact"])
+_NEW_IN_SHOP = Item(
+    "camping-new", "Ultralight Bivy Sack", ["camping", "compact"], numbers={"price": 59}
+)
 
 
 def run_demo(settings: Settings, events: Path | None, items: Path | None) -> None:
@@ -66,6 +69,12 @@ def _tour_shop(client: Client) -> None:
     visitor = _greet_visitor(client)
     _click(client, visitor, client.recommend(visitor, 2, filter=Filter(all_tags=["camping"])).items)
     _add_item(client, visitor, _NEW_IN_SHOP)
+    print(
+        f'\nIn the scenario "{SCENARIO}", half of the shoppers get best sellers and half a '
+        "personal row. After two made-up weeks:",
+        flush=True,
+    )
+    print(run_experiment(client, shop).summary)
 
 
 def _tour_files(client: Client, events: Path, items: Path | None) -> None:

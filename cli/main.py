@@ -26,6 +26,8 @@ from .exporting import export
 from .flags import with_settings
 from .importing import check_only, import_entries, wait_until_learned
 from .output import messages, print_list, printable
+from .reports import report
+from .scenarios import scenarios
 
 app = typer.Typer(
     help="A recommendation server that learns while it serves.",
@@ -152,14 +154,19 @@ def export_(
 def recommend(
     settings: Settings,
     user: Annotated[str, typer.Argument(help="The user's id.")],
-    k: Annotated[int, typer.Option("-k", min=1, max=1000, help="How many items.")] = 10,
+    k: Annotated[
+        int | None, typer.Option("-k", min=1, max=1000, help="How many items; 10 by default.")
+    ] = None,
+    scenario: Annotated[str, typer.Option(help="Use this scenario's rules, and count in it.")] = "",
     as_json: _AS_JSON = False,
 ) -> None:
     """Print a user's list."""
     with connect(settings) as client:
-        reply = client.recommend(user, k)
+        reply = client.recommend(user, k, scenario=scenario)
     if as_json:
         print(json.dumps(asdict(reply)))
+    elif reply.use_old_row:
+        messages.print(printable(f'The variant "{reply.variant}" shows your old row.'))
     elif reply.items:
         print_list(reply.items)
     else:
@@ -201,8 +208,9 @@ def doctor(settings: Settings) -> None:
     raise typer.Exit(0 if examine(settings) else 1)
 
 
-for command in (evaluate, operating.backup, operating.restore, operating.delete_events):
+for command in (report, evaluate, operating.backup, operating.restore, operating.delete_events):
     app.command()(command)
+app.add_typer(scenarios, name="scenarios")
 app.add_typer(operating.models, name="models")
 
 

@@ -122,7 +122,7 @@ def _time(flag: str, text: str | None) -> float | None:
 
 @with_settings(CLIENT_SETTINGS)
 def backup(settings: Settings, file: Annotated[Path, typer.Argument(help="A new file.")]) -> None:
-    """Write a running server's items, events and merged visitors to one file."""
+    """Write a running server's items, events, merged visitors and scenarios to one file."""
     with connect(settings, is_long_job=True) as client:
         print(f"Backed up {backups.summary(backups.write(client, file))}.")
 

@@ -17,14 +17,16 @@ DEPARTMENTS = {
     "pets": "Dog Bed, Leash, Cat Tower, Chew Toy, Food Bowl, Pet Carrier, Collar, Scratching Post",
 }
 _STYLES = ("Classic", "Compact", "Deluxe", "Everyday", "Pro")
+_PRICES = 9.5, 14, 19.9, 24, 35, 49, 79
 _SHOPPERS = 2000
-_DAY_SECONDS = 86_400
+DAY_SECONDS = 86_400
 
 
 @dataclass(frozen=True)
 class Shop:
     items: list[Item]
     events: list[Event]
+    favourites: dict[str, list[str]]  # Each shopper's two departments.
 
 
 def generate_shop(now: float, seed: int = 0) -> Shop:
@@ -35,17 +37,19 @@ def generate_shop(now: float, seed: int = 0) -> Shop:
         shelf = shelves[department] = []
         for noun, style in product(nouns.split(", "), _STYLES):
             shelf.append(f"{department}-{len(shelf) + 1}")
-            items.append(Item(shelf[-1], f"{style} {noun}", [department, style.lower()]))
+            price = {"price": _PRICES[len(items) % len(_PRICES)]}
+            tags = [department, style.lower()]
+            items.append(Item(shelf[-1], f"{style} {noun}", tags, numbers=price))
         rng.shuffle(shelf)  # The front of a shelf sells best.
 
-    events = []
+    events, tastes = [], {}
     for shopper in range(1, _SHOPPERS + 1):
-        favourites = rng.sample(list(shelves), 2)
+        favourites = tastes[f"shopper-{shopper}"] = rng.sample(list(shelves), 2)
         for _ in range(rng.randint(1, 3)):
             shelf = shelves[rng.choices(favourites, (3, 1))[0]]
             appeal = [1 / (place + 5) for place in range(len(shelf))]
-            time = now - rng.uniform(0.05, 30) * _DAY_SECONDS
+            time = now - rng.uniform(0.05, 30) * DAY_SECONDS
             for item_id in dict.fromkeys(rng.choices(shelf, appeal, k=rng.randint(3, 8))):
                 time += rng.uniform(10, 120)
                 events.append(Event(f"shopper-{shopper}", item_id, time=time))
-    return Shop(items, events)
+    return Shop(items, events, tastes)

@@ -46,7 +46,9 @@ def install(kind, folder):
 @pytest.mark.parametrize("kind", ["wheel", "git"])
 def test_the_demo_runs_once_installed(tmp_path, kind):
     with Server(tmp_path / "elsewhere", command=[install(kind, tmp_path), "demo"]) as demo:
-        intro, before, after, new_item, calls, _ = demo.output.split("\n\n")
+        intro, before, after, new_item, experiment, calls, _ = demo.output.split("\n\n")
+        assert demo.client.get_report("home").summary in experiment
+        assert "more revenue per user (" in experiment
         assert "generated" in intro
         assert len(re.findall(r" camping-\d", before)) < 5
         assert len(re.findall(r" camping-\d", after)) == 5
