@@ -19,7 +19,7 @@ FORMAT_VERSION = 2
 
 _NO_CONTENT: dict[str, Any] = {"description": "", "embedding": ()}
 
-Line = tuple[str, dict[str, Any]]
+Line = tuple[str, Any]  # A kind, and the fields of the client's class for it.
 
 
 def write(client: Client, path: Path) -> Counter[str]:
@@ -35,11 +35,13 @@ def restore(client: Client, path: Path, may_merge: bool) -> Counter[str]:
     """The whole file is read once before anything is sent."""
     counts = Counter(kind for kind, _ in _lines(path))
     status = client.status()
-    if (status.events or status.items) and not may_merge:
+    if (status.events or status.items or client.list_scenarios()) and not may_merge:
         raise UserError(
-            "The server is not empty. With --merge the backup's items replace its own, and events "
-            "that were deleted since come back. Use that to finish an interrupted restore, too."
+            "The server is not empty. With --merge the backup's items replace its own, events "
+            "that were deleted since come back, and its scenarios stay as they are. Use that to "
+            "finish an interrupted restore, too."
         )
+    is_kept = False
     for kind, lines in groupby(_lines(path), key=lambda line: line[0]):
         entries = (fields for _, fields in lines)
         if kind == "item":
@@ -51,15 +53,27 @@ def restore(client: Client, path: Path, may_merge: bool) -> Counter[str]:
             client.restore(aliases=(Alias(**fields) for fields in entries))
         elif kind == "feed":
             client.end_feed()
-        elif kind in ("scenario", "report", "participant"):
-            parts: dict[str, Any] = {f"{kind}s": entries}
-            client.restore(**parts)
+        elif kind == "scenario":
+            client.restore(scenarios=entries)
+        elif kind == "report":
+            for report in entries:
+                is_kept = _has_experiment(client, report)
+                client.restore(reports=[report] * is_kept)
+        elif kind == "participant" and is_kept:  # They follow their experiment's report.
+            client.restore(participants=entries)
     return counts
 
 
 def summary(counts: Counter[str]) -> str:
     text = "{item:,} items, {event:,} events and {alias:,} merged visitors"
     return (text + ", with {scenario:,} scenarios" * bool(counts["scenario"])).format_map(counts)
+
+
+def _has_experiment(client: Client, report: dict[str, Any]) -> bool:
+    """A scenario that the server had already may have the same name and other experiments."""
+    own = next(own for own in client.list_scenarios() if own.name == report["name"])
+    started = [experiment.started_at for experiment in own.experiments]
+    return not report["experiment"] or report["experiment"]["started_at"] in started
 
 
 def _contents(client: Client) -> Iterator[Line]:

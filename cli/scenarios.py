@@ -16,7 +16,7 @@ from ..runtime.reporting import UserError
 from ..runtime.settings import Settings
 from .connecting import CLIENT_SETTINGS, connect
 from .flags import with_settings
-from .output import printable
+from .output import messages, printable
 
 scenarios = typer.Typer(help="Keep lists' rules on the server.", no_args_is_help=True)
 
@@ -73,6 +73,8 @@ def apply(
         for scenario, planned in zip(wanted, changes, strict=True):
             change = planned if dry_run else _put(client, file, scenario, dry_run=False)
             print(printable(f"{scenario.name}: {_described(change)}"))
+            for warning in change.warnings:
+                messages.print(printable(f"warning: {warning}"))
     if dry_run:
         print("This was a dry run: nothing has changed.")
 

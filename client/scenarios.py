@@ -27,6 +27,7 @@ class ScenarioChange:
     changed: bool
     ended: int
     started: int
+    warnings: list[str]
 
 
 @dataclass(frozen=True)

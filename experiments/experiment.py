@@ -7,7 +7,8 @@ from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
-HOUR_US = 3600 * 10**6
+SECOND_US = 10**6
+HOUR_US = 3600 * SECOND_US
 _HOURLY_UP_TO = 48
 
 

@@ -1,6 +1,7 @@
 """Turns an experiment's sums into comparisons, and says them in words."""
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from itertools import accumulate
 from typing import Literal, NamedTuple, get_args
 
@@ -8,10 +9,11 @@ from .experiment import HOUR_US, Experiment
 from .inference import ERROR_RATE, Comparison, Group, compare, sizes_fit
 from .tally import Sums
 
-Measure = Literal["revenue", "purchases", "clicks"]  # The first that there is any of decides.
+Measure = Literal["revenue", "purchases", "clicks"]
 MEASURES: tuple[Measure, ...] = get_args(Measure)
 
 _WIDEST_SAID = 1  # An interval that reaches to twice as much says nothing yet.
+_MIXED_SHARE = 0.02  # Of the users. Those who log in may do most of the buying.
 
 
 class Look(NamedTuple):
@@ -35,23 +37,22 @@ class Result(NamedTuple):
 
 
 def result(experiment: Experiment, steps: Mapping[tuple[int, int], Sums], now_us: int) -> Result:
-    """`steps` is what each variant gained in each period."""
+    """`steps` is what each variant gained in each period. Period 0 has its lists."""
     end_us, count = experiment.ended_us or now_us, len(experiment.variants)
-    periods = sorted({period for _, period in steps} | {experiment.period_of(end_us)})
+    periods = sorted({period for _, period in steps} | {0, experiment.period_of(end_us)})
     times = [min(experiment.started_us + period * HOUR_US, end_us) for period in periods]
     control, *others = running = [
         [*accumulate((steps.get((variant, period), Sums()) for period in periods), Sums.plus)]
         for variant in range(count)
     ]
     totals = [sums[-1] for sums in running]
-    used: list[Measure] = [m for m in MEASURES if any(_group(own, m).squares for own in totals)]
-    measure: Measure = used[0] if used else "revenue"
+    measure: Measure = _measure(reduce(Sums.plus, totals))
 
     def compared(first: Sums, own: Sums, measure: Measure) -> Comparison | None:
         return compare(_group(first, measure), _group(own, measure), ERROR_RATE / (count - 1))
 
     variants = [VariantResult(totals[0], dict.fromkeys(MEASURES, Comparison(0, 0, 0)))]
-    for sums in others:
+    for variant, sums in zip(experiment.variants[1:], others, strict=True):
         looks = [
             Look(time_us, own.users, compared(first, own, measure))
             for time_us, first, own in zip(times, control, sums, strict=True)
@@ -59,7 +60,13 @@ def result(experiment: Experiment, steps: Mapping[tuple[int, int], Sums], now_us
         comparisons: dict[Measure, Comparison | None]
         comparisons = {m: compared(totals[0], sums[-1], m) for m in MEASURES}
         summary = verdict(comparisons[measure], measure, bool(experiment.ended_us))
-        variants.append(VariantResult(sums[-1], comparisons, summary, looks))
+        if not (variant.share and experiment.variants[0].share):
+            summary = "nothing to compare, since one has no share of the users"
+        elif not comparisons[measure]:
+            reverse = compared(sums[-1], totals[0], measure)
+            if reverse and reverse.is_decided:
+                summary = f"more {measure} per user, where the other has none"
+        variants.append(VariantResult(sums[-1], comparisons, summary, looks[1:]))
     warnings = _warnings(experiment, totals, measure)
     return Result(measure, variants, _summary(experiment, variants), warnings)
 
@@ -76,6 +83,12 @@ def verdict(comparison: Comparison | None, measure: Measure, has_ended: bool) ->
     if high > _WIDEST_SAID:
         return undecided
     return f"{undecided} (from {-low:.1%} {less} to {high:.1%} more {measure} per user)"
+
+
+def _measure(total: Sums) -> Measure:
+    if total.purchases:
+        return "purchases" if 2 * total.unvalued > total.purchases else "revenue"
+    return "clicks" if total.clicks else "revenue"
 
 
 def _summary(experiment: Experiment, variants: Sequence[VariantResult]) -> str:
@@ -97,8 +110,17 @@ def _warnings(experiment: Experiment, totals: Sequence[Sums], measure: Measure) 
             f"The groups' sizes ({found}) do not fit their shares ({meant}), so do not trust this "
             "result. Look for users who are dropped or deleted in one variant only."
         )
-    if measure == "purchases":
-        warnings.append("No purchase has a value, so purchases are compared, and not revenue.")
+    total = reduce(Sums.plus, totals)
+    if total.unvalued:
+        effect = "count as 0" if measure == "revenue" else "keep revenue from being compared"
+        warnings.append(
+            f"Purchases without a value ({total.unvalued:,} of {total.purchases:,}) {effect}."
+        )
+    if total.mixed_users > _MIXED_SHARE * total.users:
+        warnings.append(
+            f"{total.mixed_users / total.users:.0%} of the users had lists of several variants, "
+            "which makes a difference look smaller. Merge visitors before their next list."
+        )
     return warnings
 
 

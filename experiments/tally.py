@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Self
 
-from ..core.event_types import OUTCOMES
-from .experiment import Experiment
+from .experiment import SECOND_US, Experiment
 
 MILLIONTHS = 10**6  # The unit of revenue.
+_NEVER_US = 2**62
 _MOST_VALUE = 1e15  # So that no sum of squares overflows a float.
 
 
@@ -24,22 +24,24 @@ class Exposure(NamedTuple):
 
 class Outcome(NamedTuple):
     time_us: int
-    kind: str  # One of OUTCOMES.
+    kind: str  # "click", "purchase" or "refund"
     item: int
     value: float | None
 
 
 class Sums(NamedTuple):
-    users: int = 0
-    lists: int = 0
     clicks: int = 0
     purchases: int = 0
     refunds: int = 0
     revenue: int = 0
+    unvalued: int = 0  # Purchases without a value.
     # Of each user's total, for the variance.
     clicks_squared: int = 0
     purchases_squared: int = 0
     revenue_squared: int = 0
+    users: int = 0
+    mixed_users: int = 0  # Those who had lists of several variants, under different ids.
+    lists: int = 0
 
     def plus(self, other: Self, sign: int = 1) -> Self:
         return self._make([own + sign * more for own, more in zip(self, other, strict=True)])
@@ -47,17 +49,17 @@ class Sums(NamedTuple):
 
 class Tally(NamedTuple):
     variant: int
+    is_mixed: int
     first_period: int
-    lists: int
-    periods: list[list[int]]  # Each is a period, and its clicks, purchases, refunds and revenue.
+    periods: list[list[int]]  # Each is a period, and the first five fields of its `Sums`.
 
     def steps(self) -> Iterator[tuple[int, Sums]]:
         """By period, what this user adds to the running sums of their variant."""
-        yield self.first_period, Sums(users=1, lists=self.lists)
+        yield self.first_period, Sums(users=1, mixed_users=self.is_mixed)
         before = Sums()
         for period, *counts in self.periods:
-            total = before.plus(Sums(0, 0, *counts))
-            total = Sums(*total[:6], total.clicks**2, total.purchases**2, total.revenue**2)
+            total = before.plus(Sums(*counts))
+            total = Sums(*total[:5], total.clicks**2, total.purchases**2, total.revenue**2)
             yield period, total.plus(before, -1)
             before = total
 
@@ -69,22 +71,30 @@ def tally(
 
     The first list decides the variant. A later one cannot, since logging in may be its effect.
     """
-    first = min(exposures)
-    periods: defaultdict[int, list[int]] = defaultdict(lambda: [0, 0, 0, 0])
-    paid: defaultdict[int, list[int]] = defaultdict(list)
+    first, end_us = min(exposures), experiment.ended_us or _NEVER_US
+    periods: defaultdict[int, Sums] = defaultdict(Sums)
+    paid: defaultdict[int, list[int]] = defaultdict(list)  # By item, what may yet be refunded.
     for time_us, kind, item, value in outcomes:
-        if time_us < first.first_us or 0 < experiment.ended_us <= time_us:
+        # A time in whole seconds may be any moment of that second.
+        is_early = time_us + (0 if time_us % SECOND_US else SECOND_US - 1) < first.first_us
+        if is_early or (time_us >= end_us and not (kind == "refund" and paid[item])):
             continue
         revenue = round(MILLIONTHS * revenue_of(kind, value or 0))
-        if kind == "purchase":
+        if kind == "click":
+            step = Sums(clicks=1)
+        elif kind == "purchase":
             paid[item].append(revenue)
-        elif kind == "refund" and value is None and paid[item]:
-            revenue = -paid[item].pop()
-        counts = periods[experiment.period_of(time_us)]
-        counts[OUTCOMES.index(kind)] += 1
-        counts[-1] += revenue
-    lists, rows = sum(own.lists for own in exposures), [[p, *own] for p, own in periods.items()]
-    return Tally(first.variant, experiment.period_of(first.first_us), lists, rows)
+            step = Sums(purchases=1, revenue=revenue, unvalued=int(value is None))
+        else:
+            last = paid[item].pop() if paid[item] else 0
+            step = Sums(refunds=1, revenue=-last if value is None else revenue)
+            if last + step.revenue > 0:
+                paid[item].append(last + step.revenue)
+        period = experiment.period_of(min(max(time_us, first.first_us), end_us))
+        periods[period] = periods[period].plus(step)
+    is_mixed = int(any(own.variant != first.variant for own in exposures))
+    rows = [[period, *own[:5]] for period, own in periods.items()]
+    return Tally(first.variant, is_mixed, experiment.period_of(first.first_us), rows)
 
 
 def revenue_of(kind: str, value: float) -> float:

@@ -25,6 +25,7 @@ class _Batch:
     name: str = field(default_factory=lambda: secrets.token_hex(4))
     totals: defaultdict[tuple[str, str], float] = field(default_factory=lambda: defaultdict(float))
     exposures: dict[str, dict[str, Exposure]] = field(default_factory=dict)
+    dropped: int = 0
 
 
 class Ledger:
@@ -58,6 +59,8 @@ class Ledger:
                 waiting[user_id] = min(old, new)._replace(lists=old.lists + new.lists)
             elif len(waiting) < _MOST_WAITING:
                 waiting[user_id] = new
+            else:
+                self._batch.dropped += 1
 
     def count_outcome(self, scenario: str, kind: str, value: float) -> None:
         revenue = revenue_of(kind, value)
@@ -84,6 +87,8 @@ class Ledger:
         if (batch := self._unsent) and (batch.totals or batch.exposures):
             self._store.participants.enrol(batch.name, batch.exposures)
             self._store.scenarios.add_totals(batch.name, batch.totals)
+            if batch.dropped:
+                log.warning("%d lists found no room, and are in no experiment.", batch.dropped)
         self._unsent = None
 
     def _keep_flushing(self) -> None:

@@ -3,10 +3,10 @@
 -- KEYS: the partition's, then each experiment's rows and sums.
 -- ARGV: the step, the experiments' own keys as JSON, and the step's arguments as JSON.
 
-local EXPERIMENTS, STALE, DEPARTED, COUNTS = unpack(KEYS, 1, 4)
+local EXPERIMENTS, STALE, DEPARTED, BATCHES, COUNTS = unpack(KEYS, 1, 5)
 local experiments, steps = {}, {}
 for place, key in ipairs(cjson.decode(ARGV[2])) do
-  experiments[place] = {key = key, rows = KEYS[3 + 2 * place], sums = KEYS[4 + 2 * place]}
+  experiments[place] = {key = key, rows = KEYS[4 + 2 * place], sums = KEYS[5 + 2 * place]}
 end
 
 local function read(experiment, id)
@@ -21,25 +21,36 @@ local function write(experiment, id, exposure, tally)
   end
 end
 
--- An exposure is its first time, variant and lists, and the last batch, which may come twice.
--- A backup has no batch, and its lists are all that there have been.
+-- An exposure is its first time, variant and lists. The sums have each variant's lists.
+local function count_lists(experiment, exposure, sign)
+  local variant, lists = exposure:match('%d+ (%d+) (%d+)')
+  if variant then
+    redis.call('HINCRBY', experiment.sums, variant, sign .. lists)
+  end
+end
+
+-- A worker's batch may come twice. A backup has no batch, and its lists are all that there were.
 function steps.enrol(batch, exposures)
-  local experiment = experiments[1]
+  local experiment, now = experiments[1], redis.call('TIME')[1] .. '000000'
+  if batch ~= '' and redis.call('ZADD', BATCHES, now, redis.sha1hex(ARGV[2] .. ARGV[3])) == 0 then
+    return
+  end
   redis.call('SADD', EXPERIMENTS, experiment.key)
   for id, new in pairs(exposures) do
     local first, variant, lists = unpack(new)
-    local exposure, tally = read(experiment, id)
-    local old_first, old_variant, old_lists, old_batch = exposure:match('(%d+) (%d+) (%d+) (.*)')
-    local departed = tonumber(redis.call('ZSCORE', DEPARTED, redis.sha1hex(id)) or -1)
-    if batch == '' or (batch ~= old_batch and first > departed) then
-      if old_first then
-        lists = batch == '' and math.max(lists, tonumber(old_lists)) or lists + old_lists
-        if tonumber(old_first) <= first then
-          first, variant = old_first, old_variant
-        end
+    local old, tally = read(experiment, id)
+    local old_first, old_variant, old_lists = old:match('(%d+) (%d+) (%d+)')
+    if batch == '' or first > tonumber(redis.call('ZSCORE', DEPARTED, redis.sha1hex(id)) or -1) then
+      lists = batch == '' and math.max(lists, old_lists or 0) or lists + (old_lists or 0)
+      if old_first and tonumber(old_first) <= first then
+        first, variant = old_first, old_variant
+      else
+        redis.call('HINCRBY', STALE, id, 1)
       end
-      write(experiment, id, string.format('%d %d %d %s', first, variant, lists, batch), tally)
-      redis.call('HINCRBY', STALE, id, 1)
+      local exposure = string.format('%d %d %d', first, variant, lists)
+      write(experiment, id, exposure, tally)
+      count_lists(experiment, old, '-')
+      count_lists(experiment, exposure, '')
     end
   end
 end
@@ -53,6 +64,7 @@ function steps.forget(now, ids)
       local exposure, tally = read(experiment, id)
       if exposure .. tally ~= '' then
         write(experiment, id, '', tally)
+        count_lists(experiment, exposure, '-')
         redis.call('HINCRBY', STALE, id, 1)
         count = count + 1
       end

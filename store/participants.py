@@ -16,7 +16,7 @@ from .steps import COUNTS, EXPERIMENTS, STALE
 ROWS, SUMS = "rows:", "sums:"  # Then the experiment's key.
 IDS_PER_SCRIPT = 200
 
-_DEPARTED, _DEPARTED_SECONDS = "departed", 600
+_DEPARTED, _BATCHES, _REMEMBERED_SECONDS = "departed", "batches", 600
 _IDS_PER_PAGE = 1000
 _GROWING, _ALWAYS_ALLOWED = (
     Script("participants.lua"),
@@ -32,9 +32,15 @@ class Row(NamedTuple):
     def parse(cls, stored: bytes) -> Self:
         exposure, _, tally = stored.partition(b"|")
         return cls(
-            Exposure(*map(int, exposure.split()[:3])) if exposure else None,
+            Exposure(*map(int, exposure.split())) if exposure else None,
             Tally(*json.loads(tally)) if tally else None,
         )
+
+    @property
+    def variant(self) -> int | None:
+        """The one that the id has had, or else that which its first merged visitor had."""
+        known = self.exposure or self.tally
+        return known.variant if known else None
 
 
 class Participants:
@@ -98,12 +104,13 @@ class Participants:
         kept = {experiment.key for experiment in self._scenarios.open_experiments()}  # Second.
         dropped = [sorted({key.decode() for key in own} - kept) for own in stored]
         self._connection.execute([self.command(p, "drop", d) for p, d in enumerate(dropped) if d])
-        before_us = int((time.time() - _DEPARTED_SECONDS) * 1e6)
-        self._connection.on_each_partition("ZREMRANGEBYSCORE", _DEPARTED, 0, before_us)
+        before_us = int((time.time() - _REMEMBERED_SECONDS) * 1e6)
+        for name in (_DEPARTED, _BATCHES):
+            self._connection.on_each_partition("ZREMRANGEBYSCORE", name, 0, before_us)
 
     def command(self, partition: int, step: str, keys: Sequence[str], *arguments: Any) -> Command:
         """A step of participants.lua, on the experiments with these keys."""
-        names = [EXPERIMENTS, STALE, _DEPARTED, COUNTS]
+        names = [EXPERIMENTS, STALE, _DEPARTED, _BATCHES, COUNTS]
         names += [kind + key for key in keys for kind in (ROWS, SUMS)]
         return (_GROWING if step == "enrol" else _ALWAYS_ALLOWED)(
             [self._connection.key(partition, name) for name in names],

@@ -83,8 +83,8 @@ class Scenarios:
     def finalise(self, experiment: Experiment, report: str) -> None:
         def changed(known: Known) -> Scenario | None:
             old = known.get(experiment.scenario)
-            if not old or all(own.key != experiment.key for own in old.experiments):
-                return old
+            if not old or all(own.key != key or own.is_final for own in old.experiments):
+                return old  # If another worker was first, these sums may have been dropped already.
             marked = (replace(e, is_final=e.is_final or e.key == key) for e in old.experiments)
             return replace(old, experiments=tuple(marked))
 
@@ -105,9 +105,10 @@ class Scenarios:
         self._run("add", batch, rows)
 
     def restore_totals(self, name: str, totals: Mapping[str, float]) -> None:
-        self._connection.execute(
-            [("HSET", self._keys[2], _field(name, t), f"{totals[t]:f}") for t in TOTALS]
-        )
+        """Unless the stored ones are further on."""
+        if totals["lists"] >= self.totals(name)["lists"]:
+            fields = (part for t in TOTALS for part in (_field(name, t), f"{totals[t]:f}"))
+            self._connection.call("HSET", self._keys[2], *fields)
 
     def _run(self, step: str, *arguments: Any) -> Any:
         keys = [*self._keys, self._writer_key]

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from ..experiments.experiment import Experiment
+from ..experiments.experiment import SECOND_US, Experiment
 from ..experiments.tally import Exposure, Outcome, Sums, Tally, tally
 from .connection import PARTITIONS, partition_of
 from .nodes import pairs
@@ -46,8 +46,11 @@ class Tallies:
         sums: defaultdict[Cell, Sums] = defaultdict(Sums)
         for stored in self._connection.on_each_partition("HGETALL", SUMS + experiment.key):
             for field, own in pairs(stored).items():
-                cell = tuple(json.loads(field))
-                sums[cell] = sums[cell].plus(Sums(*json.loads(own)))
+                if field.isdigit():
+                    cell, step = (int(field), 0), Sums(lists=int(own))
+                else:
+                    cell, step = tuple(json.loads(field)), Sums(*json.loads(own))
+                sums[cell] = sums[cell].plus(step)
         return dict(sums)
 
     def stale_counts(self) -> list[int]:
@@ -69,10 +72,13 @@ class Tallies:
         """Takes these ids out of every open experiment. Returns whether any was in one."""
         if not self._participants.forget(ids):
             return False
+        self.settle(ids)
+        return True
+
+    def settle(self, ids: Iterable[str]) -> None:
         for partition, own in by_partition(ids):
             while not self._settle(partition, own):
                 pass
-        return True
 
     def _settle(self, partition: int, ids: Sequence[str]) -> bool:
         """Returns False if another caller got in between."""
@@ -129,10 +135,10 @@ class Tallies:
     def _outcomes(
         self, exposures: Sequence[Mapping[str, Sequence[Exposure]]]
     ) -> dict[str, list[Outcome]]:
-        """Each user's, from their first list in any of these experiments."""
+        """Each user's, from just before their first list in any of these experiments."""
         since: defaultdict[str, int] = defaultdict(lambda: END.time_us)
         for user, own in (entry for exposed in exposures for entry in exposed.items()):
-            since[user] = min(min(own).first_us, since[user])
+            since[user] = min(max(min(own).first_us - SECOND_US, 0), since[user])
         heads, types = self._timelines.heads([*since]), self._types.current()
         found = [
             (head.user_id, records[types.are_outcomes[records["type"]]])

@@ -675,14 +675,16 @@ class PutScenarioRequest(_message.Message):
     def __init__(self, name: _Optional[str] = ..., rules: _Optional[_Union[ListRules, _Mapping]] = ..., variants: _Optional[_Iterable[_Union[Variant, _Mapping]]] = ..., dry_run: _Optional[bool] = ...) -> None: ...
 
 class PutScenarioResponse(_message.Message):
-    __slots__ = ("changed", "ended", "started")
+    __slots__ = ("changed", "ended", "started", "warnings")
     CHANGED_FIELD_NUMBER: _ClassVar[int]
     ENDED_FIELD_NUMBER: _ClassVar[int]
     STARTED_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
     changed: bool
     ended: int
     started: int
-    def __init__(self, changed: _Optional[bool] = ..., ended: _Optional[int] = ..., started: _Optional[int] = ...) -> None: ...
+    warnings: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, changed: _Optional[bool] = ..., ended: _Optional[int] = ..., started: _Optional[int] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ListScenariosRequest(_message.Message):
     __slots__ = ()

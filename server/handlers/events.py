@@ -100,6 +100,10 @@ class EventCalls:
         validation.check_real("visitor_id", request.visitor_id)
         validation.check_real("user_id", request.user_id)
         self._store.merges.merge(request.visitor_id, request.user_id)
+        if self._store.scenarios.open_experiments():  # The user's next list is in their variant.
+            self._ledger.flush()
+            for any_id in (request.visitor_id, self._store.merges.resolve(request.user_id)):
+                self._store.tallies.settle([any_id])
         return pb.MergeUserResponse()
 
     def delete_user(self, request: pb.DeleteUserRequest) -> pb.DeleteUserResponse:

@@ -58,7 +58,7 @@ def list_call(
     elif not request.user_id:
         raise InvalidError("user_id is empty; give it (a new visitor's will do) or recent_item_ids")
     call = ListCall(kind, request.user_id, page, assignment, request.recent_item_ids)
-    return _ranking(call, request.item_ids, catalogue) if kind == "rank" else call
+    return _rank_call(call, request.item_ids, catalogue) if kind == "rank" else call
 
 
 def _basket(request: pb.SimilarItemsRequest | pb.BoughtTogetherRequest) -> list[str]:
@@ -68,7 +68,7 @@ def _basket(request: pb.SimilarItemsRequest | pb.BoughtTogetherRequest) -> list[
     return [*filter(None, [request.item_id]), *request.item_ids]
 
 
-def _ranking(call: ListCall, item_ids: Sequence[str], catalogue: Catalogue) -> ListCall:
+def _rank_call(call: ListCall, item_ids: Sequence[str], catalogue: Catalogue) -> ListCall:
     """Every given item comes back, so rules that would choose among them are passed over."""
     validation.check_ids("item_ids", item_ids, MAX_BATCH)
     (own, _, boosts, context, _), wanted, *_ = call.page

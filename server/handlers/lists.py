@@ -16,7 +16,7 @@ from ...ranking.explain import explain
 from ...ranking.pipeline import Request, recommend
 from ...ranking.queries import Query, SimilarTo, Together, Trend
 from ...store.connection import StoreError
-from ...store.scenarios import Scenarios
+from ...store.store import Store
 from .. import metrics
 from ..ledger import Ledger
 from ..metrics import ListKind
@@ -36,16 +36,16 @@ NewReply = Callable[[], pb.RecommendResponse]
 
 
 class Outdated(NamedTuple):
-    """A call must be made again: its scenario has changed, or its id stands for another user."""
+    """A call must be made again: its scenario has changed, or its user has another variant."""
 
-    user_id: str
+    assignment: Assignment | None
 
 
 class ListCalls:
-    def __init__(self, replica: Replica, scenarios: Scenarios, ledger: Ledger) -> None:
+    def __init__(self, store: Store, replica: Replica, ledger: Ledger) -> None:
         self._replica = replica
         self._catalogue = replica.catalogue
-        self._scenarios = scenarios
+        self._store = store
         self._ledger = ledger
         self._rng = np.random.default_rng()
         self._micro_batcher = MicroBatcher(self._answer_all)
@@ -76,20 +76,22 @@ class ListCalls:
         for place, outcome in enumerate(outcomes):
             if isinstance(outcome, Outdated):
                 next_turn()
-                again = self._answer("recommend", batch.requests[place], outcome.user_id)
+                again = self._answer("recommend", batch.requests[place], *outcome)
                 reply.lists[place].CopyFrom(again)
         return reply
 
-    def preview(self, kind: ListKind, request: Any, variant: variants.Variant) -> Any:
+    def preview(self, kind: ListKind, request: Any, variant: variants.Recipe) -> Any:
         call = list_call(kind, request, Assignment(variant), self._catalogue)
         return self._answer_all([call._replace(is_counted=False)])[0]
 
-    def explain(self, request: pb.ExplainRequest, user_id: str = "") -> pb.ExplainResponse:
+    def explain(
+        self, request: pb.ExplainRequest, assignment: Assignment | None = None
+    ) -> pb.ExplainResponse:
         validation.check_id("item_id", request.item_id)
-        call = self._call("recommend", request, user_id)
-        (user,) = self._user_histories([call])
-        if isinstance(current := self._current(call, user), Outdated):
-            return self.explain(request, current.user_id)
+        call = self._call("recommend", request, assignment)
+        (current,), (user,) = self._read([call])
+        if isinstance(current, Outdated):
+            return self.explain(request, *current)
         if (variant := call.assignment.variant).list == OLD_ROW:
             return pb.ExplainResponse(removed_by="use_old_row", variant=variant.name)
         self._replica.catch_up()  # The history may name items that came while it was read.
@@ -107,31 +109,22 @@ class ListCalls:
         version = sources.model and sources.model.version
         return pb.ExplainResponse(model_version=version, variant=variant.name, **fields)
 
-    def _call(self, kind: ListKind, request: Any, user_id: str = "") -> ListCall:
-        """By the scenarios as last read. `_current` checks that, at no round trip of its own."""
-        assignment, name = UNASSIGNED, request.scenario
-        if kind == "rank" or (name and name not in self._scenarios.known):
+    def _call(self, kind: ListKind, request: Any, assignment: Assignment | None = None) -> ListCall:
+        """By the scenarios as last read, and the hash of the id. `_read` checks that guess."""
+        scenarios, name = self._store.scenarios, request.scenario
+        if kind == "rank" or (name and name not in scenarios.known):
             self._replica.check_store()
             self._replica.catch_up()
-        if name:
-            if not (scenario := self._scenarios.known.get(name)):
-                raise variants.unknown("scenario", name)
-            assignment = variants.assign(scenario, user_id or request.user_id)
-        return list_call(kind, request, assignment, self._catalogue)
+        if name and not assignment:
+            if not (scenario := scenarios.known.get(name)):
+                raise variants.unknown(name)
+            assignment = variants.assign(scenario, request.user_id)
+        return list_call(kind, request, assignment or UNASSIGNED, self._catalogue)
 
-    def _current(self, call: ListCall, user: UserHistory) -> ListCall | Outdated:
-        if not (scenario := call.assignment.scenario):
-            return call
-        if self._scenarios.known.get(scenario.name) is not scenario:
-            return Outdated(user.alias)
-        if not user.alias:
-            return call
-        own = variants.assign(scenario, user.alias)
-        is_alike = own.place == call.assignment.place
-        return call._replace(assignment=own) if is_alike else Outdated(user.alias)
-
-    def _answer(self, kind: ListKind, request: Any, user_id: str = "") -> pb.RecommendResponse:
-        call = self._call(kind, request, user_id)
+    def _answer(
+        self, kind: ListKind, request: Any, assignment: Assignment | None = None
+    ) -> pb.RecommendResponse:
+        call = self._call(kind, request, assignment)
         try:
             if call.may_take_long:
                 (outcome,) = self._answer_all([call])
@@ -146,8 +139,8 @@ class ListCalls:
     def _answer_all(
         self, calls: Sequence[ListCall], new: NewReply = pb.RecommendResponse
     ) -> list[pb.RecommendResponse | Outdated]:
-        users, now = self._user_histories(calls), time.time()
-        current, made = [*map(self._current, calls, users)], [new() for _ in calls]
+        current, users = self._read(calls)
+        made, now = [new() for _ in calls], time.time()
         ready = [
             (call, self._request(call, user, now), reply)
             for call, user, reply in zip(current, users, made, strict=True)
@@ -169,11 +162,21 @@ class ListCalls:
         metrics.DEGRADED.inc()
         return reply
 
-    def _user_histories(self, calls: Sequence[ListCall]) -> list[UserHistory]:
+    def _read(
+        self, calls: Sequence[ListCall]
+    ) -> tuple[Sequence[ListCall | Outdated], list[UserHistory]]:
         user_ids, asked = [call.user_id for call in calls], [call.page.rules for call in calls]
         seen = [[*own.seen, *own.only_seen] for own in asked]
         lacks_context = any(c.kind in _PERSONAL and not c.page.rules.context for c in calls)
-        return self._replica.user_histories(user_ids, seen, lacks_context)
+        users = self._replica.user_histories(user_ids, seen, lacks_context)
+        guesses = [call.assignment for call in calls]
+        if not any(guess.scenario for guess in guesses):
+            return calls, users
+        actual = variants.reassign(guesses, [user.alias for user in users], self._store)
+        return [
+            call._replace(assignment=own) if own and own.place == guess.place else Outdated(own)
+            for call, guess, own in zip(calls, guesses, actual, strict=True)
+        ], users
 
     def _request(self, call: ListCall, user: UserHistory, now: float) -> Request:
         (own_filter, seen, boosts, context, only_seen), wanted, earlier, *_ = call.page

@@ -22,6 +22,9 @@ from .validation import InvalidError, NotFoundError
 
 _SETTLING_SECONDS = 5  # Then a report goes out as it is, and the workers' upkeep goes on.
 _MOST_LISTS = 2**40
+_TOTALS_SAID = (
+    "Revenue {revenue:,.2f}, purchases {purchases:,}, clicks {clicks:,}, lists {lists:,}."
+)
 
 
 class ReportCalls:
@@ -30,23 +33,21 @@ class ReportCalls:
         self._ledger = ledger
 
     def get_report(self, request: pb.GetReportRequest) -> pb.Report:
-        experiment = _find(self._store, "name", request.name, request.experiment)
+        experiment = _experiment(self._store, request.name, request.experiment)
         self._ledger.flush()
         counted = self._store.scenarios.totals(request.name)
         if experiment:
-            reply = self._final(experiment) or self._live(experiment)
+            live = self._live(experiment)  # First, since it may become final and lose its sums.
+            final = self._store.scenarios.final_report(experiment)
+            reply = json_format.Parse(final, pb.Report()) if final else live
         else:
-            summary = (
-                "{lists:,} lists led to {clicks:,} clicks, {purchases:,} purchases "
-                "and {revenue:,.2f} in revenue."
-            )
-            reply = pb.Report(summary=summary.format_map(counted), variants=[counted])
+            reply = pb.Report(summary=_TOTALS_SAID.format_map(counted), variants=[counted])
         reply.name = request.name
         reply.totals.CopyFrom(pb.Totals(**counted))
         return reply
 
     def list_participants(self, request: pb.ListParticipantsRequest) -> pb.ListParticipantsResponse:
-        experiment = _find(self._store, "name", request.name, request.experiment)
+        experiment = _experiment(self._store, request.name, request.experiment)
         place = tokens.read("participants", request.page_token).tolist()
         if not experiment:
             return pb.ListParticipantsResponse()
@@ -66,7 +67,7 @@ class ReportCalls:
         return reply
 
     def restore_report(self, backed_up: pb.Report) -> None:
-        experiment = _find(self._store, "name", backed_up.name, backed_up.experiment.number)
+        experiment = _experiment(self._store, backed_up.name, backed_up.experiment.number)
         totals = {total: getattr(backed_up.totals, total) for total in TOTALS}
         if not math.isfinite(backed_up.totals.revenue):
             raise InvalidError("totals.revenue must be finite")
@@ -75,30 +76,27 @@ class ReportCalls:
             self._store.scenarios.finalise(experiment, json_format.MessageToJson(backed_up))
 
     def restore_participants(self, participants: Sequence[pb.Participant]) -> None:
-        known = {(e.scenario, e.number): e for e in self._store.scenarios.open_experiments()}
+        scenarios = self._store.scenarios.current().values()
+        stored = {(e.scenario, e.number): e for own in scenarios for e in own.experiments}
         exposures: defaultdict[str, dict[str, Exposure]] = defaultdict(dict)
 
         def add(own: pb.Participant) -> None:
             validation.check_id("user_id", own.user_id)
             validation.moment("first_list_at", own.first_list_at)
-            experiment = known.get((own.scenario, own.experiment))
+            experiment = stored.get((own.scenario, own.experiment))
             names = [variant.name for variant in experiment.variants] if experiment else []
             if not experiment or own.variant not in names:
-                raise InvalidError("variant is none of an open experiment of that scenario")
+                raise InvalidError("variant is none of a stored experiment of that scenario")
             if not 0 < own.lists < _MOST_LISTS:
                 raise InvalidError("lists must be at least 1, and below a trillion")
-            exposures[experiment.key][own.user_id] = Exposure(
-                own.first_list_at.ToMicroseconds(), names.index(own.variant), own.lists
-            )
+            if not experiment.is_final:
+                first_us, place = own.first_list_at.ToMicroseconds(), names.index(own.variant)
+                exposures[experiment.key][own.user_id] = Exposure(first_us, place, own.lists)
 
         validation.all_of("participants", participants, add)
         if exposures:
             self._ledger.flush()  # Or lists that these include would be added afterwards.
             self._store.participants.enrol("", exposures)
-
-    def _final(self, experiment: Experiment) -> pb.Report | None:
-        stored = experiment.is_final and self._store.scenarios.final_report(experiment)
-        return json_format.Parse(stored, pb.Report()) if stored else None
 
     def _live(self, experiment: Experiment) -> pb.Report:
         give_up, warnings = time.monotonic() + _SETTLING_SECONDS, []
@@ -120,14 +118,16 @@ def finalise_due(store: Store) -> None:
             store.scenarios.finalise(experiment, json_format.MessageToJson(final))
 
 
-def _find(store: Store, field: str, name: str, number: int) -> Experiment | None:
+def _experiment(store: Store, name: str, number: int) -> Experiment | None:
     """The latest for the number 0, and then None if there has been none."""
-    validation.check_id(field, name)
+    validation.check_id("name", name)
     if not (scenario := store.scenarios.current().get(name)):
-        raise variants.unknown(field, name)
+        raise variants.unknown(name)
     kept = {own.number: own for own in scenario.experiments}
     if number and number not in kept:
-        raise NotFoundError(f"experiment is {number}, and those that are kept are {[*kept]}")
+        raise NotFoundError(
+            f"{name!r} has no experiment {number}; those that are kept are {[*kept]}."
+        )
     return kept.get(number or max(kept, default=0))
 
 

@@ -73,6 +73,9 @@ class Preset:
         narrowed = self.page.rules.filter & _filter(layer.filter)
         return Preset(below | own, _page(pb.ListRules(**below | own), narrowed))
 
+    def is_like(self, other: "Preset") -> bool:
+        return self.fields == other.fields and self.page.rules.filter == other.page.rules.filter
+
 
 def page(request: Message, preset: Preset) -> Page:
     """An app sends the same rules for many users, so the checked rules are cached."""
@@ -144,10 +147,10 @@ def _filter(message: pb.Filter) -> Filter:
         check_ids(f"filter.{name}", values, MAX_TAGS if name.endswith("tags") else MAX_FILTER_IDS)
     check_count("filter.ranges", message.ranges, MAX_RULES)
     ranges = [_range(f"filter.ranges[{n}]", bounds) for n, bounds in enumerate(message.ranges)]
-    within = message.added_within.ToNanoseconds() / 1e9
-    if message.HasField("added_within") and within <= 0:
+    seconds = message.added_within.ToNanoseconds() / 1e9
+    if message.HasField("added_within") and seconds <= 0:
         raise InvalidError("filter.added_within must be longer than 0 seconds")
-    return Filter(**lists, ranges=ranges, added_within=within, only_seen=None)
+    return Filter(**lists, ranges=ranges, added_within=seconds, only_seen=None)
 
 
 def _range(field: str, message: pb.Range) -> Range:

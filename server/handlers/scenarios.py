@@ -1,8 +1,9 @@
 """The calls that store, list, delete and preview scenarios."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import combinations
 
 from google.protobuf.json_format import MessageToDict
 
@@ -29,7 +30,7 @@ class ScenarioCalls:
         self._ledger = ledger
 
     def put(self, request: pb.PutScenarioRequest) -> pb.PutScenarioResponse:
-        given, reply = _checked(request), pb.PutScenarioResponse()
+        reply = pb.PutScenarioResponse(warnings=_twins(given := _checked(request)))
 
         def changed(known: Known) -> Scenario | None:
             old = known.get(request.name)
@@ -45,7 +46,7 @@ class ScenarioCalls:
         return reply
 
     def restore(self, backed_up: pb.Scenario) -> None:
-        """Ended experiments are open again until their reports or their participants follow."""
+        """A stored one stays. Ended experiments are open again, for their participants."""
         definition, open_until_us = _definition(_checked(backed_up)), _open_until(time.time())
         check_count("experiments", backed_up.experiments, EXPERIMENTS_KEPT)
         experiments = [_restored(backed_up.name, e, open_until_us) for e in backed_up.experiments]
@@ -53,7 +54,7 @@ class ScenarioCalls:
         if running != [*filter(None, [_outline(backed_up.variants)])]:
             raise InvalidError("experiments must have one without an end if there are variants")
         restored = Scenario(backed_up.name, definition, tuple(experiments))
-        self._scenarios.change(backed_up.name, lambda _: restored)
+        self._scenarios.change(backed_up.name, lambda known: known.get(backed_up.name, restored))
 
     def list_scenarios(self, _: pb.ListScenariosRequest) -> pb.ListScenariosResponse:
         reply = pb.ListScenariosResponse()
@@ -82,7 +83,7 @@ class ScenarioCalls:
                 raise InvalidError("call must be one of recommend, similar, together, trending")
         _check_variants(request.variants)
         reply = pb.PreviewScenarioResponse()
-        for variant in variants.variants(request.rules, request.variants):
+        for variant in variants.recipes(request.rules, request.variants):
             next_turn()
             reply.lists.append(self._lists.preview(kind, asked, variant))
         return reply
@@ -136,8 +137,18 @@ def _checked(request: pb.PutScenarioRequest | pb.Scenario) -> pb.Scenario:
     if (size := given.ByteSize()) > MAX_SCENARIO_BYTES:
         raise InvalidError(f"rules take {size:,} bytes; the limit is {MAX_SCENARIO_BYTES:,}")
     _check_variants(given.variants)
-    variants.variants(given.rules, given.variants)
+    variants.recipes(given.rules, given.variants)
     return given
+
+
+def _twins(given: pb.Scenario) -> Iterator[str]:
+    """Allowed, as an A/A test. But it is also what comes of trying to empty a shared rule."""
+    for one, other in combinations(variants.recipes(given.rules, given.variants), 2):
+        if one.list == other.list and one.preset.is_like(other.preset):
+            yield (
+                f'"{one.name}" and "{other.name}" get the same lists. A variant cannot remove a '
+                "rule of its scenario: give that rule to the other variant instead."
+            )
 
 
 def _check_variants(given: Sequence[pb.Variant]) -> None:

@@ -110,7 +110,7 @@ def explained(error: Exception) -> CallError:
 
 def calls(store: Store, replica: Replica, ledger: Ledger) -> list[Call]:
     events, items = EventCalls(store, replica, ledger), ItemCalls(store, replica)
-    lists, operator = ListCalls(replica, store.scenarios, ledger), OperatorCalls(store)
+    lists, operator = ListCalls(store, replica, ledger), OperatorCalls(store)
     scenarios, reports = ScenarioCalls(store.scenarios, lists, ledger), ReportCalls(store, ledger)
     restoring = partial(restore, items=items, events=events, scenarios=scenarios, reports=reports)
     long_call = partial(Call, takes_turns=True)

@@ -58,6 +58,29 @@ def test_a_refund_takes_money_back(client, value, left):
     assert summed(client, "purchases", "refunds", "revenue") == (1, 1, left)
 
 
+def test_a_refund_after_the_end_still_takes_back_what_was_bought_in_it(client):
+    show(client, "ann")
+    client.record_events([Event("ann", "tent", "purchase", value=80)])
+    client.put_scenario("home")
+    refunds = ("tent", 30), ("stove", 9), ("tent", None), ("tent", 1000)
+    client.record_events(Event("ann", item, "refund", value=value) for item, value in refunds)
+    assert summed(client, "refunds", "revenue") == (2, 0)
+
+
+def test_a_time_in_whole_seconds_may_be_after_the_first_list(client):
+    show(client, "ann")
+    second = int(next(client.list_participants("home")).first_list_at)
+    client.record_events(Event("ann", "tent", "click", time=t) for t in (second - 1, second))
+    assert summed(client, "clicks") == (1,)
+
+
+def test_a_few_purchases_with_a_value_do_not_make_revenue_the_measure(client):
+    show(client, "ann")
+    client.record_events(Event("ann", "tent", "purchase", value=v) for v in (None, None, 5))
+    report = client.get_report("home")
+    assert (report.measure, "(2 of 3)" in report.warnings[0]) == ("purchases", True)
+
+
 def test_a_merged_visitor_counts_once_where_they_first_were(client):
     (first,) = show(client, "cookie")
     client.record_events([Event("cookie", "tent", "purchase", value=5)])
@@ -68,10 +91,8 @@ def test_a_merged_visitor_counts_once_where_they_first_were(client):
     show(client, user)
     assert summed(client, "users", "revenue") == (2, 5)
     client.merge_user(visitor_id="cookie", user_id=user)
-    rows = {
-        own.name: (own.users, own.lists, own.revenue) for own in client.get_report("home").variants
-    }
-    assert rows == {"old": (0, 0, 0), "new": (0, 0, 0), first: (1, 2, 12)}
+    rows = {own.name: (own.users, own.revenue) for own in client.get_report("home").variants}
+    assert rows == {"old": (0, 0), "new": (0, 0), first: (1, 12)}
 
 
 def test_a_user_whose_only_list_was_a_visitors_is_followed(client):
@@ -147,8 +168,10 @@ def test_an_old_report_becomes_final_and_drops_its_users(client, store):
         return replace(known["home"], experiments=(replace(experiment, open_until_us=1),))
 
     store.scenarios.change("home", aged)
+    (experiment,) = store.scenarios.open_experiments()
     finalise_due(store)
     store.participants.sweep()
+    store.scenarios.finalise(experiment, "{}")  # As a slower worker would.
     assert [key for key in traces(store, "") if b"rows:" in key or b"sums:" in key] == []
     client.delete_events(user_id="ann-1234")
     assert client.get_report("home") == replace(before, final=True)
@@ -188,6 +211,7 @@ def two_weeks(client, chances, users=(2000, 2000), kind="purchase", value=40):
         for n in range(count)
     ]
     buyers = [own for own in firsts if rng.random() < chances[own.variant == "new"]]
+    client.delete_scenario("home")
     client.restore(
         events=[Event(b.user_id, "tent", kind, b.first_list_at + 60, value=value) for b in buyers],
         scenarios=[Scenario("home", None, HALVES, [Experiment(1, HALVES, start)])],
@@ -221,6 +245,7 @@ def test_a_winner_is_said_in_one_sentence_with_its_history(client):
         ((0.2, 0.2), {}, "too early to tell (from "),
         ((0.2, 0.3), {"users": (20, 20)}, "too early to tell."),
         ((0, 0), {}, "too early to tell."),
+        ((0, 0.2), {}, "more revenue per user, where the other has none"),
         ((0.2, 0), {}, "100.0% less revenue per user"),
         ((0.3, 0.2), {"value": None}, "fewer purchases per user"),
         ((0.2, 0.3), {"kind": "click"}, "more clicks per user"),

@@ -161,9 +161,40 @@ def test_a_merged_visitor_gets_their_users_variant(client):
     ]
 
 
+def test_a_user_keeps_the_variant_that_they_had_as_a_visitor(client):
+    client.put_scenario("home", None, HALVES)
+    for n in range(20):
+        before = client.recommend(f"cookie-{n}", scenario="home").variant
+        client.merge_user(visitor_id=f"cookie-{n}", user_id=f"user-{n}")
+        after = client.batch_recommend([f"user-{n}", f"cookie-{n}"], scenario="home")
+        assert {reply.variant for reply in after} == {before}
+        client.recommend(f"phone-{n}", scenario="home")
+        client.merge_user(visitor_id=f"phone-{n}", user_id=f"user-{n}")
+        assert client.recommend(f"phone-{n}", scenario="home").variant == before
+    report = client.get_report("home")
+    assert sum(own.users for own in report.variants) == 20
+    assert "had lists of several variants" in report.warnings[0], (
+        "on their phones, before the login"
+    )
+
+
+def test_a_variant_without_a_share_is_served_to_nobody(client):
+    client.put_scenario("home", None, [Variant("old", 0, list="none"), Variant("new", 1)])
+    assert client.similar_items("1", scenario="home").variant == "new"
+    assert "nothing to compare" in client.get_report("home").summary
+
+
+def test_variants_that_come_to_the_same_get_a_warning(client):
+    rules = ListRules(boosts=[Boost(1, "red")])
+    twins = [Variant("with", 0.5, rules), Variant("without", 0.5, ListRules(boosts=[]))]
+    assert "get the same lists" in client.put_scenario("home", rules, twins).warnings[0]
+    assert client.put_scenario("home", None, twins).warnings == []
+
+
 def test_only_other_variants_start_an_experiment(client):
     def put(*arguments, **options):
-        return tuple(vars(client.put_scenario("home", *arguments, **options)).values())
+        change = client.put_scenario("home", *arguments, **options)
+        return change.changed, change.ended, change.started
 
     respelled = [
         Variant("old", 0.5, ListRules(filter=Filter()), "none"),
