@@ -148,7 +148,8 @@ def test_prometheus_scrapes_it_and_every_query_of_the_dashboard_and_the_alerts_h
         return any(series["value"][1] != "NaN" for series in json.load(reply)["data"]["result"])
 
     def all_have_data():
-        reply = client.recommend(user_id := uuid.uuid4().hex)
+        client.put_scenario("home")
+        reply = client.recommend(user_id := uuid.uuid4().hex, scenario="home")
         client.record_events(
             [Event(user_id, reply.item_ids[0], "click", recommendation_id=reply.recommendation_id)]
         )
