@@ -170,6 +170,19 @@ def test_replay_is_bounded_by_the_new_events():
     assert len(trickle) < sum(examples) <= 2 * len(trickle)
 
 
+def test_replay_of_a_long_log_does_not_outvote_a_shift():
+    def next_shelves():
+        return [set(top(learner, shelf * SHELF) // SHELF) for shelf in (0, 1)]
+
+    log = visits([(0, 2, 2), (1, 3, 3)], 40_000, each=1)
+    learner = fitted(log, max_passes=1)
+    assert next_shelves() == [{2}, {3}]
+    shift = visits([(0, 3, 3), (1, 2, 2)], 24_000, 1, 40_000, START + len(log), each=1)
+    for start in range(0, len(shift), 900):
+        learner.learn(shift[start : start + 900])
+    assert next_shelves() == [{3}, {2}]
+
+
 def test_without_replay_a_step_holds_only_new_events():
     examples = []
     learner = new_learner(on_step=lambda step: examples.append(step.examples), batch_size=256)

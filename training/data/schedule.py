@@ -57,8 +57,10 @@ class Stream:
                 yield again._replace(moments=again.starts, unseen=again.unseen & False)
 
     def _replay_starts(self, count: int, end: int) -> Ints:
-        """Half are uniform over the log, and half log-uniform in age."""
-        shares = self._rng.random(count)
-        recent = GROUP * max(end / GROUP, 1) ** shares
-        ages = np.where(self._rng.random(count) < 0.5, recent, GROUP + shares * end)
+        """Log-uniform in age, so that the log's bulk cannot outvote a change of taste.
+
+        A concave loss pushes least on the events that it ranks worst. So a new pattern needs about
+        three examples for each of the old one, which a fixed share of old events would never allow.
+        """
+        ages = GROUP * max(end / GROUP, 1) ** self._rng.random(count)
         return np.maximum(end - ages.astype(np.int64), 0)
