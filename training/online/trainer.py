@@ -285,7 +285,9 @@ class Trainer:
         else:
             self._replay.clear()
             self._generation = self._builders.untrained()
-            if not self._store.models.manifest().checkpoint and self._generation.positions.any():
+            # What was written before the trainer started is no news, so nothing else publishes it.
+            has_read = self._generation.positions.any() or self._generation.catalogue_version
+            if has_read and not self._store.models.manifest().checkpoint:
                 self._generation.publish(self._publisher, whole=True)
         self._state, self._holding = State.HELD if held_at else State.TRAINING, held_at
 
