@@ -1,18 +1,12 @@
 """The console: one page, with no build step, that calls the public API."""
 
 from importlib.resources import files
+from pathlib import PurePath
 
 from starlette.responses import Response
 from starlette.routing import Route
 
-_FILES = {
-    "/": ("index.html", "text/html"),
-    "/console/style.css": ("style.css", "text/css"),
-    **{
-        f"/console/{name}.js": (f"{name}.js", "text/javascript")
-        for name in ("page", "charts", "health", "explore")
-    },
-}
+_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 # Even if a title did become markup, it could run nothing and send nothing anywhere.
 _HEADERS = {
     "content-security-policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
@@ -22,9 +16,13 @@ _HEADERS = {
 
 
 def routes() -> list[Route]:
-    return [_route(path, *file) for path, file in _FILES.items()]
+    return [
+        _route(file.name, file.read_bytes(), media_type)
+        for file in files(__name__).iterdir()
+        if (media_type := _MEDIA_TYPES.get(PurePath(file.name).suffix))
+    ]
 
 
-def _route(path: str, name: str, media_type: str) -> Route:
-    content = (files(__name__) / name).read_bytes()
+def _route(name: str, content: bytes, media_type: str) -> Route:
+    path = "/" if name == "index.html" else f"/console/{name}"
     return Route(path, lambda _: Response(content, headers=_HEADERS, media_type=media_type))

@@ -1,67 +1,55 @@
-// The summary and the charts, from the status and from /metrics.
+// Polls the server, and keeps the banners and the header true in every view.
 
-import { Chart } from "./charts.js";
-import { byId, call, request, whole } from "./page.js";
+import { call, metricsPage } from "./api.js";
+import { byId, element, update } from "./dom.js";
+import { clock } from "./format.js";
+import { showGap, showOverview } from "./overview.js";
+import { trainerState } from "./trainer.js";
 
 const PERIOD_MS = 2000;
+const PATIENCE_SECONDS = 5; // A worker that hangs must not leave healthy figures standing.
 
-const age = (seconds) =>
-  seconds < 120 ? `${seconds.toFixed(0)} s`
-  : seconds < 7200 ? `${(seconds / 60).toFixed(0)} min`
-  : `${(seconds / 3600).toFixed(0)} h`;
+const banner = (tone, title, text) => element(`p.banner.${tone}`, element("b", title), " ", text);
 
-const traffic = new Chart("Traffic", ["lists/s", "events/s"], (rate) => rate.toFixed(rate < 10 ? 1 : 0));
-const lag = new Chart("Trainer lag", ["events to learn"], whole);
-const ages = new Chart("Age", ["model", "index"], age);
-const quality = new Chart("Live NDCG@10", ["Tiderank", "trending"], (ndcg) => ndcg.toFixed(3));
-byId("charts").append(...[traffic, lag, ages, quality].map((chart) => chart.figure));
-
-/** The sum of the samples whose name and labels start so, or undefined if there are none. */
-function metric(page, start) {
-  const samples = page.split("\n").filter((line) => line.startsWith(`tiderank_${start}`));
-  const values = samples.map((line) => Number(line.split(" ").at(-1)));
-  return values.length ? values.reduce((sum, value) => sum + value) : undefined;
+function banners(status) {
+  const { training_state: state, training_error, last_refusal, gpu_problems } = status;
+  const { tone, meaning } = trainerState(status);
+  const trainer = state === "failed" ? "The trainer has failed." : `The trainer is ${state}.`;
+  const gpu = (path) => `The GPU failed its check for the ${path}, so a slower path runs.`;
+  return [
+    tone !== "good" && banner(tone, trainer, `${meaning} ${training_error}`),
+    last_refusal && banner("warning", "A model was refused.", last_refusal),
+    Object.entries(gpu_problems).map(([path, problem]) => banner("warning", gpu(path), problem)),
+  ];
 }
 
-let last;
-
-function draw(page) {
-  const time = performance.now() / 1000;
-  const totals = ["lists_total", 'events_total{outcome="accepted"}'].map((name) => metric(page, name) ?? 0);
-  traffic.add(time, totals.map((total, n) => last && Math.max(total - last.totals[n], 0) / (time - last.time)));
-  last = { time, totals };
-  lag.add(time, [metric(page, "trainer_lag_events")]);
-  ages.add(time, [metric(page, "model_age_seconds"), metric(page, "index_age_seconds")]);
-  quality.add(time, ["tiderank", "trending"].map((list) => metric(page, `live_ndcg{list="${list}"}`)));
+function showState(tone, text) {
+  byId("state").className = tone;
+  update(byId("state"), text);
 }
 
-function fitProgress({ fit_stage, fit_progress, fit_seconds_left }) {
-  const left = fit_seconds_left ? `, about ${age(fit_seconds_left)} left` : "";
-  return fit_stage ? [`fit: ${fit_stage}, ${(100 * fit_progress).toFixed(0)}%${left}`] : [];
-}
-
-function summarise(status) {
-  const counts = ["events", "users", "items"].map((name) => `${whole(status[name])} ${name}`);
-  const device = status.training_device && ` on ${status.training_device}`;
-  const trainer = `trainer ${status.training_state}${device}`;
-  byId("summary").textContent = [...counts, trainer, ...fitProgress(status)].join(" · ");
-  byId("types").textContent = Object.entries(status.event_types)
-    .sort(([, a], [, b]) => b.count - a.count)
-    .map(([name, { count, treatment, weight }]) =>
-      `${name}: ${whole(count)} (${treatment}${weight > 0 ? `, weight ${weight}` : ""})`)
-    .join(" · ");
-  const gpu = Object.entries(status.gpu_problems).map(([path, problem]) => `GPU, ${path}: ${problem}`);
-  byId("trouble").textContent = [status.training_error, status.last_refusal, ...gpu].filter(Boolean).join(" · ");
-}
-
-async function refresh() {
-  try {
-    draw(await (await request("metrics")).text());
-    summarise(await call("status"));
-  } catch (error) {
-    byId("trouble").textContent = error.code ? error.message : `The server does not answer: ${error.message}`;
+export async function watch() {
+  const marks = document.body.classList;
+  let answeredAt;
+  while (true) {
+    try {
+      const [status, page] = await Promise.all([
+        call("status", null, PATIENCE_SECONDS),
+        metricsPage(PATIENCE_SECONDS),
+      ]);
+      answeredAt = Date.now();
+      showState(trainerState(status).tone, `Trainer ${status.training_state}`);
+      update(byId("banners"), banners(status));
+      showOverview(status, page);
+      if (marks.contains("stale")) dispatchEvent(new Event("recovered"));
+      marks.remove("stale");
+    } catch (error) {
+      showState("bad", "No status");
+      const age = answeredAt && `The last figures are from ${clock(answeredAt)}.`;
+      update(byId("banners"), banner("bad", error.message, age));
+      showGap();
+      marks.add("stale");
+    }
+    await new Promise((resolve) => setTimeout(resolve, PERIOD_MS));
   }
-  setTimeout(refresh, PERIOD_MS);
 }
-
-refresh();

@@ -126,7 +126,7 @@ def test_the_console_asks_for_a_key_and_another_origin_gets_nothing(guarded, unt
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=[rebinding, "--no-proxy-server"]
         )
-        (page := browser.new_page()).goto(guarded.url)
+        (page := browser.new_page()).goto(f"{guarded.url}/#explore")
         page.get_by_label("API key").fill(KEYS["read"])
         assert page.locator("#list li").count() == 0
         page.keyboard.press("Enter")

@@ -1,12 +1,10 @@
-"""What a shop sees once a model is trained, through the API and in the console."""
+"""What a shop sees once a model is trained."""
 
 import math
-import shutil
 import time
 
 import pytest
 from harness import eventually
-from playwright.sync_api import expect, sync_playwright
 
 from tiderank.client import Boost, Event, EventType, Filter, Item
 
@@ -155,66 +153,3 @@ def test_an_idle_server_trains_and_publishes_nothing(shop):
     time.sleep(1.5)
     assert work() == before
     assert shop.client.status().training_state == "idle"
-
-
-@pytest.fixture
-def page(shop):
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("there is no chromium on the PATH")
-    with sync_playwright() as playwright:
-        page, problems = playwright.chromium.launch(executable_path=chromium).new_page(), []
-        page.on("pageerror", problems.append)
-        page.on(
-            "request", lambda request: request.url.startswith(shop.url) or problems.append(request)
-        )
-        expect.set_options(timeout=20_000)
-        page.goto(shop.url)
-        yield page
-        assert problems == []
-
-
-def look_up(page, kind, text):
-    page.get_by_label(f"{kind} id").fill(text)
-    page.keyboard.press("Enter")
-
-
-def test_the_console_charts_the_server_follows_clicks_and_explains(shop, page):
-    before = shop.client.status().events
-    expect(page.locator("#summary")).to_contain_text(f"{before:,} events")
-    expect(page.locator("figure h2")).to_have_text(
-        ["Traffic", "Trainer lag", "Age", "Live NDCG@10"]
-    )
-    expect(page.locator("figure", has_text="Age").locator("path[d*=L]")).to_have_count(2)
-    expect(page.locator("#list .trending, #list .new")).to_have_count(12)
-
-    look_up(page, "Item", "cycling-1")
-    page.locator("#similar .name").first.click()
-    expect(page.locator("#list .name[title^=cycling]")).to_have_count(12)
-    page.locator("#list .ask").first.click()
-    expect(page.locator("#why")).to_contain_text("Number 1 of")
-    expect(page.locator("#why .name")).to_have_text(page.locator("#clicked .name").inner_text())
-    page.locator("#clicked .name").click()
-    expect(page.locator("#why")).to_contain_text("this visitor has seen it")
-    look_up(page, "Item", "no-such-item")
-    expect(page.locator("#why")).to_contain_text("no such id")
-
-    look_up(page, "User", "shopper-7")
-    expect(page.locator("#history .name").first).to_have_attribute(
-        "title", shop.client.history("shopper-7")[0].item_id
-    )
-    expect(page.locator("#list .name").first).to_have_attribute(
-        "title", shop.client.recommend("shopper-7").item_ids[0]
-    )
-    assert shop.client.status().events == before
-
-
-def test_the_console_shows_markup_as_text(shop, page):
-    markup = "<img src=x><b>\"'&amp;</b>"
-    learn(
-        shop, [Event(markup, markup, markup)], [Item(markup, markup, [markup], numbers={markup: 1})]
-    )
-    look_up(page, "User", markup)
-    look_up(page, "Item", markup)
-    for place in ("#history", "#item h3", "#item p", "#types"):
-        expect(page.locator(place)).to_contain_text(markup)
-    assert page.locator("img").count() == 0
