@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import time
+from urllib.parse import quote
 
 import pytest
 from harness import eventually
@@ -34,17 +35,16 @@ def server(browser, untrained):
         "/v1/restore", {"scenarios": [scenario], "participants": participants}
     )
     assert restored[0] == 200
-    eventually(lambda: not untrained.client.report(NAME).warnings, "every user is counted")
+    eventually(lambda: not untrained.client.get_report(NAME).warnings, "every user is counted")
     return untrained
 
 
 def open_report(server, page, name):
-    page.goto(f"{server.url}/#scenarios")
-    page.get_by_role("link", name=name).click()
+    page.goto(f"{server.url}/#scenarios?name={quote(name)}")
 
 
 def test_a_report_has_the_sentence_the_table_and_a_chart_that_fits_its_end(server, phone):
-    report = server.client.report(NAME)
+    report = server.client.get_report(NAME)
     open_report(server, phone, NAME)
     expect(phone.locator(".summary")).to_have_text(report.summary)
     first, second = phone.locator("#report tbody tr").all()
@@ -84,7 +84,7 @@ def test_a_past_experiment_can_be_chosen_and_warnings_show(server, page, name):
     expect(page.locator(".summary")).to_contain_text("later")
     expect(page.locator("#report .banner")).to_contain_text("No list has been asked for")
     expect(page.locator("#report")).not_to_contain_text("NaN")
-    page.get_by_label("Experiment").select_option("1")
+    page.get_by_label("Experiment", exact=True).select_option("1")
     expect(page.locator(".summary")).to_contain_text("earlier")
     page.reload()
     expect(page.locator(".summary")).to_contain_text("earlier")

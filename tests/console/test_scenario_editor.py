@@ -131,7 +131,7 @@ def test_an_experiment_starts_once_its_shares_add_up(server, page, name):
     expect(page.locator("#editor .problem")).to_contain_text("share")
     shares.last.fill("90")
     press(page, "Save")
-    expect(page.get_by_label("Experiment")).to_contain_text("Experiment 1, since")
+    expect(page.get_by_label("Experiment", exact=True)).to_contain_text("Experiment 1, since")
     assert [variant["share"] for variant in stored(server, name)["variants"]] == [0.1, 0.9]
 
 
@@ -147,7 +147,7 @@ def test_ending_an_experiment_needs_a_yes(server, page, name):
     assert len(stored(server, name)["experiments"]) == 1
     press(page, "Save")
     press(page, "End it and save")
-    expect(page.get_by_label("Experiment")).to_have_value("2")
+    expect(page.get_by_label("Experiment", exact=True)).to_have_value("2")
 
 
 def test_a_new_scenario_does_not_replace_one_of_its_name(server, page, name):
