@@ -22,10 +22,13 @@ function mayEnd({ ended, started }) {
   return !ended || confirmed(`End experiment ${ended}?`, consequence, "End it and save");
 }
 
+const isMeant = ({ warnings }) =>
+  !warnings.length || confirmed("Is this what you mean?", warnings.join(" "), "Save it anyway");
+
 export async function save(draft) {
   const request = { ...draft.parsed(), name: draft.name };
   const outcome = await call("scenarios", { ...request, dry_run: true });
-  if (!(await mayReplace(draft)) || !(await mayEnd(outcome))) return;
+  if (!((await mayReplace(draft)) && (await isMeant(outcome)) && (await mayEnd(outcome)))) return;
   await call("scenarios", { ...request, dry_run: false });
   leave(draft, { name: request.name, tab: outcome.started ? "" : "edit" });
 }

@@ -67,7 +67,7 @@ def test_the_call_that_is_shown_works_and_a_refresh_counts_it(server, page):
     name = "cart's row"
     server.http("/v1/scenarios", {"name": name})
     open_report(server, page, name)
-    expect(page.locator(".summary")).to_contain_text("0 lists")
+    expect(page.locator(".summary")).to_contain_text("lists 0")
     _, url, _, body = shlex.split(page.locator("#report pre").inner_text())
     _, reply = server.http(url.removeprefix(server.url), json.loads(body))
     quoted = {"recommendation_id": reply["recommendation_id"], "value": 12.5}

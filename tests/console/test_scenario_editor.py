@@ -120,6 +120,15 @@ def test_the_json_and_the_form_edit_the_same_draft(server, page, name):
     assert stored(server, name)["rules"]["allow_degraded"]
 
 
+def test_two_variants_that_come_to_the_same_are_asked_about(server, page, name):
+    edit(server, page, name, variants=[{"name": own, "share": 0.5} for own in "ab"])
+    field(page, "Items in the list").fill("4")
+    press(page, "Save")
+    expect(page.get_by_role("dialog")).to_contain_text("get the same lists")
+    press(page, "Save it anyway")
+    expect(page.locator("#editor [role=status]")).to_have_text("Saved")
+
+
 def test_an_experiment_starts_once_its_shares_add_up(server, page, name):
     edit(server, page, name)
     press(page, "Add a variant")

@@ -28,6 +28,10 @@ def test_it_rests_when_nothing_arrives(rig):
     assert models.status().training_state == "idle"
 
 
+def test_items_from_before_its_start_are_published_without_any_event(store):
+    assert Rig(store).catch_up().catalogue_version == store.items.version(0) > 0
+
+
 def test_after_a_crash_it_resumes_and_learns_each_event_once(rig):
     rig.send(10)
     assert rig.counted() == 330

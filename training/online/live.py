@@ -36,7 +36,9 @@ class Case(NamedTuple):
 def unlearned_cases(
     log: EventLog, positions: Ints, model: Model, rng: np.random.Generator
 ) -> list[Case]:
-    """Some of the dated ones among these events."""
+    """Some of the dated ones among these events. None for a model that has had no event."""
+    if not model.with_events:
+        return []
     dated = positions[log.columns.times[positions] != UNDATED]
     affordable = _SCORES_PER_ROUND / max(model.row_count, 1)
     count = min(int(affordable + rng.random()), _MOST_PER_ROUND)
