@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from ..client import Client, Event, Item, Status, TiderankError, Written
-from ..client.client import BATCH
+from ..client.calls import BATCH
 from ..client.replies import Rejection
 from ..core.progress import describe_fit
 from ..files.csv_records import BadRow

@@ -1,6 +1,6 @@
 """The Python client."""
 
-from .client import Client
+from .client import AsyncClient, Client
 from .connection import TiderankError
 from .messages import Boost, Diversity, Event, Filter, Item, ListRules, Range, Seen, Variant
 from .replies import (
@@ -26,6 +26,7 @@ from .scenarios import (
 )
 
 __all__ = [
+    "AsyncClient",
     "Boost",
     "Client",
     "Comparison",

@@ -1,17 +1,28 @@
 """The channel to a server: its key and TLS, retries, and paging."""
 
+import asyncio
+import contextlib
 import random
 import time
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import grpc
 
-from ..protos.v1.recommender_pb2_grpc import RecommenderStub
+from ..protos.v1 import recommender_pb2 as pb
 
+_SERVICE = pb.DESCRIPTOR.services_by_name["Recommender"]
 _WORTH_RETRYING = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED)
 _OVERLOADED = "Concurrent RPC limit"  # gRPC's message. Its status code also covers lasting faults.
+_OPTIONS = (
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.use_local_subchannel_pool", 1),  # So that several clients reach several workers.
+    ("grpc.max_receive_message_length", -1),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+)
 
 
 class TiderankError(Exception):
@@ -22,61 +33,37 @@ class TiderankError(Exception):
         self.code = code
 
 
-class Connection:
+class Connection(ABC):
     def __init__(
         self,
-        server: str = "127.0.0.1:50051",
-        *,
-        api_key: str = "",
-        tls: bool | str | Path = False,
-        timeout: float = 30,
-        retry_seconds: float = 10,
+        server: str,
+        api_key: str,
+        tls: bool | str | Path,
+        timeout: float,
+        retry_seconds: float,
     ) -> None:
-        """`tls` is True to trust the usual authorities, or the PEM file of your own.
-
-        `timeout` bounds one attempt; no attempt starts later than `retry_seconds`.
-        """
         if not (api_key.isascii() and api_key.isprintable()):
             raise ValueError("an API key is printable ASCII")
-        self._metadata = [("authorization", f"Bearer {api_key}")] if api_key else []
-        options = {
-            "grpc.enable_http_proxy": 0,
-            "grpc.use_local_subchannel_pool": 1,  # So that several clients reach several workers.
-            "grpc.max_receive_message_length": -1,
-            "grpc.initial_reconnect_backoff_ms": 100,
-            "grpc.max_reconnect_backoff_ms": 1000,
-        }
+        self._metadata = (("authorization", f"Bearer {api_key}"),) if api_key else ()
         self._server = server
+        self._trusted = None
         if tls:
-            trusted = grpc.ssl_channel_credentials(None if tls is True else Path(tls).read_bytes())
-            self._channel = grpc.secure_channel(server, trusted, list(options.items()))
-        else:
-            self._channel = grpc.insecure_channel(server, list(options.items()))
-        self._stub = RecommenderStub(self._channel)
+            roots = None if tls is True else Path(tls).read_bytes()
+            self._trusted = grpc.ssl_channel_credentials(roots)
         self._timeout = timeout
         self._retry_seconds = retry_seconds
 
-    def __enter__(self) -> Self:
-        return self
+    @abstractmethod
+    async def sleep(self, seconds: float) -> None: ...
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    @abstractmethod
+    async def _attempt(self, name: str, request: Any) -> Any: ...
 
-    def close(self) -> None:
-        self._channel.close()
-
-    def _pages(self, method: Any, request: Any) -> Iterator[Any]:
-        while True:
-            yield (reply := self._call(method, request))
-            if not reply.next_page_token:
-                return
-            request.page_token = reply.next_page_token
-
-    def _call(self, method: Any, request: Any) -> Any:
+    async def call(self, name: str, request: Any) -> Any:
         give_up, pause = time.monotonic() + self._retry_seconds, 0.05
         while True:
             try:
-                return method(request, timeout=self._timeout, metadata=self._metadata)
+                return await self._attempt(name, request)
             except grpc.RpcError as error:
                 code, message = error.code(), error.details() or ""
                 if code not in _WORTH_RETRYING and _OVERLOADED not in message:
@@ -84,5 +71,84 @@ class Connection:
                 if time.monotonic() >= give_up:
                     message = f"No answer from {self._server}. Is Tiderank running? ({message})"
                     raise TiderankError(code.name, message) from None
-            time.sleep(pause * random.uniform(0.5, 1))
+            await self.sleep(pause * random.uniform(0.5, 1))
             pause = min(2 * pause, 1)
+
+    async def pages(self, name: str, request: Any) -> AsyncIterator[Any]:
+        while True:
+            yield (reply := await self.call(name, request))
+            if not reply.next_page_token:
+                return
+            request.page_token = reply.next_page_token
+
+    def _open(self, library: Any) -> tuple[Any, dict[str, Any]]:
+        """A channel and its calls by name. A generated stub would demand the newest grpcio."""
+        if self._trusted:
+            channel = library.secure_channel(self._server, self._trusted, _OPTIONS)
+        else:
+            channel = library.insecure_channel(self._server, _OPTIONS)
+        return channel, {
+            own.name: (
+                channel.stream_stream if own.name == "StreamEvents" else channel.unary_unary
+            )(
+                f"/{_SERVICE.full_name}/{own.name}",
+                getattr(pb, own.input_type.name).SerializeToString,
+                getattr(pb, own.output_type.name).FromString,
+            )
+            for own in _SERVICE.methods
+        }
+
+
+class BlockingConnection(Connection):
+    """Its coroutines block and never suspend, so they need no event loop."""
+
+    def __init__(self, *settings: Any) -> None:
+        super().__init__(*settings)
+        self.channel, self._calls = self._open(grpc)
+
+    async def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    async def _attempt(self, name: str, request: Any) -> Any:
+        return self._calls[name](request, timeout=self._timeout, metadata=self._metadata)
+
+    def stream(self, requests: Any) -> Any:
+        return self._calls["StreamEvents"](requests, metadata=self._metadata)
+
+
+class AsyncConnection(Connection):
+    """A channel belongs to one event loop, so it is opened by the first call in each."""
+
+    _loop: asyncio.AbstractEventLoop | None = None
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+    async def _attempt(self, name: str, request: Any) -> Any:
+        return await self._calls()[name](request, timeout=self._timeout, metadata=self._metadata)
+
+    def stream(self, requests: Any) -> Any:
+        return self._calls()["StreamEvents"](requests, metadata=self._metadata)
+
+    async def close(self) -> None:
+        if self._loop is asyncio.get_running_loop():
+            await self._channel.close()
+        self._loop = None
+
+    def _calls(self) -> dict[str, Any]:
+        if self._loop is not (loop := asyncio.get_running_loop()):
+            self._loop, (self._channel, self._by_name) = loop, self._open(grpc.aio)
+        return self._by_name
+
+
+@contextlib.contextmanager
+def streaming(replies: Any, failures: list[Exception]) -> Iterator[None]:
+    """gRPC reads a stream's requests apart from the caller, and would swallow their failures."""
+    try:
+        yield
+    except grpc.RpcError as error:
+        raise TiderankError(error.code().name, error.details() or "") from None
+    finally:
+        replies.cancel()
+    if failures:
+        raise failures[0]

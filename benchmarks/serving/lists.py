@@ -52,7 +52,7 @@ def cases(name: str) -> dict[str, Requests]:
 def recalls(server: Server, by_case: dict[str, Requests]) -> dict[str, float]:
     """The share of each served top 10 that the same pipeline gives with an exact search."""
     store, catalogue = shops.store_of(server.data_dir), Catalogue()
-    model, stub = store.models.caught_up(None), RecommenderStub(server.client._channel)
+    model, stub = store.models.caught_up(None), RecommenderStub(server.client._connection.channel)
     for _, item in store.items.changes(0):
         catalogue.put(item)
     found, rng = {}, np.random.default_rng()

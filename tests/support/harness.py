@@ -36,6 +36,16 @@ def free_port():
         return listener.getsockname()[1]
 
 
+def get_json(url):
+    """None while nothing listens there."""
+    try:
+        with _DIRECT.open(url) as reply:
+            return json.load(reply)
+    except urllib.error.URLError as error:
+        if not isinstance(error.reason, ConnectionRefusedError):
+            raise
+
+
 def clean_environment(**extra):
     return {k: v for k, v in os.environ.items() if not k.startswith("TIDERANK_")} | extra
 

@@ -23,7 +23,7 @@ curl() {
 """
 
 
-@pytest.mark.parametrize("page", ["guide", "api", "scenarios", "instances", "migrating"])
+@pytest.mark.parametrize("page", ["guide", "api", "client", "scenarios", "instances", "migrating"])
 def test_the_examples_run(page, tmp_path, redis_url):
     addresses, examples = {"redis://localhost:6379": redis_url}, 0
 

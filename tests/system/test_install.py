@@ -20,7 +20,7 @@ def run(*command, **options):
     return subprocess.run(command, check=True, capture_output=True, text=True, **options).stdout
 
 
-def install(kind, folder):
+def install(kind, folder, part=""):
     """Into a new environment that borrows the dependencies, but not the editable install."""
     source, environment = folder / "source", folder / "venv"
     untracked = (ROOT / ".gitignore").read_text().replace("/", "").split()
@@ -28,18 +28,21 @@ def install(kind, folder):
     if kind == "wheel":
         run(sys.executable, "-m", "build", "--no-isolation", cwd=source)
         (package,) = source.glob("dist/*.whl")
+    elif kind == "folder":
+        package = source / part
     else:
         git = "git", "-c", "user.name=test", "-c", "user.email=test@example.com"
         for step in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Test"]):
             run(*git, *step, cwd=source)
-        package = f"git+{source.as_uri()}"
+        package = f"git+{source.as_uri()}" + f"#subdirectory={part}" * bool(part)
     run(sys.executable, "-m", "venv", "--without-pip", environment)
     (site,) = environment.glob("lib/*/site-packages")
     (site / "dependencies.pth").write_text(DEPENDENCIES)
     offline = "--no-deps", "--no-index", "--no-build-isolation", "--ignore-installed"
     run(environment / "bin/python", "-m", "pip", "install", *offline, package, cwd=folder)
     shutil.rmtree(source)
-    assert {path.name.split("-")[0] for path in site.iterdir()} == {"tiderank", "dependencies.pth"}
+    names = {"tiderank", "tiderank_client" if part else "tiderank", "dependencies.pth"}
+    assert {path.name.split("-")[0] for path in site.iterdir()} == names
     return environment / "bin/tiderank"
 
 
@@ -59,6 +62,27 @@ def test_the_demo_runs_once_installed(tmp_path, kind):
             data = body[1].encode() if body else None
             assert demo.http(url.removeprefix(demo.url), data)[0] == 200
     assert [path.name for path in demo.folder.iterdir()] == ["output.log"]
+
+
+@pytest.mark.parametrize("kind", ["folder", "git"])
+def test_the_client_installs_alone(tmp_path, kind, untrained):
+    python = install(kind, tmp_path, "client").with_name("python")
+    (package,) = tmp_path.glob("venv/lib/*/site-packages/tiderank")
+    assert {path.name for path in package.iterdir()} == {"client", "protos"}
+    script = f"""
+import sys
+from importlib.metadata import packages_distributions, requires
+import grpc  # It loads its optional packages if they are there.
+before = set(sys.modules)
+from tiderank.client import Client
+assert Client("{untrained.address}").status().training_state == "stopped"
+owners = packages_distributions()
+print(*(own for name in set(sys.modules) - before for own in owners.get(name, ())))
+print(*requires("tiderank-client"))
+"""
+    loaded, required = run(python, "-c", script, cwd=tmp_path).splitlines()
+    assert set(loaded.split()) <= {"tiderank", "tiderank-client", "protobuf"}
+    assert re.findall("[a-z]+", required) == ["grpcio", "protobuf"]
 
 
 def test_the_demo_runs_on_files(tmp_path):
