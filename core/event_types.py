@@ -91,12 +91,16 @@ class EventTypes:
         """Whether the name is configured or built in: a bounded set, unlike what clients send."""
         return event_type in self._chosen or event_type.replace(" ", "_") in _USUAL
 
+    def is_known(self, event_type: str) -> bool:
+        """Whether it is built in or has a weight, in any spelling."""
+        return bool(kind_of(event_type)) or self._chosen_weight(event_type) is not None
+
     def describe(self, event_type: str) -> str:
         if self.is_impression(event_type):
             return IMPRESSION
         if self.takes_back(event_type):
             return "removal"
-        if not kind_of(event_type) and self._chosen_weight(event_type) is None:
+        if not self.is_known(event_type):
             return "as a view"
         weight = self.weight(event_type)
         return "interest" if weight > 0 else "dislike" if weight < 0 else "seen only"

@@ -1,5 +1,6 @@
 """What a worker counts as it serves."""
 
+from collections.abc import Iterable
 from functools import cache
 from typing import Any, Literal, get_args
 
@@ -19,6 +20,9 @@ REFRESH_FAILURES = Counter(
 )
 DEGRADED = Counter("tiderank_degraded_lists_total", "Trending lists served while Redis was down.")
 _EVENTS = Counter("tiderank_events_total", "Events received, by outcome.", ["outcome"])
+_SEGMENT_MESSAGES = Counter(
+    "tiderank_segment_messages_total", "Messages sent to /v1/batch, by outcome.", ["outcome"]
+)
 _LISTS = Counter("tiderank_lists_total", "Lists served, by kind.", ["list"])
 _OUTCOMES = Counter(
     "tiderank_list_events_total", "New events that quote a list's id.", ["list", "type"]
@@ -48,6 +52,11 @@ def labelled(metric: Counter | Histogram, *labels: str) -> Any:
 def count_events(**outcomes: int) -> None:
     for outcome, count in outcomes.items():
         _EVENTS.labels(outcome).inc(count)
+
+
+def count_segment_messages(outcomes: Iterable[tuple[str, int]]) -> None:
+    for outcome, count in outcomes:
+        labelled(_SEGMENT_MESSAGES, outcome).inc(count)
 
 
 def count_lists(kinds: list[ListKind]) -> None:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
@@ -25,6 +25,7 @@ from ..handlers.operations import OperatorCalls
 from ..handlers.reports import ReportCalls
 from ..handlers.restore import restore
 from ..handlers.scenarios import ScenarioCalls
+from ..handlers.segment import SegmentCalls
 from ..handlers.status import status
 from ..handlers.validation import InvalidError, NotFoundError
 from ..ledger import Ledger
@@ -43,6 +44,8 @@ _CODES = {
     FilesUnavailableError: StatusCode.UNAVAILABLE,
 }
 
+Reply = TypeVar("Reply")
+
 log = logging.getLogger(__name__)
 
 
@@ -53,15 +56,20 @@ class CallError(Exception):
 
 
 @dataclass(frozen=True)
-class Call:
+class Call(Generic[Reply]):
     """The handler of a streaming call takes one request of the stream."""
 
     name: str
     http_path: str
     scope: Scope
-    handler: Callable[[Any], Message]
+    handler: Callable[[Any], Reply]
     http_method: str = "POST"
     takes_turns: bool = False  # It may work for seconds, and calls `next_turn` between its steps.
+
+    @property
+    def is_rpc(self) -> bool:
+        """The one call that is not in the proto speaks Segment's protocol, over HTTP only."""
+        return self.name in SERVICE.methods_by_name
 
     @cached_property
     def method(self) -> MethodDescriptor:
@@ -82,7 +90,7 @@ class Call:
         metrics.CALLS.labels(self.name, error.code.name).inc()
         return error
 
-    def run(self, parse: Callable[[], Message]) -> Message:
+    def run(self, parse: Callable[[], Any]) -> Reply:
         """Parse the request and handle it. Whatever goes wrong comes out as a CallError."""
         started = time.perf_counter()
         try:
@@ -113,11 +121,13 @@ def calls(store: Store, replica: Replica, ledger: Ledger) -> list[Call]:
     lists, operator = ListCalls(store, replica, ledger), OperatorCalls(store)
     scenarios, reports = ScenarioCalls(store.scenarios, lists, ledger), ReportCalls(store, ledger)
     restoring = partial(restore, items=items, events=events, scenarios=scenarios, reports=reports)
+    segment = SegmentCalls(events, store.types.event_types)
     long_call = partial(Call, takes_turns=True)
     read, write, admin = Scope
     return [
         Call("RecordEvents", "/v1/events", write, events.record_events),
         Call("StreamEvents", "/v1/events/stream", write, events.record_events),
+        long_call("SegmentBatch", "/v1/batch", write, segment.batch),
         Call("ListEvents", "/v1/events/list", admin, events.list_events),
         Call("DeleteEvents", "/v1/events/delete", admin, events.delete_events),
         Call("UpsertItems", "/v1/items", write, items.upsert_items),

@@ -41,7 +41,7 @@ class GrpcFront:
             options=list(options.items()),
             maximum_concurrent_rpcs=MAX_CALLS + _STREAM_THREADS,
         )
-        handlers = {call.name: _handler(call, keys) for call in calls}
+        handlers = {call.name: _handler(call, keys) for call in calls if call.is_rpc}
         self._server.add_generic_rpc_handlers(
             [grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)]
         )

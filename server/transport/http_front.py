@@ -1,9 +1,12 @@
 """The HTTP front end: the same calls as JSON, the console, probes and metrics."""
 
 import asyncio
+import contextlib
 import threading
 from collections import Counter
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from urllib.parse import urlsplit
 
 from google.protobuf.message import Message
@@ -18,9 +21,9 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from .. import console
-from ..handlers.validation import MAX_REQUEST_BYTES, InvalidError
+from ..handlers.validation import MAX_REQUEST_BYTES
 from ..turns import AbandonedError, next_turn, taking_turns
-from . import access, json_codec, openapi
+from . import access, http_segment, json_codec, openapi
 from .access import Keys, is_loopback
 from .calls import Call, CallError, explained
 from .http_stream import stream_events
@@ -39,36 +42,45 @@ _HTTP_STATUS = {
 }
 MAX_CALLS = 128  # At work, waiting for a thread or still arriving.
 MAX_STREAMS = 128  # Beside the calls, since a stream may stay open for days.
+# Batches whose key is in their body. Beside the calls too, or callers without one could fill those.
+MAX_UNADMITTED = 32
 _THREADS, _STREAM_THREADS = 40, 16
 _BODY_SECONDS = 30
 
 
 def http_app(calls: list[Call], registry: CollectorRegistry, host: str, keys: Keys) -> ASGIApp:
-    at_work: Counter[str] = Counter()
+    rpcs, places = [call for call in calls if call.is_rpc], _Places()
     threads, stream_threads = _Threads(calls), ThreadPoolExecutor(_STREAM_THREADS)
 
+    async def rpc(call: Call, request: Request) -> Response:
+        call.admit(keys, request.headers.get("authorization", ""))
+        if call.method.client_streaming:
+            with places.take("streams", call):
+                reply = await stream_events(call, request.stream(), stream_threads)
+                return JSONResponse(json_codec.to_json(reply))
+        with places.take("calls", call):
+            return await threads.answer(call, request, await _body(request))
+
+    async def segment_batch(call: Call, request: Request) -> Response:
+        authorization = request.headers.get("authorization", "")
+        if is_admitted := bool(authorization) or not keys.are_needed:
+            call.admit(keys, http_segment.as_bearer(authorization))
+        with places.take("calls" if is_admitted else "unadmitted", call):
+            body, unchecked = await _body(request), None if is_admitted else keys
+            return await threads.finish_in_turns(
+                partial(http_segment.answer, call, body, unchecked)
+            )
+
     def route(call: Call) -> Route:
-        is_stream = call.method.client_streaming
-        kind, most = ("streams", MAX_STREAMS) if is_stream else ("calls", MAX_CALLS)
-        full = f"{most} streams are open already" if is_stream else "The server is overloaded"
+        answer = rpc if call.is_rpc else segment_batch
 
         async def endpoint(request: Request) -> Response:
-            at_work[kind] += 1
             try:
-                call.admit(keys, request.headers.get("authorization", ""))
-                if at_work[kind] > most:
-                    refusal = CallError(StatusCode.RESOURCE_EXHAUSTED, f"{full}; try again.")
-                    raise call.refused(refusal)
-                if is_stream:
-                    reply = await stream_events(call, request.stream(), stream_threads)
-                    return JSONResponse(json_codec.to_json(reply))
-                return await threads.answer(call, request, await _body(request))
+                return await answer(call, request)
             except CallError as error:
                 return _error(error.code, str(error))
             except asyncio.CancelledError:  # The drain is over.
                 return _error(StatusCode.UNAVAILABLE, "The server is stopping; try again.")
-            finally:
-                at_work[kind] -= 1
 
         return Route(call.http_path, endpoint, methods=[call.http_method])
 
@@ -91,7 +103,7 @@ def http_app(calls: list[Call], registry: CollectorRegistry, host: str, keys: Ke
     routes = [
         *map(route, calls),
         *console.routes(),
-        Route("/openapi.json", lambda _: JSONResponse(openapi.document(calls))),
+        Route("/openapi.json", lambda _: JSONResponse(openapi.document(rpcs))),
         Route("/healthz", probe),
         Route("/readyz", probe),
         Route("/metrics", scrape),
@@ -99,6 +111,26 @@ def http_app(calls: list[Call], registry: CollectorRegistry, host: str, keys: Ke
     handlers = {HTTPException: no_such_call, ClientDisconnect: lambda *_: Response(status_code=400)}
     app = Starlette(routes=routes, exception_handlers=handlers)
     return _without_foreign_pages(app, is_loopback(host))
+
+
+class _Places:
+    """Counts the requests at work, and refuses those past the limit of their kind."""
+
+    def __init__(self) -> None:
+        self._taken: Counter[str] = Counter()
+        self._most = {"calls": MAX_CALLS, "streams": MAX_STREAMS, "unadmitted": MAX_UNADMITTED}
+
+    @contextlib.contextmanager
+    def take(self, kind: str, call: Call) -> Iterator[None]:
+        if self._taken[kind] >= (most := self._most[kind]):
+            is_stream = kind == "streams"
+            full = f"{most} streams are open already" if is_stream else "The server is overloaded"
+            raise call.refused(CallError(StatusCode.RESOURCE_EXHAUSTED, f"{full}; try again."))
+        self._taken[kind] += 1
+        try:
+            yield
+        finally:
+            self._taken[kind] -= 1
 
 
 class _Threads:
@@ -124,6 +156,15 @@ class _Threads:
                 return await asyncio.wrap_future(self._pool.submit(_answer, call, request, body))
         except AbandonedError as error:
             raise call.refused(explained(error)) from None
+
+    async def finish_in_turns(self, work: Callable[[], Response]) -> Response:
+        """For a long write, which goes on even if its caller has hung up."""
+
+        def answer() -> Response:
+            with taking_turns(lambda: False):
+                return work()
+
+        return await asyncio.wrap_future(self._turn_pool.submit(answer))
 
     async def _in_turns(self, call: Call, request: Request, body: bytes) -> Response:
         abandoned = threading.Event()
@@ -166,8 +207,7 @@ def _answer(call: Call, request: Request, body: bytes) -> Response:
 
     def parse() -> Message:
         message = call.request_type()
-        if len(body) > MAX_REQUEST_BYTES:
-            raise InvalidError(f"body is over {MAX_REQUEST_BYTES:,} bytes; send less at a time")
+        json_codec.check_size(body)
         if call.http_method == "GET":
             json_codec.fill(message, dict(request.query_params))
         else:

@@ -11,12 +11,17 @@ from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from ...protos.v1 import recommender_pb2 as pb
-from ..handlers.validation import MAX_BATCH, InvalidError, check_count
+from ..handlers.validation import MAX_BATCH, MAX_REQUEST_BYTES, InvalidError, check_count
 
 _BATCH_FIELDS: dict[type[Message], str] = {
     pb.RecordEventsRequest: "events",
     pb.UpsertItemsRequest: "items",
 }
+
+
+def check_size(body: bytes) -> None:
+    if len(body) > MAX_REQUEST_BYTES:
+        raise InvalidError(f"body is over {MAX_REQUEST_BYTES:,} bytes; send less at a time")
 
 
 def decoded(text: bytes) -> Any:
