@@ -23,12 +23,15 @@ curl() {
 """
 
 
-@pytest.mark.parametrize("page", ["guide", "api", "client", "scenarios", "instances", "migrating"])
+@pytest.mark.parametrize(
+    "page", ["guide", "api", "client", "scenarios", "segment", "instances", "migrating"]
+)
 def test_the_examples_run(page, tmp_path, redis_url):
     addresses, examples = {"redis://localhost:6379": redis_url}, 0
 
     def local(text):
-        return re.sub(r"(redis://)?localhost:\d+", lambda m: addresses.get(m[0], m[0]), text)
+        address = r"(?:http://)?((?:redis://)?localhost:\d+)"
+        return re.sub(address, lambda m: addresses.get(m[1], m[0]), text)
 
     def serve(line):
         """On free ports, which then stand in for those of the page."""
@@ -42,7 +45,7 @@ def test_the_examples_run(page, tmp_path, redis_url):
         default = (
             {} if "--config" in command[-1] else {"TIDERANK_SERVER": addresses["localhost:50051"]}
         )
-        environment = clean_environment(**default)
+        environment = clean_environment(no_proxy="*", **default)
         environment["PATH"] = f"{Path(TIDERANK).parent}:{environment['PATH']}"
         done = subprocess.run(
             command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=120
