@@ -141,11 +141,14 @@ def import_(
 def export_(
     settings: Settings,
     kind: Annotated[Literal["events", "items"], typer.Argument(help="What to write.")],
-    file: Annotated[Path, typer.Argument(help="A new file, ending in .jsonl or .jsonl.gz.")],
+    file: Annotated[
+        Path, typer.Argument(help="A new file: .jsonl, .jsonl.gz, .csv, .csv.gz or .parquet.")
+    ],
 ) -> None:
     """Write what a running server stores, in a form that imports to the same state."""
     with connect(settings) as client:
-        count = export(client.list_events() if kind == "events" else client.list_items(), file)
+        entries = client.list_events() if kind == "events" else client.list_items()
+        count = export(entries, file, kind)
     print(f"{kind}: {count:,} written")
 
 

@@ -119,7 +119,7 @@ def test_an_export_imports_to_the_same_state(tmp_path, redis_url):
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("a.csv", "must end in .jsonl"), ("old.jsonl", "exists already"), ("a.jsonl", "No answer")],
+    [("a.xlsx", "must end in .jsonl"), ("old.jsonl", "exists already"), ("a.jsonl", "No answer")],
 )
 def test_an_export_that_fails_leaves_the_folder_as_it_was(tmp_path, name, cause):
     (tmp_path / "old.jsonl").write_text("precious")
