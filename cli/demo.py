@@ -9,13 +9,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ..client import Client, Event, Filter, Item, ScoredItem
-from ..files.csv_records import BadRow
+from ..files.findings import BadRow
 from ..files.readers import read_events, read_items
 from ..runtime.reporting import UserError
 from ..runtime.settings import Settings
 from ..runtime.supervisor import Supervisor
 from .demo_experiment import SCENARIO, run_experiment
-from .importing import import_entries, wait_until_learned
+from .importing import import_events, import_items, wait_until_learned
 from .output import print_list, printable
 from .shop import generate_shop
 
@@ -79,8 +79,8 @@ def _tour_shop(client: Client) -> None:
 
 def _tour_files(client: Client, events: Path, items: Path | None) -> None:
     if items:
-        import_entries("items", read_items(items), client.upsert_items)
-    import_entries("events", read_events(events), client.record_events)
+        import_items(read_items(items), client)
+    import_events(read_events(events), client)
     if not client.status().events:
         raise UserError(f"{events} holds no events that could be used.")
     _train(client)

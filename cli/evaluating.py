@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from ..files.readers import Dialect
 from ..runtime.reporting import UserError
 from ..runtime.settings import Settings
 from ..training.settings import Tower, TrainingSettings
@@ -53,8 +52,9 @@ def evaluate(
     items_column: file_options.ItemsColumn = None,
     date_order: file_options.Order = None,
     decimal_mark: file_options.Mark = None,
-    default_type: file_options.DefaultType = "view",
-    tag_separator: file_options.TagSeparator = "|",
+    default_type: file_options.DefaultType = None,
+    tag_separator: file_options.TagSeparator = None,
+    rating_scale: file_options.RatingScale = None,
 ) -> None:
     """Measure Tiderank against simple baselines on your own log. No server is needed."""
     from ..evaluation import splits
@@ -67,12 +67,8 @@ def evaluate(
         raise UserError("--window only applies to a replay.")
     if report:
         _check_writable(report, [events, items, test])
-    dialect = Dialect(
-        file_options.column_pairs(column),
-        date_order,
-        decimal_mark,
-        default_type,
-        tag_separator or "|",
+    dialect = file_options.dialect(
+        column, date_order, decimal_mark, default_type, tag_separator, rating_scale
     )
     window_seconds = _seconds(window) if window else None
     with progress_bar() as progress:

@@ -1,27 +1,17 @@
 """`import items --hide-missing`: the file is the whole catalogue, and what it lacks is hidden."""
 
-from dataclasses import replace
-from functools import partial
-
-from ..client import Client, Item, Written
-from ..files.csv_records import BadRow
-from ..files.readers import Entries
+from ..client import Client, Item
+from ..files.findings import BadRow
+from ..files.items import ItemFile
 from ..runtime.reporting import UserError
-from .importing import check_only, import_entries
-
-USUAL_MISSING_SHARE = 0.2
+from .importing import import_items
 
 
-def sync(feed: Entries[Item], client: Client, most_share: float, is_dry: bool) -> int:
+def sync(feed: ItemFile, client: Client, most_share: float, is_dry: bool) -> int:
     """Returns how many rows were rejected."""
 
-    def send(items: list[Item]) -> Written:
-        return client.upsert_items(replace(item, missing=bool(item.missing)) for item in items)
-
     missing = _missing_from(feed, client, most_share)
-    rejected = import_entries(
-        "items", feed, partial(check_only, client) if is_dry else send, is_dry
-    )
+    rejected = import_items(feed, client, is_dry, is_whole=True)
     if not is_dry:
         client.upsert_items(Item(item_id, missing=True, events_only=True) for item_id in missing)
         client.end_feed()
@@ -29,7 +19,7 @@ def sync(feed: Entries[Item], client: Client, most_share: float, is_dry: bool) -
     return rejected
 
 
-def _missing_from(feed: Entries[Item], client: Client, most_share: float) -> list[str]:
+def _missing_from(feed: ItemFile, client: Client, most_share: float) -> list[str]:
     """The listed items that the feed lacks. Read before any write, so a refusal changes nothing."""
     if feed.table.path.exists() and not feed.table.path.is_file():
         raise UserError("--hide-missing reads the feed twice, so it needs a file and not a pipe.")

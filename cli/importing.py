@@ -1,98 +1,142 @@
-"""Sending a file to the server, and accounting for every row."""
+"""Sending a file or a stream to the server, and accounting for every row."""
 
-import re
+import contextlib
+import signal
 import time
-from collections.abc import Callable
-from functools import cache
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import islice
-from pathlib import Path
+from typing import NamedTuple
 
-from ..client import Client, Event, Item, Status, TiderankError, Written
-from ..client.calls import BATCH
-from ..client.replies import Rejection
+import numpy as np
+import pyarrow as pa
+
+from ..client import Client, Status, TiderankError, Written
+from ..core.arrays import Ints
 from ..core.progress import describe_fit
-from ..files.csv_records import BadRow
-from ..files.readers import Entries, Entry
+from ..files.columnar import pc
+from ..files.events import EventFile, as_events
+from ..files.findings import BadRow, FileError
+from ..files.items import ItemFile
 from ..files.rows import RowReader
+from . import dry_run
+from .file_report import FileReport
 from .output import messages, printable, progress_bar
 
-_SHOWN_REJECTIONS = 100
-_PARTICULARS = re.compile(r"'.*'|[0-9]")
+_ITEMS_AT_ONCE = 1000
+_MOST_TYPES = 1000
+_OUTAGE_SECONDS = 900  # How long a stream waits for the server.
+_OUTAGES = ("UNAVAILABLE", "DEADLINE_EXCEEDED", "RESOURCE_EXHAUSTED")
 
 
-class RowReport:
-    """Tells the user of a file's bad rows, without flooding the terminal."""
-
-    def __init__(self, path: Path) -> None:
-        self.rejected = 0
-        self._path = path
-        self._shown = 0
-        self._causes: set[str] = set()
-
-    def reject(self, row: BadRow) -> None:
-        """Many rows with one error must not hide the first row with another."""
-        self.rejected += 1
-        cause = _PARTICULARS.sub("", row.reason)
-        if self._shown < _SHOWN_REJECTIONS * (1 if cause in self._causes else 2):
-            self._shown += 1
-            self._causes.add(cause)
-            messages.print(printable(f"{self._path}, line {row.line}: {row.reason}"))
-
-    def finish(self, table: RowReader) -> None:
-        if self.rejected > self._shown:
-            messages.print(f"… and {self.rejected - self._shown:,} more rejected rows")
-        for meaning, (count, first) in table.ignored_cells.items():
-            note = f"{count:,} of {meaning}, as on line {first.line}: {first.reason}"
-            messages.print(printable(f"Cells not used: {note}"))
-        if table.ignored_columns:
-            messages.print(printable(f"Columns not used: {', '.join(table.ignored_columns)}"))
+class _Sent(NamedTuple):
+    written: Written
+    lines: Ints
+    bad: Sequence[BadRow]  # Rows that could not be read, and so were not sent.
 
 
-def import_entries(
-    noun: str, entries: Entries[Entry], send: Callable[[list[Entry]], Written], is_dry: bool = False
+def import_events(file: EventFile, client: Client, is_dry: bool = False) -> int:
+    """Returns how many rows were rejected."""
+    send = partial(dry_run.check_events if is_dry else _record, client)
+    types: Counter[str] = Counter()
+
+    def batches() -> Iterator[_Sent]:
+        for events, bad in file.batches():
+            written = _patiently(send, events) if file.table.is_live else send(events)
+            if len(types) < _MOST_TYPES:
+                types.update(
+                    {c["values"]: c["counts"] for c in pc.value_counts(events["type"]).to_pylist()}
+                )
+                types.subtract(events["type"][r.index].as_py() for r in written.rejected)
+            yield _Sent(written, events["line"].to_numpy(), bad)
+
+    def describe(report: FileReport) -> None:
+        treatments = {}
+        if types and not is_dry:
+            with contextlib.suppress(TiderankError):  # The key may allow only writes.
+                treatments = {
+                    name: own.treatment for name, own in client.status().event_types.items()
+                }
+        report.list_types(+types, treatments)
+
+    return _account("events", file.table, batches(), is_dry, describe)
+
+
+def import_items(
+    file: ItemFile, client: Client, is_dry: bool = False, is_whole: bool = False
 ) -> int:
-    """Send the rows batch by batch, report on them, and return how many were rejected."""
-    table, rows = entries.table, iter(entries)
-    report, accepted, duplicates = RowReport(table.path), 0, 0
-    with progress_bar() as progress:
-        size = table.path.stat().st_size if table.path.is_file() else None
-        task = progress.add_task(f"Importing {noun}", total=size)
-        while batch := list(islice(rows, BATCH)):
+    """Returns how many rows were rejected. A whole catalogue brings back missing items."""
+    send = dry_run.check_items if is_dry else client.upsert_items
+    unlisted = 0
+
+    def batches() -> Iterator[_Sent]:
+        nonlocal unlisted
+        rows = iter(file)
+        while batch := list(islice(rows, _ITEMS_AT_ONCE)):
             good = [row for row in batch if not isinstance(row, BadRow)]
-            written = send([entry for _, entry in good])
+            items = [replace(i, missing=bool(i.missing)) if is_whole else i for _, i in good]
+            unlisted += sum(bool(item.missing) for item in items)
             bad = [row for row in batch if isinstance(row, BadRow)]
-            bad += [BadRow(good[r.index][0], r.reason) for r in written.rejected]
-            for row in sorted(bad, key=lambda row: row.line):
-                report.reject(row)
-            accepted += written.accepted
-            duplicates += written.duplicates
-            progress.update(task, completed=table.bytes_read, description=f"{accepted:,} {noun}")
-    report.finish(table)
-    repeats = f"{duplicates:,} duplicates, " if noun == "events" else ""
-    kept = f"{accepted:,} valid and not sent, " if is_dry else f"{accepted:,} accepted, {repeats}"
-    print(f"{noun}: {kept}{report.rejected:,} rejected", flush=True)
-    return report.rejected
+            yield _Sent(send(items), np.array([line for line, _ in good]), bad)
+
+    def describe(_: FileReport) -> None:
+        if unlisted:
+            messages.print(f"Not listed, as sold out, unpublished or missing: {unlisted:,}")
+
+    return _account("items", file.table, batches(), is_dry, describe)
 
 
-def check_only(client: Client, entries: list[Event] | list[Item]) -> Written:
-    """Runs the server's checks locally. Only item ids that look like placeholders need a call."""
-    from ..server.handlers import validation
+def _record(client: Client, events: pa.RecordBatch) -> Written:
+    return client.record_events(as_events(events))
 
-    @cache
-    def is_upserted(item_id: str) -> bool:
+
+def _patiently(send: Callable[[pa.RecordBatch], Written], events: pa.RecordBatch) -> Written:
+    """Waits out an outage, since a stream's lines cannot be read again."""
+    give_up, has_told = time.monotonic() + _OUTAGE_SECONDS, False
+    while True:
         try:
-            return not client.get_item(item_id).events_only
-        except TiderankError:
-            return False
+            return send(events)
+        except TiderankError as error:
+            if error.code not in _OUTAGES or time.monotonic() > give_up:
+                raise
+            if not has_told:
+                messages.print(printable(f"Waiting up to {_OUTAGE_SECONDS // 60} minutes. {error}"))
+            has_told = True
+            time.sleep(1)
 
-    def check(entry: Event | Item) -> None:
-        if isinstance(entry, Event):
-            validation.check_event(entry.to_proto(), time.time(), is_upserted)
-        else:
-            validation.item_change(entry.to_proto())
 
-    good, rejected = validation.sift("rows", entries, check)
-    return Written(len(good), rejected=[Rejection(r.index, r.reason) for r in rejected])
+def _account(
+    noun: str,
+    table: RowReader,
+    batches: Iterable[_Sent],
+    is_dry: bool,
+    describe: Callable[[FileReport], None],
+) -> int:
+    report, last_line = FileReport(table), 0
+    if table.is_live:  # A service manager's stop should also say how far it came.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with progress_bar() as progress:
+            size = table.path.stat().st_size if table.can_reread else None
+            task = progress.add_task(f"Importing {noun}", total=size)
+            for written, lines, bad in batches:
+                report.add(written, lines, bad)
+                last_line = lines[-1] if len(lines) else last_line
+                progress.update(
+                    task, completed=table.bytes_read, description=f"{report.accepted:,} {noun}"
+                )
+    except (TiderankError, FileError, KeyboardInterrupt):
+        if table.is_live:
+            report.finish()
+            report.print_totals(noun, is_dry)
+            messages.print(f"Stopped. The lines from {last_line + 1} on may not be stored.")
+        raise
+    report.finish()
+    describe(report)
+    report.print_totals(noun, is_dry)
+    return report.rejected
 
 
 def wait_until_learned(client: Client) -> Status:

@@ -1,9 +1,10 @@
 """Files read into a log for evaluation, by the readers that `import` uses."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,10 +12,14 @@ from ..client import messages
 from ..core.catalogue import Item
 from ..core.events import MAX_FUTURE_SECONDS
 from ..evaluation.log import Log, Row, build_log
-from ..files.csv_records import BadRow
-from ..files.readers import Dialect, Entries, Entry, read_events, read_items
+from ..files.dialect import Dialect
+from ..files.events import EventFile
+from ..files.findings import BadRow
+from ..files.readers import read_events, read_items
 from ..protos.placeholders import PLACEHOLDERS
-from .importing import RowReport
+from .file_report import FileReport
+
+Entry = TypeVar("Entry")
 
 
 def read_log(
@@ -29,12 +34,14 @@ def read_log(
     items_dialect: Dialect | None = None,
 ) -> Log:
     """Bad rows are reported and left out, as an import would leave them out."""
-    catalogue = [*_good(read_items(items, items_dialect), RowReport(items))] if items else []
+    products = items and read_items(items, items_dialect)
+    catalogue = [*_good(products, FileReport(products.table))] if products else []
+    variants = products if products and products.has_variants else None
     no_items = PLACEHOLDERS - {item.item_id for _, item in catalogue}
     return build_log(
-        _rows(events, dialect, no_items),
+        _rows(read_events(events, dialect, variants), no_items),
         (_item(item) for _, item in catalogue),
-        _rows(test, dialect, no_items) if test else (),
+        _rows(read_events(test, dialect, variants), no_items) if test else (),
         predict=predict,
         repeats=repeats,
         weights=weights,
@@ -52,22 +59,24 @@ def _item(item: messages.Item) -> Item:
     )
 
 
-def _rows(path: Path, dialect: Dialect | None, no_items: frozenset[str]) -> Iterator[Row]:
-    report, latest = RowReport(path), time.time() + MAX_FUTURE_SECONDS
-    for line, event in _good(read_events(path, dialect), report):
+def _rows(file: EventFile, no_items: frozenset[str]) -> Iterator[Row]:
+    report, latest = FileReport(file.table), time.time() + MAX_FUTURE_SECONDS
+    for line, event in _good(file, report):
         seconds = event.time.timestamp() if isinstance(event.time, datetime) else event.time or 0
-        if event.user_id in PLACEHOLDERS or event.item_id in no_items:
-            report.reject(BadRow(line, "user_id or item_id stands for a missing id"))
+        if event.item_id in no_items:
+            report.reject(BadRow(line, "item_id stands for a missing id"))
         elif 0 <= seconds <= latest:
             yield Row(event.user_id, event.item_id, event.type, seconds, tuple(event.context))
         else:
             report.reject(BadRow(line, "time is before 1970 or in the future"))
 
 
-def _good(entries: Entries[Entry], report: RowReport) -> Iterator[tuple[int, Entry]]:
+def _good(
+    entries: Iterable[tuple[int, Entry] | BadRow], report: FileReport
+) -> Iterator[tuple[int, Entry]]:
     for row in entries:
         if isinstance(row, BadRow):
             report.reject(row)
         else:
             yield row
-    report.finish(entries.table)
+    report.finish()

@@ -5,7 +5,6 @@ import json
 import logging
 import sys
 from dataclasses import asdict
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Literal
@@ -14,17 +13,15 @@ import typer
 
 from ..client import TiderankError
 from ..core.progress import describe_fit
-from ..files.columns import FileError
-from ..files.readers import Dialect, read_events, read_items
+from ..files.findings import FileError
 from ..runtime.reporting import UserError
 from ..runtime.settings import Settings
 from ..training.settings import TrainingSettings
-from . import feeds, file_options, operating
+from . import file_options, operating
 from .connecting import CLIENT_SETTINGS, connect
 from .evaluating import evaluate
 from .exporting import export
 from .flags import with_settings
-from .importing import check_only, import_entries, wait_until_learned
 from .output import messages, print_list, printable
 from .reports import report
 from .scenarios import scenarios
@@ -95,7 +92,12 @@ def fit(settings: Settings) -> None:
 def import_(
     settings: Settings,
     kind: Annotated[Literal["events", "items"], typer.Argument(help="What the file holds.")],
-    file: Annotated[Path, typer.Argument(help="CSV, TSV, JSON Lines or Parquet; may be gzipped.")],
+    file: Annotated[
+        Path,
+        typer.Argument(
+            help="CSV, TSV, JSON, Parquet or an XML feed; may be gzipped. - follows standard input."
+        ),
+    ],
     wait: Annotated[bool, typer.Option("--wait", help="Wait until it has been learned.")] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Check the file, and send nothing.")
@@ -105,32 +107,37 @@ def import_(
     ] = False,
     max_missing: Annotated[
         float, typer.Option(min=0, max=1, help="Refuse a feed that lacks more than this share.")
-    ] = feeds.USUAL_MISSING_SHARE,
+    ] = 0.2,
+    items: Annotated[
+        Path | None, typer.Option(help="The product export, to turn the orders' SKUs into its ids.")
+    ] = None,
     column: file_options.Column = None,
     date_order: file_options.Order = None,
     decimal_mark: file_options.Mark = None,
-    default_type: file_options.DefaultType = "view",
-    tag_separator: file_options.TagSeparator = "|",
+    default_type: file_options.DefaultType = None,
+    tag_separator: file_options.TagSeparator = None,
+    rating_scale: file_options.RatingScale = None,
 ) -> None:
     """Send a file to a running server. Importing it again changes nothing."""
-    dialect = Dialect(
-        file_options.column_pairs(column),
-        date_order,
-        decimal_mark,
-        default_type,
-        tag_separator or "|",
+    from ..files.readers import read_events, read_items  # Arrow takes a while to load.
+    from . import feeds
+    from .importing import import_events, import_items, wait_until_learned
+
+    dialect = file_options.dialect(
+        column, date_order, decimal_mark, default_type, tag_separator, rating_scale
     )
     if hide_missing and kind == "events":
         raise UserError("--hide-missing is for items.")
+    if kind == "items" and (items or str(file) == "-"):
+        raise UserError(f"{'--items' if items else 'Standard input'} is for events.")
     with connect(settings, is_long_job=True) as client:
         if kind == "events":
-            send = partial(check_only, client) if dry_run else client.record_events
-            rejected = import_entries(kind, read_events(file, dialect), send, dry_run)
+            events = read_events(file, dialect, items and read_items(items))
+            rejected = import_events(events, client, dry_run)
         elif hide_missing:
             rejected = feeds.sync(read_items(file, dialect), client, max_missing, dry_run)
         else:
-            send = partial(check_only, client) if dry_run else client.upsert_items
-            rejected = import_entries(kind, read_items(file, dialect), send, dry_run)
+            rejected = import_items(read_items(file, dialect), client, dry_run)
         if wait and not dry_run:
             wait_until_learned(client)
     raise typer.Exit(1 if rejected else 0)

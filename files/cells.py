@@ -2,16 +2,20 @@
 
 import ast
 import contextlib
+import json
 import re
 from collections.abc import Callable
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Any, Literal
 
+from ..protos.placeholders import PLACEHOLDERS
+
 DateOrder = Literal["day-first", "month-first"]
 DecimalMark = Literal["point", "comma"]
 
-_TRUTHS = {"": None, "true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_UNDECODED = re.compile("[\ud800-\udfff]")
 _EPOCH_NUMBER = re.compile(r"[0-9]{1,19}([.,][0-9]+)?")
 _COMPACT_DATE = re.compile(r"(19|20)[0-9]{2}(0[1-9]|1[0-2])[0-3][0-9]([0-9]{4}|[0-9]{6})?(\.0+)?")
 _YEAR_FIRST = re.compile(r"([0-9]{4})[-/.]([0-9]{1,2})[-/.]([0-9]{1,2})(.*)")
@@ -42,9 +46,18 @@ class AmbiguousError(ValueError):
     """The cell can be read in two ways, and so probably can its whole column."""
 
 
+def is_blank(value: Any, but: str = "") -> bool:
+    """Empty, or what a database or a data frame writes for that."""
+    if isinstance(value, str):
+        return not value or (value in PLACEHOLDERS and value != but)
+    return value is None or value != value
+
+
 def text(column: str, value: Any) -> str:
     """A whole number becomes its digits, even if a data frame has turned it into a float."""
     if isinstance(value, str):
+        if not value.isascii() and _UNDECODED.search(value):
+            raise ValueError("the text is not UTF-8; save the file in UTF-8")
         return value
     if value is None or value != value:
         return ""
@@ -56,6 +69,8 @@ def text(column: str, value: Any) -> str:
 
 
 def truth(column: str, value: Any) -> bool | None:
+    if is_blank(value):
+        return None
     word = str(value).lower() if isinstance(value, bool) else text(column, value).lower()
     if word not in _TRUTHS:
         raise ValueError(f"{column} is {word[:40]!r}; write true or false")
@@ -64,8 +79,10 @@ def truth(column: str, value: Any) -> bool | None:
 
 def number(column: str, value: Any, marks: Callable[[str], DecimalMark | None]) -> float | None:
     """`marks` is only asked about a number such as 1,234 or 1.234."""
+    if is_blank(value):
+        return None
     if type(value) in (float, Decimal):
-        return float(value) if value == value else None
+        return float(value)
     if not (written := _AROUND_A_NUMBER.sub("", text(column, value))):
         return None
     mark = None
@@ -80,11 +97,11 @@ def number(column: str, value: Any, marks: Callable[[str], DecimalMark | None]) 
 
 def seconds(column: str, value: Any, order: Callable[[], DateOrder | None]) -> float | None:
     """Since the epoch. A date without a zone is in UTC, so that every machine reads it alike."""
+    if is_blank(value) or value == "NaT":
+        return None
     if isinstance(value, date):
         return _since_epoch(datetime.fromisoformat(value.isoformat()))
-    written = (
-        f"{value:.6f}" if type(value) is float and value == value else text(column, value)
-    ).strip()
+    written = (f"{value:.6f}" if type(value) is float else text(column, value)).strip()
     if not written:
         return None
     if _COMPACT_DATE.fullmatch(written):
@@ -125,12 +142,21 @@ def joined(day: Any, time: Any) -> Any:
     return day if time in (None, "") else time
 
 
+def structure(value: Any) -> Any:
+    """The list or object that this text is, as JSON or Python prints it; else the value itself."""
+    if isinstance(value, str) and value[:1] + value[-1:] in ("[]", "{}"):
+        for parse in (json.loads, ast.literal_eval):
+            with contextlib.suppress(
+                ValueError, TypeError, SyntaxError, RecursionError, MemoryError
+            ):
+                if isinstance(parsed := parse(value), list | dict):
+                    return parsed
+    return value
+
+
 def tags(value: Any, separator: str, column: str = "tags") -> list[str]:
     """From a list, from one as Python or JSON prints it, or from separated text."""
-    if isinstance(value, str) and value.startswith("[") and value.endswith("]"):
-        with contextlib.suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-            value = ast.literal_eval(value)
-    if isinstance(value, list):
+    if isinstance(value := structure(value), list):
         return [tag for entry in value if (tag := text(column, entry))]
     return [tag.strip() for tag in text(column, value).split(separator) if tag.strip()]
 

@@ -1,206 +1,176 @@
-"""The rows of a CSV, TSV, JSON Lines or Parquet file, plain or gzipped, in bounded memory."""
+"""Reads any supported file, or standard input, as blocks of rows, in bounded memory."""
 
 import gzip
-import io
-import json
-import re
+import sys
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache, partial
+from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO, TextIO
+from typing import Any
 
-from . import csv_records
-from .columns import Columns, FileError
-from .csv_records import BadRow
+import numpy as np
+import pyarrow as pa
 
-JSON_LINES = (".jsonl", ".ndjson", ".json")
-_HEADER_WITHIN_LINES = 20
-_LONGEST_LINE = 4 * 2**20
-_UNDECODED = re.compile("[\ud800-\udfff]")
+from . import blocks, headers, objects, text
+from .blocks import Block
+from .columns import Columns, Layout
+from .csv_records import Records
+from .file_names import JSON_LINES, STANDARD_INPUT, XML, format_suffix, is_gzipped
+from .findings import FileError, Findings
 
-Cells = dict[str, Any]  # By meaning. Text from CSV; the other formats have types of their own.
-Row = tuple[int, Cells]
+_PARQUET_CELLS = 200_000  # In a block. A list counts as many, since it may be an embedding.
+_MOST_NAMES = 100  # JSON may have other keys on every line.
 
 
 class RowReader:
-    """Yields each row with its line, which in Parquet is its number from 1."""
+    """Yields blocks. A row's line is, in Parquet, its number from 1."""
 
     def __init__(self, path: Path, columns: Columns) -> None:
         self.path = path
         self.columns = columns
-        self.ignored_columns: dict[str, None] = {}
-        # By meaning: how many cells of an extra column were passed over, and the first.
-        self.ignored_cells: dict[str, tuple[int, BadRow]] = {}
+        self.is_live = path == STANDARD_INPUT
+        self.name = "standard input" if self.is_live else str(path)
+        self.findings = Findings()
         self.separator = ""
-        self._file: BinaryIO | None = None
+        self._file: Any = None
+
+    @property
+    def can_reread(self) -> bool:
+        return not self.is_live and self.path.is_file()
 
     @property
     def bytes_read(self) -> int:
-        file = self._file
-        return file.tell() if file and not file.closed and file.seekable() else 0
+        return self._file.tell() if self.can_reread and self._file and not self._file.closed else 0
 
-    def __iter__(self) -> Iterator[Row | BadRow]:
+    def __iter__(self) -> Iterator[Block]:
+        self.findings.unused_cells.clear()
+        self.findings.left_out.clear()
         try:
+            if self.is_live:
+                stream: Any = sys.stdin.buffer
+                yield from self._stream(text.whole_lines(text.pieces(stream.read1)))
+                return
             with self.path.open("rb") as self._file:
-                content: Any = (
+                yield from self._blocks(
                     gzip.GzipFile(fileobj=self._file) if is_gzipped(self.path) else self._file
                 )
-                if (suffix := format_suffix(self.path)) == ".parquet":
-                    yield from self._parquet(content)
-                    return
-                text = io.TextIOWrapper(content, "utf-8-sig", "surrogateescape")
-                yield from self._json_lines(text) if suffix in JSON_LINES else self._csv(text)
-        except (OSError, EOFError, zlib.error) as error:
+        except (OSError, EOFError, zlib.error, pa.ArrowException) as error:
             reason = getattr(error, "strerror", None) or error
-            raise FileError(f"Cannot read {self.path}: {reason}") from error
+            raise FileError(f"Cannot read {self.name}: {reason}") from error
 
-    def _csv(self, text: TextIO) -> Iterator[Row | BadRow]:
-        """The header is the line that names the most columns. It also tells the separator."""
-        lines = _lines(text)
-        top = list(islice(lines, _HEADER_WITHIN_LINES))
-        readings = [
-            (csv_records.cells_of(content, separator), separator, line)
-            for line, content in enumerate(top, 1)
-            for separator in csv_records.SEPARATORS
-        ]
-        headers = [reading for reading in readings if not self.columns.lacking(reading[0])]
-        if not headers:
-            raise self._no_header([cells for cells, *_ in readings], "as CSV in UTF-8")
-        header, self.separator, line = max(headers, key=lambda h: len(self.columns.match(h[0])))
-        pick = self._picker(header)
-        for row in csv_records.rows(chain(top[line:], lines), self.separator, header, line + 1):
-            yield row if isinstance(row, BadRow) else self._checked(row[0], pick(row[1]))
+    def _blocks(self, file: Any) -> Iterator[Block]:
+        suffix, pieces = format_suffix(self.path), text.pieces(file.read)
+        if suffix == ".parquet":
+            return self._parquet(file)
+        if suffix in XML:
+            lines = iter(partial(file.readline, 2**16), b"")
+            return self._objects(objects.xml_feed(lines), "as an RSS or Atom feed")
+        if suffix not in JSON_LINES:
+            return self._csv(text.whole_lines(pieces))
+        start = next(pieces)
+        parse = objects.json_array if objects.ARRAY_START.match(start) else objects.json_lines
+        form = "as one JSON object on each line or an array of them, in UTF-8"
+        return self._objects(parse(chain([start], pieces)), form)
 
-    def _json_lines(self, text: TextIO) -> Iterator[Row | BadRow]:
-        picker = lru_cache(256)(self._picker)
-        rows = (_json_object(n, line) for n, line in enumerate(_lines(text), 1) if line.strip())
-        first = list(islice(rows, _HEADER_WITHIN_LINES))
-        tried = [list(row[1]) for row in first if not isinstance(row, BadRow)]
-        if first and all(map(self.columns.lacking, tried)):
-            raise self._no_header(tried, "as one JSON object on each line, in UTF-8")
-        if tried:
-            picker(tuple(max(tried, key=lambda keys: len(self.columns.match(keys)))))
-        for row in chain(first, rows):
-            if isinstance(row, BadRow):
-                yield row
-                continue
-            try:
-                yield self._checked(row[0], picker(tuple(row[1]))([*row[1].values()]))
-            except FileError as error:  # What would stop a table at its header is one row's fault.
-                yield BadRow(row[0], str(error).replace(str(self.path), "this row"))
+    def _stream(self, pieces: Iterator[str]) -> Iterator[Block]:
+        """With no name to go by, the first line that is an object or a header decides."""
+        start = ""
+        for piece in pieces:
+            top = _top(start := start + piece)
+            header = headers.find(top, self.columns)
+            above = top[: header.line or 1] if header else top
+            if any(line.lstrip().startswith("{") for line in above):
+                return self._objects(objects.json_lines(chain([start], pieces)), "")
+            if header or len(top) == headers.WITHIN_LINES:
+                break
+        return self._csv(chain([start], pieces)) if start.strip() else iter(())
 
-    def _parquet(self, content: BinaryIO) -> Iterator[Row | BadRow]:
+    def _csv(self, pieces: Iterator[str]) -> Iterator[Block]:
+        start = next(pieces, "")
+        if not (header := headers.find(top := _top(start), self.columns)):
+            error = self._no_header([h.names for h in headers.readings(top)], "as CSV in UTF-8")
+            advice = f"Without a header, name them by position, as in {self.columns.example}"
+            raise FileError(f"{error}. {advice}")
+        layout, self.separator = self._table_layout(header.names), header.separator
+        if not header.line and layout.unused:
+            self.findings.remark(f"Name every column that matters, as in {self.columns.example}.")
+        records = Records(header.names, header.separator, (s.place for s in layout.sources))
+        below = start.split("\n", header.line)[-1]
+        for lines, columns, bad in records.blocks(chain([below], pieces), header.line + 1):
+            yield blocks.from_columns(lines, layout, columns.__getitem__, bad)
+
+    def _parquet(self, content: Any) -> Iterator[Block]:
         import pyarrow.parquet  # It takes a while to load.
 
-        try:
-            file = pyarrow.parquet.ParquetFile(content, pre_buffer=False, buffer_size=2**20)
-            if self.columns.lacking(names := file.schema_arrow.names):
-                raise self._no_header([names], "as Parquet")
-            self._picker(names)
-            used = [name for name in names if name not in self.ignored_columns]
-            pick, batches = self._picker(used), file.iter_batches(1000, columns=used)
-            extras = {p for m, p in self.columns.match(used) if m in self.columns.extras}
-            tables = (
-                [
-                    (_extra_values if p in extras else _values)(own)
-                    for p, own in enumerate(b.columns)
-                ]
-                for b in batches
+        file = pyarrow.parquet.ParquetFile(content, pre_buffer=False, buffer_size=2**20)
+        if self.columns.lacking(names := file.schema_arrow.names):
+            raise self._no_header([names], "as Parquet")
+        layout, line = self._table_layout(names), 1
+        used = [file.schema_arrow.field(place) for place in {s.place for s in layout.sources}]
+        size = _PARQUET_CELLS // sum(200 if pa.types.is_nested(f.type) else 1 for f in used)
+        for batch in file.iter_batches(max(size, 1), columns=[field.name for field in used]):
+            lines = np.arange(line, line := line + len(batch))
+            yield blocks.from_columns(
+                lines, layout, lambda place, batch=batch: batch[names[place]], []
             )
-            rows = (row for columns in tables for row in zip(*columns, strict=True))
-            yield from enumerate(map(pick, rows), 1)
-        except (pyarrow.ArrowException, OverflowError, UnicodeError) as error:
-            raise FileError(f"Cannot read {self.path}: {error}") from error
 
-    def _picker(self, header: Sequence[str]) -> Callable[[Sequence[Any]], Cells]:
+    def _objects(
+        self, groups: Iterable[list[objects.Row] | objects.Uniform], form: str
+    ) -> Iterator[Block]:
+        """Each set of keys is matched like a header. What would stop a table fails one row."""
+        layout_of = lru_cache(256)(self._layout)
+        for number, group in enumerate(filter(None, groups)):
+            if number == 0 and not self.is_live:
+                self._check_keys(objects.keys_in(group), form)
+            if isinstance(group, objects.Uniform):
+                yield blocks.from_uniform(group, layout_of)
+            else:
+                yield blocks.from_objects(group, layout_of)
+
+    def _check_keys(self, tried: list[tuple[str, ...]], form: str) -> None:
+        if all(map(self.columns.lacking, tried)):
+            raise self._no_header(tried, form)
+        self._layout_or_error(max(tried, key=lambda keys: len(self.columns.match(keys).sources)))
+
+    def _table_layout(self, header: Sequence[str]) -> Layout:
+        for name in self.columns.misspelt(header):
+            raise FileError(f"{self.name} has no column {name!r}; it has {_listed(header)}")
+        return self._layout_or_error(header)
+
+    def _layout_or_error(self, header: Sequence[str]) -> Layout:
         try:
-            self.columns.check_clear(header)
+            return self._layout(header)
         except ValueError as error:
-            raise FileError(f"{self.path} {error}") from None
-        pairs = self.columns.match(header)
-        used = {place for _, place in pairs}
-        if len(self.ignored_columns) < 100:
-            self.ignored_columns |= {
-                n: None for place, n in enumerate(header) if n and place not in used
-            }
-        tags = [place for meaning, place in pairs if meaning == "tags"]
-        context = [(header[place], place) for meaning, place in pairs if meaning == "context"]
+            raise FileError(f"{self.name} {error}") from None
 
-        def pick(values: Sequence[Any]) -> Cells:
-            cells = {meaning: values[place] for meaning, place in pairs}
-            if context:
-                cells["context"] = [(name, values[place]) for name, place in context]
-            return cells | {"tags": tuple(values[place] for place in tags)} if tags else cells
-
-        return pick
-
-    def _checked(self, line: int, cells: Cells) -> Row | BadRow:
-        extras = self.columns.unchosen_extras
-        if _UNDECODED.search(_all_text([cells[m] for m in cells if m not in extras])):
-            return BadRow(line, "the text is not UTF-8; save the file in UTF-8")
-        return line, cells
+    def _layout(self, header: Sequence[str]) -> Layout:
+        self.columns.check_clear(layout := self.columns.match(header))
+        findings = self.findings
+        findings.format_name = findings.format_name or layout.format.name
+        if len(findings.unused_columns) + len(findings.used_columns) < _MOST_NAMES:
+            for source in layout.sources:
+                findings.used_columns.setdefault(source.meaning, {})[source.name] = None
+            findings.unused_columns |= dict.fromkeys(layout.unused)
+            for source in layout.sources:
+                findings.unused_columns.pop(source.name, None)
+            findings.remarks |= dict.fromkeys(self.columns.questions(layout))
+        return layout
 
     def _no_header(self, tried: Sequence[Sequence[str]], form: str) -> FileError:
-        widest = [
-            name for name in max(tried, key=lambda names: len(set(names)), default=[]) if name
-        ]
-        found = (
-            f"it has {', '.join(widest)[:200]!a}" if widest else "it is empty or in another form"
-        )
+        widest = [*filter(None, max(tried, key=lambda names: len(set(names)), default=[]))]
+        found = f"it has {_listed(widest)}" if widest else "it is empty or in another form"
         lacking = self.columns.lacking(widest) or self.columns.required
         example = next((meaning for meaning in lacking if meaning in self.columns.names), "MEANING")
         return FileError(
-            f"{self.path} needs a header with {' and '.join(lacking)}, {form}, but {found}. "
+            f"{self.name} needs a header with {' and '.join(lacking)}, {form}, but {found}. "
             f"Name a column as in --column {example}=NAME"
         )
 
 
-def is_gzipped(path: Path) -> bool:
-    return path.suffix.lower() == ".gz"
+def _top(start: str) -> list[str]:
+    return start.split("\n", headers.WITHIN_LINES)[:-1]
 
 
-def format_suffix(path: Path) -> str:
-    return (path.with_suffix("") if is_gzipped(path) else path).suffix.lower()
-
-
-def _lines(text: TextIO) -> Iterator[str]:
-    while line := text.readline(_LONGEST_LINE):
-        if len(line) == _LONGEST_LINE:
-            raise OSError(f"a line has over {_LONGEST_LINE:,} characters; put one row on each line")
-        yield line
-
-
-def _json_object(line: int, content: str) -> tuple[int, dict[str, Any]] | BadRow:
-    try:
-        fields = json.loads(content)
-    except (ValueError, RecursionError) as error:
-        return BadRow(line, f"this is not JSON: {getattr(error, 'msg', 'it is too large')}")
-    return (line, fields) if isinstance(fields, dict) else BadRow(line, "this is no JSON object")
-
-
-def _values(column: Any) -> list[Any]:
-    """Python's times have only microseconds, while pandas writes nanoseconds."""
-    if getattr(column.type, "unit", "") == "ns" and hasattr(column.type, "tz"):
-        column = column.cast("timestamp[us]", safe=False)
-    return column.to_pylist(maps_as_pydicts="lossy")
-
-
-def _extra_values(column: Any) -> list[Any]:
-    """A cell that Python cannot hold, such as a date in the year 0, does not stop the file."""
-    try:
-        return _values(column)
-    except (OverflowError, ValueError):
-        if len(column) == 1:
-            return [b"unreadable"]
-        return [_extra_values(column[row : row + 1])[0] for row in range(len(column))]
-
-
-def _all_text(values: list[Any]) -> str:
-    for value in values:  # Grows as it is read, which needs no recursion.
-        if isinstance(value, dict):
-            values += value.items()
-        elif isinstance(value, list | tuple):
-            values += value
-    return "".join([value for value in values if isinstance(value, str)])
+def _listed(names: Sequence[str]) -> str:
+    return ascii(", ".join(names)[:200])

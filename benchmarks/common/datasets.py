@@ -12,6 +12,7 @@ from tiderank.cli.logs import read_log
 from tiderank.evaluation import splits
 from tiderank.evaluation.log import Log
 from tiderank.evaluation.splits import Split
+from tiderank.files.dialect import Dialect
 
 # Gowalla has no order, so it gets matrix factorisation, with settings from its validation split.
 GOWALLA = {"dimensions": 256, "dropout": 0.1, "max_passes": 7}
@@ -28,7 +29,9 @@ def load(name: str, with_items: bool = False, **options: Any) -> Log:
     if name == "gowalla":
         return read_log(data / "train.csv.gz", test=data / "test.csv.gz")
     if name == "ml-latest-small":
-        return read_log(data / "ratings.csv", data / "movies.csv" if with_items else None)
+        # As in the papers, every rating is an interaction, whether high or low.
+        items, dialect = data / "movies.csv" if with_items else None, Dialect([("rating", "")])
+        return read_log(data / "ratings.csv", items, dialect=dialect)
     (events,) = data.glob("events.csv*")
     return read_log(events, next(data.glob("items.csv*")) if with_items else None, **options)
 

@@ -11,14 +11,14 @@ from tiderank.client import Item
 def test_import_accounts_for_every_row_and_is_idempotent(untrained, tmp_path, name):
     path = tmp_path / "events.csv"
     rows = ["a,1700000000,5", ",1,5", "b,,5", "b,,5", "c,99999999999,5"]
-    path.write_text("user_id,item_id,time,stars\n" + "".join(f"{name},{row}\n" for row in rows))
+    path.write_text("user_id,item_id,time,page\n" + "".join(f"{name},{row}\n" for row in rows))
     first, second = (
         tiderank("import", "events", path, "--server", untrained.address) for _ in "12"
     )
     assert (first.returncode, first.stdout) == (1, "events: 3 accepted, 0 duplicates, 2 rejected\n")
     assert "line 3: item_id is empty" in first.stderr
     assert "line 6: time is over an hour in the future" in first.stderr
-    assert "Columns not used: stars" in first.stderr
+    assert "Columns not used: page" in first.stderr
     assert second.stdout == "events: 0 accepted, 3 duplicates, 2 rejected\n"
 
 

@@ -29,8 +29,9 @@ def test_many_rows_with_one_fault_do_not_hide_another(tmp_path):
     assert "line 502: time 'soon'" in report and "400 more rejected rows" in report
 
 
-def test_reading_undated_rows_takes_no_memory_for_each(tmp_path):
-    rows = 20_000
+def test_reading_undated_rows_takes_no_memory_for_each(tmp_path, monkeypatch):
+    monkeypatch.setattr("tiderank.files.text.PIECE_BYTES", 2**14)
+    rows = 300_000
     (path := tmp_path / "a.csv").write_text(
         "user_id,item_id\n" + "".join(f"u{n},i\n" for n in range(rows))
     )

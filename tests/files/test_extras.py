@@ -7,8 +7,9 @@ import pyarrow.parquet as pq
 import pytest
 from harness import tiderank
 
-from tiderank.files.csv_records import BadRow
-from tiderank.files.readers import Dialect, read_events, read_items
+from tiderank.files.dialect import Dialect
+from tiderank.files.findings import BadRow
+from tiderank.files.readers import read_events, read_items
 
 TIME = 1_706_659_200  # 2024-01-31
 

@@ -3,8 +3,7 @@ import gzip
 import pytest
 
 from tiderank.client import Event, Item
-from tiderank.files.columns import FileError
-from tiderank.files.csv_records import BadRow
+from tiderank.files.findings import BadRow, FileError
 from tiderank.files.readers import read_events, read_items
 
 CLEAN = "user_id,item_id,time\n007,é 1,1700000000\n8,2,1700000060\n"

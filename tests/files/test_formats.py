@@ -10,9 +10,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from tiderank.client import Event, Item
-from tiderank.files.columns import FileError
-from tiderank.files.csv_records import BadRow
-from tiderank.files.readers import Dialect, read_events, read_items
+from tiderank.files.dialect import Dialect
+from tiderank.files.findings import BadRow, FileError
+from tiderank.files.readers import read_events, read_items
 
 TIME = 1_706_724_300  # 2024-01-31 18:05:00 UTC
 EVENTS = [Event("007", "1", "cart", TIME), Event("8", "2", "view", TIME + 0.5)]
@@ -113,7 +113,9 @@ def test_a_bad_json_line_is_reported_and_stops_nothing(read, row, cause):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("a.json", ["[", '{"user_id": 1,', '"item_id": 2}]'], "one JSON object on each line"),
+        ("a.json", ["{", '"user_id": 1,', '"item_id": 2}'], "one JSON object on each line"),
+        ("a.json", ["[", '{"user_id": 1, "item_id": 2},', '{"user_id'], "cut short.* line 3"),
+        ("a.json", ['[{"user_id": 1, "item_id": 2}'], "cut short"),
         ("a.jsonl", [{"who": 1, "item_id": 2}], "needs a header with user_id,.*--column"),
         ("a.parquet", {"who": [1], "item_id": [2]}, "needs a header with user_id,.*'who, item_id'"),
         ("a.parquet", b"user_id,item_id\n1,2\n", "Cannot read"),
@@ -252,7 +254,8 @@ def test_day_and_month_are_settled_by_a_later_row_or_by_the_flag_and_never_guess
         ("1.234", None, "--decimal-mark"),
         ("15.00 USD", None, 15),
         ("1,2,3", None, "no number"),
-        ("nan", None, "no number"),
+        ("nan", None, None),
+        ("free", None, "no number"),
     ],
 )
 def test_a_price(read, written, mark, expected):
@@ -313,6 +316,4 @@ def test_the_public_files_load_as_they_are(datasets):
 
     assert count(read_events(datasets / "ml-latest-small/ratings.csv")) == (100_836, 0)
     assert count(read_items(datasets / "ml-latest-small/movies.csv")) == (9742, 0)
-    columns = [("item_id", "StockCode"), ("time", "InvoiceDate")]
-    invoices = read_events(datasets / "online-retail/invoices.csv.gz", Dialect(columns))
-    assert count(invoices) == (541_909 - 135_080, 135_080)
+    assert count(read_events(datasets / "online-retail/invoices.csv.gz")) == (541_909, 0)

@@ -1,0 +1,444 @@
+"""Event files, read into Arrow batches of one schema."""
+
+import contextlib
+import math
+import re
+import time
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property, partial
+from heapq import merge
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ..client.messages import Event
+from ..core.arrays import Doubles, Ints, Mask
+from ..core.event_types import DEFAULT_TYPE, kind_of
+from ..protos.placeholders import PLACEHOLDERS
+from . import cells, columnar, extras, orders, ratings
+from .blocks import Block
+from .columnar import Column, Shortcut, mask, pc
+from .conventions import Conventions
+from .dialect import Dialect
+from .findings import BadRow
+from .formats import EVENT_COLUMNS
+from .occurrences import Occurrences
+from .orders import Status
+from .rows import RowReader
+
+TEXT, NUMBER = pa.string(), pa.float64()
+SCHEMA = pa.schema(  # After the line come the fields of an Event, in its order.
+    [
+        pa.field("line", pa.int64(), nullable=False),
+        pa.field("user_id", TEXT, nullable=False),
+        pa.field("item_id", TEXT, nullable=False),
+        pa.field("type", TEXT, nullable=False),
+        pa.field("time", NUMBER, nullable=False),  # Epoch seconds; 0 is unknown.
+        pa.field("event_id", TEXT, nullable=False),
+        pa.field("recommendation_id", TEXT, nullable=False),
+        pa.field("value", NUMBER),
+        pa.field("context", pa.list_(TEXT)),
+    ]
+)
+
+_NO_ID = pa.array(["", *PLACEHOLDERS])
+_RATED = re.compile(r"\brat(e|ed|ing)\b|review")
+_ANONYMOUS_ID = re.compile(r"session|visitor|anonymous|cookie|device|client", re.I)
+_UNDOING_SECONDS = 0.001  # An export has no time for a refund, which must follow its purchase.
+
+
+class EventBatch(NamedTuple):
+    events: pa.RecordBatch
+    bad: list[BadRow]
+
+
+def as_events(batch: pa.RecordBatch) -> list[Event]:
+    *fields, contexts = (column.to_pylist() for column in batch.columns[1:])
+    return [*map(Event, *fields, (context or () for context in contexts))]
+
+
+class EventFile:
+    """`item_ids` gives the item that a SKU or a product's name stands for."""
+
+    def __init__(self, path: Path, dialect: Dialect, item_ids: Mapping[str, str] | None) -> None:
+        self.table = RowReader(path, replace(EVENT_COLUMNS, chosen=dialect.columns))
+        self.dialect, self.item_ids = dialect, item_ids
+        self.conventions = Conventions(self.table, dialect)
+
+    def batches(self) -> Iterator[EventBatch]:
+        occurrences, order_cells = Occurrences(), orders.OrderCells()
+        for block in self.conventions.blocks():
+            yield _Conversion(self, block.one_item_per_row(), occurrences, order_cells).batch()
+
+    def __iter__(self) -> Iterator[tuple[int, Event] | BadRow]:
+        """Row by row, in the file's order."""
+        for events, bad in self.batches():
+            good = zip(events["line"].to_pylist(), as_events(events), strict=True)
+            yield from merge(good, bad, key=lambda r: r.line if isinstance(r, BadRow) else r[0])
+
+    @cached_property
+    def rating_scale(self) -> ratings.Scale:
+        try:
+            if not (self.dialect.rating_scale or self.table.can_reread):
+                raise ValueError("the scale of the ratings is unknown")
+            scale = self.dialect.rating_scale or ratings.evident_scale(self._ratings())
+        except ValueError as error:
+            advice = "pass one, as in --rating-scale 1-5, or --column rating= to leave them out"
+            raise self.conventions.refusal(f"{error}; {advice}") from None
+        self.table.findings.remark(str(ratings.Scale(*scale)))
+        return ratings.Scale(*scale)
+
+    def _ratings(self) -> Iterator[float]:
+        for _, cell in self.conventions.survey("rating"):
+            for own in cell if isinstance(cell, list) else [cell]:
+                with contextlib.suppress(ValueError):
+                    if (rating := self.conventions.number("rating", own)) is not None:
+                        yield rating
+
+
+class _Conversion:
+    """Turns one block into events. A row that fails in one column stays until the end."""
+
+    def __init__(
+        self,
+        file: EventFile,
+        block: Block,
+        occurrences: Occurrences,
+        order_cells: orders.OrderCells,
+    ) -> None:
+        self._file, self._block = file, block
+        self._occurrences, self._order_cells = occurrences, order_cells
+        self._findings = file.table.findings
+        self._faults: dict[int, str] = {}
+        self._is_left_out = np.zeros(len(block), bool)
+        self._orders = (
+            self._text("order_id", _without_placeholders) if block.of("order_id") else None
+        )
+        self._has_order_lines = bool(block.of("order_id") or block.of("quantity"))
+
+    def batch(self) -> EventBatch:
+        items = self._items()
+        users, times, quantities = self._users(), self._times(), self._numbers("quantity")
+        types = self._types(quantities)
+        status = self._status(types)
+        values = self._values(types, quantities, status)
+        types = _where(status == Status.CANCELLED, "order_cancelled", types)
+        columns = [
+            pa.array(self._block.lines),
+            users,
+            items,
+            types,
+            times,
+            self._text("event_id", _without_placeholders),
+            self._text("recommendation_id").fill_null(""),
+            values,
+            self._contexts(),
+        ]
+        events, bad = self._sifted(_with_undoing(columns, status))
+        return EventBatch(self._identified(events), bad)
+
+    def _items(self) -> pa.Array:
+        """A placeholder may be a real item's id, which only the server knows."""
+        columns = [self._parsed_text("item_id", column) for column in self._block.of("item_id")]
+        real = [_without_placeholders(column) for column in columns]
+        if (item_ids := self._file.item_ids) is not None:
+            found = [self._parsed("item_id", c, partial(_look_up, item_ids), TEXT) for c in real]
+            unknown = mask(pc.and_(self._first(found).is_null(), self._first(real).is_valid()))
+            for row in np.flatnonzero(unknown):
+                reason = (
+                    f"{self._first([c[row : row + 1] for c in real])[0].as_py()!r} stays as it is"
+                )
+                self._findings.pass_over("--items", BadRow(int(self._block.lines[row]), reason))
+            real = found + real
+        elif self._block.format.needs_catalogue:
+            self._findings.remark(
+                "Orders may name a product by a variant's SKU, unlike the product export. "
+                "Pass that export as --items FILE, so that both get the same ids."
+            )
+        if not self._block.format.has_other_events:
+            real += [
+                _without(column, pa.array(["", "\\N"])) for column in columns if real[0].null_count
+            ]
+        items = self._first(real)
+        if self._block.format.has_other_events:
+            self._leave_out(mask(items.is_null()), "name no item")
+        self._fail(mask(items.is_null()), lambda _: "item_id is empty")
+        return items
+
+    def _users(self) -> pa.Array:
+        form, named = self._block.format, self._block.columns.get("user_id", [])
+        no_user = pa.concat_arrays([_NO_ID, pa.array([form.guest_id])])
+        written = [self._parsed_text("user_id", column) for _, column in named]
+        users = self._first(
+            [
+                self._order_cells.filled(name, _without(column, no_user), self._orders)
+                for (name, _), column in zip(named, written, strict=True)
+            ]
+        )
+        if users.null_count and self._orders is not None:
+            # With a prefix, since order 12 is not customer 12.
+            users = pc.coalesce(users, pc.binary_join_element_wise("order:", self._orders, ""))
+            self._findings.remark("An order without a customer is its own user, as in order:1001.")
+
+        def reason(row: int) -> str:
+            if not written or (cell := written[0][row].as_py()) in (None, "", "\\N"):
+                return "user_id is empty"
+            return f"user_id is {cell!r}, which stands for a missing id"
+
+        if self._fail(mask(users.is_null()), reason) and len(named) == 1:
+            other = next(filter(_ANONYMOUS_ID.search, self._findings.unused_columns), "OTHER")
+            self._findings.remark(
+                f"Some rows have no user. --column user_id={named[0][0]},{other} takes the first "
+                "of those columns that has one."
+            )
+        return users
+
+    def _times(self) -> pa.Array:
+        conventions, columns = self._file.conventions, self._block.of("time")
+        if (days := self._block.of("date")) and columns:
+            columns = [[*map(cells.joined, *map(columnar.values, (days[0], columns[0])))]]
+
+        def shortcut(column: pa.Array) -> pa.Array | None:
+            times = columnar.times(column)
+            conventions.has_read_a_time |= times is not None and times.null_count < len(times)
+            return times
+
+        parse = partial(conventions.time, "time")
+        times = [self._parsed("time", c, parse, NUMBER, shortcut) for c in columns or days]
+        return self._order_cells.filled("time", self._first(times, NUMBER), self._orders)
+
+    def _types(self, quantities: Doubles) -> pa.Array:
+        """The type column's word, else the rating's meaning, else the default."""
+        block, default = self._block, self._file.dialect.default_type
+        types = self._column("type", lambda cell: cells.text("type", cell).lower() or None, TEXT)
+        if not (default or block.of("type")):
+            if self._has_order_lines:
+                default = "purchase"
+            elif block.of("price") or block.of("status"):
+                self._findings.remark("Are these orders? If so, pass --default-type purchase.")
+        if block.of("rating"):
+            types = pc.coalesce(self._rated(types), types)
+        types = types.fill_null((default or DEFAULT_TYPE).lower())
+        if (quantities <= 0).any():
+            self._leave_out((quantities == 0) & _is_kind(types, "purchase"), "have a quantity of 0")
+            for kind, removal in (("purchase", "refund"), ("cart", "remove_from_cart")):
+                types = _where((quantities < 0) & _is_kind(types, kind), removal, types)
+        return types
+
+    def _rated(self, types: pa.Array) -> pa.Array:
+        """Beside a type such as `purchase`, a rating may be the product's average."""
+        is_rating = _is(types, lambda name: bool(_RATED.search(name.replace("_", " "))))
+        if self._block.of("type") or not self._has_order_lines:
+            is_rating |= mask(types.is_null())
+        scores = self._numbers("rating", is_rating)
+        if not is_rating.all():
+            self._findings.remark(
+                "A rating counts only where the type is empty or a word such as `rated`, and not "
+                "in orders. If that column is money, name it with --column value=NAME."
+            )
+
+        def meaning(score: float | None) -> str | None:
+            return None if score is None else self._file.rating_scale.event_type(score)
+
+        return self._parsed("rating", pa.array(scores, from_pandas=True), meaning, TEXT)
+
+    def _status(self, types: pa.Array) -> Ints:
+        if not (self._block.of("status") or self._block.of("cancelled_at")):
+            return np.zeros(len(types), np.int64)
+        if not (is_purchase := _is_kind(types, "purchase")).any():
+            return np.zeros(len(types), np.int64)
+        named = self._column("status", orders.status, pa.int64())
+        status = self._order_cells.filled("status", named, self._orders).fill_null(0).to_numpy()
+        ended = self._column(
+            "cancelled_at", lambda cell: None if cells.is_blank(cell) else True, pa.bool_()
+        )
+        is_cancelled = mask(self._order_cells.filled("cancelled_at", ended, self._orders))
+        status = np.maximum(status, is_cancelled * Status.CANCELLED) * is_purchase
+        self._leave_out(status == Status.NEVER_PLACED, "are of orders that failed or are drafts")
+        return status
+
+    def _values(self, types: pa.Array, quantities: Doubles, status: Ints) -> pa.Array:
+        """Like a purchase's, a refund's value is positive."""
+        if not (self._block.of("value") or self._block.of("price")):
+            return pa.nulls(len(types), NUMBER)
+        values = self._numbers("value")
+        values = np.where(quantities < 0, abs(values), values)
+        if self._block.of("price"):
+            one = np.where(_is_kind(types, "purchase", "refund"), 1, np.nan)
+            counts = np.where(np.isnan(quantities), one, abs(quantities))
+            values = np.where(
+                np.isnan(values), np.round(counts * self._numbers("price"), 6), values
+            )
+        return pa.array(values, mask=np.isnan(values) | (status == Status.CANCELLED))
+
+    def _contexts(self) -> pa.Array:
+        kind, separator = SCHEMA.field("context").type, self._file.dialect.tag_separator or "|"
+        if not (named := self._block.columns.get("context")):
+            return pa.nulls(len(self._block), kind)
+        names, columns = zip(*named, strict=True)
+
+        def parse(*own: Any) -> list[str] | None:
+            return extras.context(zip(names, own, strict=True), separator) or None
+
+        if len(columns) == 1:
+            return self._parsed("context", columns[0], parse, kind)
+        rows = [*zip(*map(columnar.values, columns), strict=True)]
+        return self._parsed("context", rows, lambda row: parse(*row), kind)
+
+    def _sifted(self, found: tuple[pa.RecordBatch, Ints]) -> EventBatch:
+        events, rows = found
+        faults = [(row, why) for row, why in self._faults.items() if not self._is_left_out[row]]
+        bad = [BadRow(int(self._block.lines[row]), reason) for row, reason in faults]
+        is_good = ~self._is_left_out
+        is_good[[*self._faults]] = False
+        events = events if is_good.all() else events.filter(is_good[rows])
+        return EventBatch(events, sorted(self._block.bad + bad, key=lambda row: row.line))
+
+    def _identified(self, events: pa.RecordBatch) -> pa.RecordBatch:
+        """Gives ids to rows that the server would otherwise take for duplicates, or never would."""
+        ids, times = events["event_id"], events["time"]
+        is_undated, has_id = mask(times.is_null()), mask(ids.is_valid())
+        key = [events[name] for name in ("user_id", "item_id", "type")]
+        if (is_bare := is_undated & ~has_id).any():
+            if self._file.table.is_live:
+                prefix, numbers = uuid.uuid4().hex, np.arange(is_bare.sum())
+            else:
+                prefix, numbers = "occurrence", self._number(key, is_bare)
+            ids = pc.replace_with_mask(ids, pa.array(is_bare), _numbered(prefix, numbers))
+        if self._has_order_lines:
+            # Equal lines of an order are separate purchases. Lines with one id are one message.
+            is_line = _is_kind(events["type"], "purchase", "refund") & ~is_bare
+            message = pa.array(events["line"].to_numpy() * has_id)
+            numbers = np.ones(len(events), np.int64)
+            numbers[is_line] = self._number([*key, times, message], is_line)
+            if (is_repeat := numbers > 1).any():
+                moments = pc.round(pc.multiply(times.filter(is_repeat), 1e6)).cast(
+                    pa.int64(), safe=False
+                )
+                stems = pc.coalesce(ids.filter(is_repeat), moments.cast(TEXT))
+                ids = pc.replace_with_mask(
+                    ids, pa.array(is_repeat), _numbered(stems, numbers[is_repeat])
+                )
+        now = time.time() if self._file.table.is_live else 0.0
+        columns = dict(zip(SCHEMA.names, events.columns, strict=True))
+        columns |= {"event_id": ids.fill_null(""), "time": times.fill_null(now)}
+        return pa.record_batch([*columns.values()], schema=SCHEMA)
+
+    def _number(self, key: list[pa.Array], rows: Mask) -> Ints:
+        if not rows.any():
+            return np.zeros(0, np.int64)
+        return self._occurrences.number(key if rows.all() else [own.filter(rows) for own in key])
+
+    def _numbers(self, meaning: str, wanted: Mask | None = None) -> Doubles:
+        """NaN where there is none."""
+
+        def parse(cell: Any) -> float | None:
+            number = self._file.conventions.number(meaning, cell)
+            if number and not math.isfinite(number):
+                raise ValueError(f"{meaning} must be finite")
+            return number
+
+        earlier = self._faults.copy()
+        numbers = self._column(meaning, parse, NUMBER).to_numpy(False)
+        if wanted is None:
+            return numbers
+        self._faults = {row: why for row, why in self._faults.items() if wanted[row]} | earlier
+        return np.where(wanted, numbers, np.nan)
+
+    def _text(self, meaning: str, tidy: Callable[[pa.Array], pa.Array] = lambda a: a) -> pa.Array:
+        return self._first([tidy(self._parsed_text(meaning, c)) for c in self._block.of(meaning)])
+
+    def _column(self, meaning: str, parse: Callable[[Any], Any], kind: pa.DataType) -> pa.Array:
+        return self._first(
+            [self._parsed(meaning, c, parse, kind) for c in self._block.of(meaning)], kind
+        )
+
+    def _first(self, columns: list[pa.Array], kind: pa.DataType = TEXT) -> pa.Array:
+        """In each row, the first of these fallbacks that is not null."""
+        return pc.coalesce(*columns) if columns else pa.nulls(len(self._block), kind)
+
+    def _parsed_text(self, meaning: str, column: Column) -> pa.Array:
+        return self._parsed(
+            meaning, column, lambda c: cells.text(meaning, c) or None, TEXT, columnar.texts
+        )
+
+    def _parsed(
+        self,
+        meaning: str,
+        column: Column,
+        parse: Callable[[Any], Any],
+        kind: pa.DataType,
+        shortcut: Shortcut | None = None,
+    ) -> pa.Array:
+        values, faults = columnar.convert(column, parse, kind, shortcut)
+        if self._file.table.columns.is_lenient(meaning):
+            for row, reason in faults.items():
+                self._findings.pass_over(meaning, BadRow(int(self._block.lines[row]), reason))
+        else:
+            self._faults = faults | self._faults
+        return values
+
+    def _fail(self, rows: Mask, reason: Callable[[int], str]) -> bool:
+        failed = np.flatnonzero(rows & ~self._is_left_out).tolist()
+        self._faults = {row: reason(row) for row in failed} | self._faults
+        return bool(failed)
+
+    def _leave_out(self, rows: Mask, cause: str) -> None:
+        rows = rows & ~self._is_left_out
+        rows[[*self._faults]] = False
+        if count := int(rows.sum()):
+            self._findings.left_out[cause] = self._findings.left_out.get(cause, 0) + count
+            self._is_left_out |= rows
+
+
+def _with_undoing(columns: list[pa.Array], status: Ints) -> tuple[pa.RecordBatch, Ints]:
+    """Follows each refunded purchase with its refund. Also returns each event's row.
+
+    A refund or a cancellation thus undoes the purchase that an earlier export has brought.
+    """
+    events, rows = pa.record_batch(columns, names=SCHEMA.names), np.arange(len(status))
+    if not (status >= Status.CANCELLED).any():
+        return events, rows
+    rows = np.repeat(rows, 1 + (status == Status.REFUNDED))
+    is_refund = np.diff(rows, prepend=-1) == 0
+    own = dict(zip(SCHEMA.names, events.take(rows).columns, strict=True))
+    own["type"] = _where(is_refund, "refund", own["type"])
+    own["time"] = pc.add(
+        own["time"], (is_refund | (status[rows] == Status.CANCELLED)) * _UNDOING_SECONDS
+    )
+    return pa.record_batch(own), rows
+
+
+def _look_up(item_ids: Mapping[str, str], name: str | None) -> str | None:
+    """A variant is called "Product - Blue / M"."""
+    while name and name not in item_ids:
+        name = name.rpartition(" - ")[0]
+    return item_ids[name] if name else None
+
+
+def _numbered(stems: str | pa.Array, numbers: Ints) -> pa.Array:
+    return pc.binary_join_element_wise(stems, pa.array(numbers).cast(TEXT), "-")
+
+
+def _without_placeholders(ids: pa.Array) -> pa.Array:
+    return _without(ids, _NO_ID)
+
+
+def _without(ids: pa.Array, unwanted: pa.Array) -> pa.Array:
+    return _where(mask(pc.is_in(ids, unwanted)), None, ids)
+
+
+def _where(rows: Mask, text: str | None, others: pa.Array) -> pa.Array:
+    return pc.if_else(rows, pa.scalar(text, TEXT), others) if rows.any() else others
+
+
+def _is_kind(types: pa.Array, *kinds: str) -> Mask:
+    return _is(types, lambda name: kind_of(name) in kinds)
+
+
+def _is(types: pa.Array, test: Callable[[str], bool]) -> Mask:
+    return mask(columnar.convert(types, lambda name: bool(name) and test(name), pa.bool_())[0])
