@@ -43,7 +43,7 @@ def import_events(file: EventFile, client: Client, is_dry: bool = False) -> int:
     types: Counter[str] = Counter()
 
     def batches() -> Iterator[_Sent]:
-        for events, bad in file.batches():
+        for events, bad in file.batches(needs_ids=not is_dry):
             written = _patiently(send, events) if file.table.is_live else send(events)
             if len(types) < _MOST_TYPES:
                 types.update(

@@ -70,10 +70,27 @@ def mask(truths: pa.Array) -> Mask:
     return (truths.fill_null(False) if truths.null_count else truths).to_numpy(False)
 
 
+def where(rows: Mask, text: str | None, others: pa.Array) -> pa.Array:
+    return pc.if_else(rows, pa.scalar(text, pa.string()), others) if rows.any() else others
+
+
+def satisfies(column: pa.Array, test: Callable[[str], bool]) -> Mask:
+    return mask(convert(column, lambda text: bool(text) and test(text), pa.bool_())[0])
+
+
 def texts(column: pa.Array) -> pa.Array | None:
     if pa.types.is_integer(column.type):
         return column.cast(pa.string())
     return column if pa.types.is_string(column.type) else None
+
+
+def numbers(column: pa.Array) -> pa.Array | None:
+    """Those that mean the same with either decimal mark, such as 12 and 9.50."""
+    if (text := texts(column)) is None:
+        return None
+    encoded = pc.dictionary_encode(text)
+    is_plain = pc.match_substring_regex(encoded.dictionary, r"^-?[0-9]{1,15}(\.[0-9]{1,2})?$")
+    return pc.if_else(is_plain, encoded.dictionary, None).cast(pa.float64()).take(encoded.indices)
 
 
 def times(column: pa.Array) -> pa.Array | None:

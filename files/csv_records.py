@@ -40,8 +40,8 @@ class Records:
     def __init__(self, header: list[str], separator: str, places: Iterable[int]) -> None:
         self._header, self._separator, self._places = header, separator, sorted(set(places))
         self._delimiter = mark = separator if len(separator) == 1 else _ONE_CHARACTER
-        cell = rf'(?:"(?:[^"]|"")*"|[^"{mark}]*)'
-        self._sound_line = rf"^{cell}(?:[{mark}]{cell}){{{min(len(header), 1000) - 1}}}$"
+        cell = rf'(?:"(?:[^"\n]|"")*"|[^"\n{mark}]*)'
+        self._sound_line = rf"{cell}(?:[{mark}]{cell}){{{min(len(header), 1000) - 1}}}"
         self._blank = rf'[{mark} \t"]*'
         self._first_name = next((name for name in header if name), "")
 
@@ -64,10 +64,13 @@ class Records:
 
     def _if_plain(self, text: str) -> pa.Table | None:
         """Most text has one full record on each line, and needs no closer look."""
-        if '"' in text or self._first_name in text or re.search(f"\n{self._blank}\n", "\n" + text):
+        if self._first_name in text or re.search(f"\n{self._blank}\n", "\n" + text):
+            return None
+        data, sound_lines = text.encode(errors="surrogateescape"), f"^(?:{self._sound_line}\\n)*$"
+        if '"' in text and not pc.match_substring_regex(pa.scalar(data), sound_lines).as_py():
             return None
         with contextlib.suppress(pa.ArrowInvalid):
-            return self._parse(text.encode(errors="surrogateescape"))
+            return self._parse(data)
         return None
 
     def _mended(
@@ -103,7 +106,7 @@ class Records:
         name = re.sub(r"[^0-9A-Za-z_]+", ".+", self._first_name)
         header = rf'^(?:\xef\xbb\xbf)?{self._blank}{name}[ "]*(?:$|[{self._delimiter}])'
         no_data = f"^{self._blank}$|{header}"
-        is_sound = pc.match_substring_regex(lines, self._sound_line)
+        is_sound = pc.match_substring_regex(lines, f"^{self._sound_line}$")
         is_odd = pc.or_(pc.invert(is_sound), pc.match_substring_regex(lines, no_data))
         return pc.indices_nonzero(is_odd).to_pylist()
 

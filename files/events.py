@@ -4,7 +4,6 @@ import contextlib
 import math
 import re
 import time
-import uuid
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
@@ -17,17 +16,18 @@ import pyarrow as pa
 
 from ..client.messages import Event
 from ..core.arrays import Doubles, Ints, Mask
-from ..core.event_types import DEFAULT_TYPE, kind_of
+from ..core.event_types import DEFAULT_TYPE
+from ..core.events import UNDATED
 from ..protos.placeholders import PLACEHOLDERS
 from . import cells, columnar, extras, orders, ratings
 from .blocks import Block
-from .columnar import Column, Shortcut, mask, pc
+from .columnar import Column, Shortcut, mask, pc, satisfies, where
 from .conventions import Conventions
 from .dialect import Dialect
+from .event_ids import EventIds
 from .findings import BadRow
 from .formats import EVENT_COLUMNS
-from .occurrences import Occurrences
-from .orders import Status
+from .orders import Status, is_kind
 from .rows import RowReader
 
 TEXT, NUMBER = pa.string(), pa.float64()
@@ -48,7 +48,6 @@ SCHEMA = pa.schema(  # After the line come the fields of an Event, in its order.
 _NO_ID = pa.array(["", *PLACEHOLDERS])
 _RATED = re.compile(r"\brat(e|ed|ing)\b|review")
 _ANONYMOUS_ID = re.compile(r"session|visitor|anonymous|cookie|device|client", re.I)
-_UNDOING_SECONDS = 0.001  # An export has no time for a refund, which must follow its purchase.
 
 
 class EventBatch(NamedTuple):
@@ -69,10 +68,16 @@ class EventFile:
         self.dialect, self.item_ids = dialect, item_ids
         self.conventions = Conventions(self.table, dialect)
 
-    def batches(self) -> Iterator[EventBatch]:
-        occurrences, order_cells = Occurrences(), orders.OrderCells()
+    def batches(self, needs_ids: bool = True) -> Iterator[EventBatch]:
+        """Equal rows need ids to be stored, but not to be checked."""
+        event_ids, order_cells = EventIds(self.table.is_live), orders.OrderCells()
         for block in self.conventions.blocks():
-            yield _Conversion(self, block.one_item_per_row(), occurrences, order_cells).batch()
+            events, bad = _Conversion(self, block.one_item_per_row(), order_cells).batch()
+            ids = event_ids.of(events, _has_order_lines(block)) if needs_ids else events["event_id"]
+            now = time.time() if self.table.is_live else UNDATED
+            columns = dict(zip(SCHEMA.names, events.columns, strict=True))
+            columns |= {"event_id": ids.fill_null(""), "time": events["time"].fill_null(now)}
+            yield EventBatch(pa.record_batch([*columns.values()], schema=SCHEMA), bad)
 
     def __iter__(self) -> Iterator[tuple[int, Event] | BadRow]:
         """Row by row, in the file's order."""
@@ -107,18 +112,16 @@ class _Conversion:
         self,
         file: EventFile,
         block: Block,
-        occurrences: Occurrences,
         order_cells: orders.OrderCells,
     ) -> None:
         self._file, self._block = file, block
-        self._occurrences, self._order_cells = occurrences, order_cells
+        self._order_cells = order_cells
         self._findings = file.table.findings
         self._faults: dict[int, str] = {}
         self._is_left_out = np.zeros(len(block), bool)
         self._orders = (
             self._text("order_id", _without_placeholders) if block.of("order_id") else None
         )
-        self._has_order_lines = bool(block.of("order_id") or block.of("quantity"))
 
     def batch(self) -> EventBatch:
         items = self._items()
@@ -126,7 +129,6 @@ class _Conversion:
         types = self._types(quantities)
         status = self._status(types)
         values = self._values(types, quantities, status)
-        types = _where(status == Status.CANCELLED, "order_cancelled", types)
         columns = [
             pa.array(self._block.lines),
             users,
@@ -138,8 +140,8 @@ class _Conversion:
             values,
             self._contexts(),
         ]
-        events, bad = self._sifted(_with_undoing(columns, status))
-        return EventBatch(self._identified(events), bad)
+        events = pa.record_batch(columns, names=SCHEMA.names)
+        return self._sifted(*orders.with_undoing(events, status))
 
     def _items(self) -> pa.Array:
         """A placeholder may be a real item's id, which only the server knows."""
@@ -216,7 +218,7 @@ class _Conversion:
         block, default = self._block, self._file.dialect.default_type
         types = self._column("type", lambda cell: cells.text("type", cell).lower() or None, TEXT)
         if not (default or block.of("type")):
-            if self._has_order_lines:
+            if _has_order_lines(self._block):
                 default = "purchase"
             elif block.of("price") or block.of("status"):
                 self._findings.remark("Are these orders? If so, pass --default-type purchase.")
@@ -224,15 +226,15 @@ class _Conversion:
             types = pc.coalesce(self._rated(types), types)
         types = types.fill_null((default or DEFAULT_TYPE).lower())
         if (quantities <= 0).any():
-            self._leave_out((quantities == 0) & _is_kind(types, "purchase"), "have a quantity of 0")
+            self._leave_out((quantities == 0) & is_kind(types, "purchase"), "have a quantity of 0")
             for kind, removal in (("purchase", "refund"), ("cart", "remove_from_cart")):
-                types = _where((quantities < 0) & _is_kind(types, kind), removal, types)
+                types = where((quantities < 0) & is_kind(types, kind), removal, types)
         return types
 
     def _rated(self, types: pa.Array) -> pa.Array:
         """Beside a type such as `purchase`, a rating may be the product's average."""
-        is_rating = _is(types, lambda name: bool(_RATED.search(name.replace("_", " "))))
-        if self._block.of("type") or not self._has_order_lines:
+        is_rating = satisfies(types, lambda name: bool(_RATED.search(name.replace("_", " "))))
+        if self._block.of("type") or not _has_order_lines(self._block):
             is_rating |= mask(types.is_null())
         scores = self._numbers("rating", is_rating)
         if not is_rating.all():
@@ -249,7 +251,7 @@ class _Conversion:
     def _status(self, types: pa.Array) -> Ints:
         if not (self._block.of("status") or self._block.of("cancelled_at")):
             return np.zeros(len(types), np.int64)
-        if not (is_purchase := _is_kind(types, "purchase")).any():
+        if not (is_purchase := is_kind(types, "purchase")).any():
             return np.zeros(len(types), np.int64)
         named = self._column("status", orders.status, pa.int64())
         status = self._order_cells.filled("status", named, self._orders).fill_null(0).to_numpy()
@@ -268,7 +270,7 @@ class _Conversion:
         values = self._numbers("value")
         values = np.where(quantities < 0, abs(values), values)
         if self._block.of("price"):
-            one = np.where(_is_kind(types, "purchase", "refund"), 1, np.nan)
+            one = np.where(is_kind(types, "purchase", "refund"), 1, np.nan)
             counts = np.where(np.isnan(quantities), one, abs(quantities))
             values = np.where(
                 np.isnan(values), np.round(counts * self._numbers("price"), 6), values
@@ -289,49 +291,13 @@ class _Conversion:
         rows = [*zip(*map(columnar.values, columns), strict=True)]
         return self._parsed("context", rows, lambda row: parse(*row), kind)
 
-    def _sifted(self, found: tuple[pa.RecordBatch, Ints]) -> EventBatch:
-        events, rows = found
+    def _sifted(self, events: pa.RecordBatch, rows: Ints) -> EventBatch:
         faults = [(row, why) for row, why in self._faults.items() if not self._is_left_out[row]]
         bad = [BadRow(int(self._block.lines[row]), reason) for row, reason in faults]
         is_good = ~self._is_left_out
         is_good[[*self._faults]] = False
         events = events if is_good.all() else events.filter(is_good[rows])
         return EventBatch(events, sorted(self._block.bad + bad, key=lambda row: row.line))
-
-    def _identified(self, events: pa.RecordBatch) -> pa.RecordBatch:
-        """Gives ids to rows that the server would otherwise take for duplicates, or never would."""
-        ids, times = events["event_id"], events["time"]
-        is_undated, has_id = mask(times.is_null()), mask(ids.is_valid())
-        key = [events[name] for name in ("user_id", "item_id", "type")]
-        if (is_bare := is_undated & ~has_id).any():
-            if self._file.table.is_live:
-                prefix, numbers = uuid.uuid4().hex, np.arange(is_bare.sum())
-            else:
-                prefix, numbers = "occurrence", self._number(key, is_bare)
-            ids = pc.replace_with_mask(ids, pa.array(is_bare), _numbered(prefix, numbers))
-        if self._has_order_lines:
-            # Equal lines of an order are separate purchases. Lines with one id are one message.
-            is_line = _is_kind(events["type"], "purchase", "refund") & ~is_bare
-            message = pa.array(events["line"].to_numpy() * has_id)
-            numbers = np.ones(len(events), np.int64)
-            numbers[is_line] = self._number([*key, times, message], is_line)
-            if (is_repeat := numbers > 1).any():
-                moments = pc.round(pc.multiply(times.filter(is_repeat), 1e6)).cast(
-                    pa.int64(), safe=False
-                )
-                stems = pc.coalesce(ids.filter(is_repeat), moments.cast(TEXT))
-                ids = pc.replace_with_mask(
-                    ids, pa.array(is_repeat), _numbered(stems, numbers[is_repeat])
-                )
-        now = time.time() if self._file.table.is_live else 0.0
-        columns = dict(zip(SCHEMA.names, events.columns, strict=True))
-        columns |= {"event_id": ids.fill_null(""), "time": times.fill_null(now)}
-        return pa.record_batch([*columns.values()], schema=SCHEMA)
-
-    def _number(self, key: list[pa.Array], rows: Mask) -> Ints:
-        if not rows.any():
-            return np.zeros(0, np.int64)
-        return self._occurrences.number(key if rows.all() else [own.filter(rows) for own in key])
 
     def _numbers(self, meaning: str, wanted: Mask | None = None) -> Doubles:
         """NaN where there is none."""
@@ -343,7 +309,7 @@ class _Conversion:
             return number
 
         earlier = self._faults.copy()
-        numbers = self._column(meaning, parse, NUMBER).to_numpy(False)
+        numbers = self._column(meaning, parse, NUMBER, columnar.numbers).to_numpy(False)
         if wanted is None:
             return numbers
         self._faults = {row: why for row, why in self._faults.items() if wanted[row]} | earlier
@@ -352,9 +318,15 @@ class _Conversion:
     def _text(self, meaning: str, tidy: Callable[[pa.Array], pa.Array] = lambda a: a) -> pa.Array:
         return self._first([tidy(self._parsed_text(meaning, c)) for c in self._block.of(meaning)])
 
-    def _column(self, meaning: str, parse: Callable[[Any], Any], kind: pa.DataType) -> pa.Array:
+    def _column(
+        self,
+        meaning: str,
+        parse: Callable[[Any], Any],
+        kind: pa.DataType,
+        shortcut: Shortcut | None = None,
+    ) -> pa.Array:
         return self._first(
-            [self._parsed(meaning, c, parse, kind) for c in self._block.of(meaning)], kind
+            [self._parsed(meaning, c, parse, kind, shortcut) for c in self._block.of(meaning)], kind
         )
 
     def _first(self, columns: list[pa.Array], kind: pa.DataType = TEXT) -> pa.Array:
@@ -395,22 +367,8 @@ class _Conversion:
             self._is_left_out |= rows
 
 
-def _with_undoing(columns: list[pa.Array], status: Ints) -> tuple[pa.RecordBatch, Ints]:
-    """Follows each refunded purchase with its refund. Also returns each event's row.
-
-    A refund or a cancellation thus undoes the purchase that an earlier export has brought.
-    """
-    events, rows = pa.record_batch(columns, names=SCHEMA.names), np.arange(len(status))
-    if not (status >= Status.CANCELLED).any():
-        return events, rows
-    rows = np.repeat(rows, 1 + (status == Status.REFUNDED))
-    is_refund = np.diff(rows, prepend=-1) == 0
-    own = dict(zip(SCHEMA.names, events.take(rows).columns, strict=True))
-    own["type"] = _where(is_refund, "refund", own["type"])
-    own["time"] = pc.add(
-        own["time"], (is_refund | (status[rows] == Status.CANCELLED)) * _UNDOING_SECONDS
-    )
-    return pa.record_batch(own), rows
+def _has_order_lines(block: Block) -> bool:
+    return bool(block.of("order_id") or block.of("quantity"))
 
 
 def _look_up(item_ids: Mapping[str, str], name: str | None) -> str | None:
@@ -420,25 +378,9 @@ def _look_up(item_ids: Mapping[str, str], name: str | None) -> str | None:
     return item_ids[name] if name else None
 
 
-def _numbered(stems: str | pa.Array, numbers: Ints) -> pa.Array:
-    return pc.binary_join_element_wise(stems, pa.array(numbers).cast(TEXT), "-")
-
-
 def _without_placeholders(ids: pa.Array) -> pa.Array:
     return _without(ids, _NO_ID)
 
 
 def _without(ids: pa.Array, unwanted: pa.Array) -> pa.Array:
-    return _where(mask(pc.is_in(ids, unwanted)), None, ids)
-
-
-def _where(rows: Mask, text: str | None, others: pa.Array) -> pa.Array:
-    return pc.if_else(rows, pa.scalar(text, TEXT), others) if rows.any() else others
-
-
-def _is_kind(types: pa.Array, *kinds: str) -> Mask:
-    return _is(types, lambda name: kind_of(name) in kinds)
-
-
-def _is(types: pa.Array, test: Callable[[str], bool]) -> Mask:
-    return mask(columnar.convert(types, lambda name: bool(name) and test(name), pa.bool_())[0])
+    return where(mask(pc.is_in(ids, unwanted)), None, ids)

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ..core.arrays import Ints, Mask
+from ..core.event_types import kind_of
 from . import cells
-from .columnar import mask, pc
+from .columnar import mask, pc, satisfies, where
 from .columns import plain
 
 
@@ -27,6 +29,7 @@ _WORDS = {
     Status.REFUNDED: "refunded returned",
 }
 _STATUSES = {plain(word): status for status, words in _WORDS.items() for word in words.split()}
+_UNDOING_SECONDS = 0.001  # An export has no time for a refund, which must follow its purchase.
 
 
 def status(cell: Any) -> Status | None:
@@ -35,6 +38,26 @@ def status(cell: Any) -> Status | None:
     if plain(word) not in _STATUSES:
         raise ValueError(f"status {word[:40]!r} is none of paid, failed, cancelled and refunded")
     return _STATUSES[plain(word)]
+
+
+def is_kind(types: pa.Array, *kinds: str) -> Mask:
+    return satisfies(types, lambda name: kind_of(name) in kinds)
+
+
+def with_undoing(events: pa.RecordBatch, status: Ints) -> tuple[pa.RecordBatch, Ints]:
+    """Follows a refunded purchase with its refund, and makes a cancelled one a cancellation.
+
+    Either undoes the purchase that an earlier export has brought. Also returns each event's row.
+    """
+    rows = np.arange(len(status))
+    if not (status >= Status.CANCELLED).any():
+        return events, rows
+    rows = np.repeat(rows, 1 + (status == Status.REFUNDED))
+    is_refund, is_cancelled = np.diff(rows, prepend=-1) == 0, status[rows] == Status.CANCELLED
+    own = dict(zip(events.column_names, events.take(rows).columns, strict=True))
+    own["type"] = where(is_refund, "refund", where(is_cancelled, "order_cancelled", own["type"]))
+    own["time"] = pc.add(own["time"], (is_refund | is_cancelled) * _UNDOING_SECONDS)
+    return pa.record_batch(own), rows
 
 
 class OrderCells:
