@@ -50,10 +50,10 @@ def values(column: Column) -> list[Any]:
     """A cell that Python cannot hold, such as a date in the year 0, does not stop the others."""
     if isinstance(column, list):
         return column
-    if pa.types.is_timestamp(column.type) and column.type.unit == "ns":
-        column = column.cast("timestamp[us]", safe=False)
+    is_too_fine = pa.types.is_timestamp(column.type) and column.type.unit == "ns"
     try:
-        return column.to_pylist(maps_as_pydicts="lossy")
+        array = column.cast("timestamp[us]", safe=False) if is_too_fine else column
+        return array.to_pylist(maps_as_pydicts="lossy")
     except (OverflowError, ValueError):
         if len(column) == 1:
             return [b"unreadable"]
@@ -139,7 +139,7 @@ def _typed(column: Column) -> Column:
                 return pa.array(column, None if kinds else pa.string())
         return column
     if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
+        return _typed(column.dictionary_decode())
     is_text = column.type in (pa.large_string(), pa.string_view(), pa.null())
     return column.cast(pa.string()) if is_text else column
 

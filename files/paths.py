@@ -42,7 +42,7 @@ def follow(value: Any, path: Sequence[str]) -> Any:
 def _unpacked(text: str) -> Any:
     """WooCommerce's export plugins write `name:Cap|sku:c1|quantity:2`, and `;` between products."""
     entries = re.split(f";(?={text.partition(':')[0]}:)", text)
-    products = [dict(pair.partition(":")[::2] for pair in entry.split("|")) for entry in entries]
+    products = [dict(re.findall(r"([^|:]+):([^|]*)", entry)) for entry in entries]
     return products if len(products) > 1 else products[0]
 
 
