@@ -57,6 +57,8 @@ class FileReport:
             _say(f"Cells not used: {count:,} of {meaning}, as on line {first.line}: {first.reason}")
         for cause, count in findings.left_out.items():
             _say(f"Left out: {count:,} rows that {cause}")
+        if count := findings.unknown_products:
+            _say(f"Not found in --items, and kept under their own ids: {count:,} rows")
 
     def print_totals(self, noun: str, is_dry: bool) -> None:
         repeats = f"{self._duplicates:,} duplicates, " if noun == "events" else ""

@@ -32,6 +32,8 @@ _CLOCK = re.compile(
 _CLOCK_ALONE = re.compile(r"[0-9]{1,2}[:.][0-9]{2}")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _AROUND_A_NUMBER = re.compile(r"[\s$€£¥₹'\u2019]|^[A-Z]{3}\b|\b[A-Z]{3}$")
+_NO_NUMBER = ("", "-", "\u2014", "n/a")
+_OTHER_NEGATIVE = re.compile(r"^(?:\u2212(.+)|\((.+)\)|(.+)-)$")  # As accounts write a return.
 _THOUSANDS_OR_DECIMALS = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
 _NUMBERS = {
     mark: re.compile(
@@ -46,10 +48,10 @@ class AmbiguousError(ValueError):
     """The cell can be read in two ways, and so probably can its whole column."""
 
 
-def is_blank(value: Any, but: str = "") -> bool:
+def is_blank(value: Any) -> bool:
     """Empty, or what a database or a data frame writes for that."""
     if isinstance(value, str):
-        return not value or (value in PLACEHOLDERS and value != but)
+        return not value or value in PLACEHOLDERS
     return value is None or value != value
 
 
@@ -83,8 +85,9 @@ def number(column: str, value: Any, marks: Callable[[str], DecimalMark | None]) 
         return None
     if type(value) in (float, Decimal):
         return float(value)
-    if not (written := _AROUND_A_NUMBER.sub("", text(column, value))):
+    if (written := _AROUND_A_NUMBER.sub("", text(column, value))).lower() in _NO_NUMBER:
         return None
+    written = _OTHER_NEGATIVE.sub(r"-\1\2\3", written)
     mark = None
     if _THOUSANDS_OR_DECIMALS.fullmatch(written) and not (mark := marks(written)):
         raise AmbiguousError(f"{column} {written} is ambiguous; pass --decimal-mark point or comma")

@@ -64,7 +64,8 @@ class Records:
 
     def _if_plain(self, text: str) -> pa.Table | None:
         """Most text has one full record on each line, and needs no closer look."""
-        if self._first_name in text or re.search(f"\n{self._blank}\n", "\n" + text):
+        header = f'{re.escape(self._first_name)}[ "]*[{self._delimiter}\n]'
+        if re.search(f"\n\ufeff?+{self._blank}+(?:\n|{header})", "\n" + text):
             return None
         data, sound_lines = text.encode(errors="surrogateescape"), f"^(?:{self._sound_line}\\n)*$"
         if '"' in text and not pc.match_substring_regex(pa.scalar(data), sound_lines).as_py():

@@ -4,7 +4,7 @@ import contextlib
 import math
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 from heapq import merge
@@ -15,19 +15,21 @@ import numpy as np
 import pyarrow as pa
 
 from ..client.messages import Event
-from ..core.arrays import Doubles, Ints, Mask
+from ..core.arrays import Doubles, Ints
 from ..core.event_types import DEFAULT_TYPE
 from ..core.events import UNDATED
 from ..protos.placeholders import PLACEHOLDERS
 from . import cells, columnar, extras, orders, ratings
+from .block_parser import BlockParser
 from .blocks import Block
-from .columnar import Column, Shortcut, mask, pc, satisfies, where
+from .columnar import mask, pc, satisfies, where
 from .conventions import Conventions
 from .dialect import Dialect
 from .event_ids import EventIds
 from .findings import BadRow
 from .formats import EVENT_COLUMNS
 from .orders import Status, is_kind
+from .products import ItemIds
 from .rows import RowReader
 
 TEXT, NUMBER = pa.string(), pa.float64()
@@ -45,6 +47,7 @@ SCHEMA = pa.schema(  # After the line come the fields of an Event, in its order.
     ]
 )
 
+_EMPTY = pa.array(["", "\\N"])
 _NO_ID = pa.array(["", *PLACEHOLDERS])
 _RATED = re.compile(r"\brat(e|ed|ing)\b|review")
 _ANONYMOUS_ID = re.compile(r"session|visitor|anonymous|cookie|device|client", re.I)
@@ -63,7 +66,7 @@ def as_events(batch: pa.RecordBatch) -> list[Event]:
 class EventFile:
     """`item_ids` gives the item that a SKU or a product's name stands for."""
 
-    def __init__(self, path: Path, dialect: Dialect, item_ids: Mapping[str, str] | None) -> None:
+    def __init__(self, path: Path, dialect: Dialect, item_ids: ItemIds | None) -> None:
         self.table = RowReader(path, replace(EVENT_COLUMNS, chosen=dialect.columns))
         self.dialect, self.item_ids = dialect, item_ids
         self.conventions = Conventions(self.table, dialect)
@@ -106,7 +109,7 @@ class EventFile:
 
 
 class _Conversion:
-    """Turns one block into events. A row that fails in one column stays until the end."""
+    """Turns one block into events."""
 
     def __init__(
         self,
@@ -117,10 +120,9 @@ class _Conversion:
         self._file, self._block = file, block
         self._order_cells = order_cells
         self._findings = file.table.findings
-        self._faults: dict[int, str] = {}
-        self._is_left_out = np.zeros(len(block), bool)
+        self._rows = BlockParser(block, file.table)
         self._orders = (
-            self._text("order_id", _without_placeholders) if block.of("order_id") else None
+            self._rows.text("order_id", _without_placeholders) if block.of("order_id") else None
         )
 
     def batch(self) -> EventBatch:
@@ -135,63 +137,72 @@ class _Conversion:
             items,
             types,
             times,
-            self._text("event_id", _without_placeholders),
-            self._text("recommendation_id").fill_null(""),
+            self._rows.text("event_id", _without_placeholders),
+            self._rows.text("recommendation_id").fill_null(""),
             values,
             self._contexts(),
         ]
         events = pa.record_batch(columns, names=SCHEMA.names)
-        return self._sifted(*orders.with_undoing(events, status))
+        events, rows = orders.with_undoing(events, status)
+        is_good = self._rows.is_good
+        return EventBatch(events if is_good.all() else events.filter(is_good[rows]), self._rows.bad)
 
     def _items(self) -> pa.Array:
         """A placeholder may be a real item's id, which only the server knows."""
-        columns = [self._parsed_text("item_id", column) for column in self._block.of("item_id")]
-        real = [_without_placeholders(column) for column in columns]
-        if (item_ids := self._file.item_ids) is not None:
-            found = [self._parsed("item_id", c, partial(_look_up, item_ids), TEXT) for c in real]
-            unknown = mask(pc.and_(self._first(found).is_null(), self._first(real).is_valid()))
-            for row in np.flatnonzero(unknown):
-                reason = (
-                    f"{self._first([c[row : row + 1] for c in real])[0].as_py()!r} stays as it is"
-                )
-                self._findings.pass_over("--items", BadRow(int(self._block.lines[row]), reason))
-            real = found + real
-        elif self._block.format.needs_catalogue:
-            self._findings.remark(
-                "Orders may name a product by a variant's SKU, unlike the product export. "
-                "Pass that export as --items FILE, so that both get the same ids."
-            )
-        if not self._block.format.has_other_events:
-            real += [
-                _without(column, pa.array(["", "\\N"])) for column in columns if real[0].null_count
-            ]
-        items = self._first(real)
+        written = [
+            self._rows.parsed_text("item_id", column) for column in self._block.of("item_id")
+        ]
+        real = [_without_placeholders(column) for column in written]
+        items = self._rows.first(self._products(real) + real)
         if self._block.format.has_other_events:
-            self._leave_out(mask(items.is_null()), "name no item")
-        self._fail(mask(items.is_null()), lambda _: "item_id is empty")
+            self._rows.leave_out(mask(items.is_null()), "name no item")
+        elif items.null_count:
+            items = self._rows.first([items, *(_without(own, _EMPTY) for own in written)])
+        self._rows.fail(mask(items.is_null()), lambda _: "item_id is empty")
         return items
+
+    def _products(self, columns: list[pa.Array]) -> list[pa.Array]:
+        """What these columns stand for in the product export, if there is one."""
+        if (item_ids := self._file.item_ids) is None:
+            if self._block.format.needs_catalogue:
+                self._findings.remark(
+                    "Orders may name a product by a variant's SKU, unlike the product export. "
+                    "Pass that export as --items FILE, so that both get the same ids."
+                )
+            return []
+        names = (name for name, _ in self._block.columns.get("item_id", ()))
+        found = [
+            self._rows.parsed(
+                "item_id", column, partial(item_ids.find, "sku" in name.lower()), TEXT
+            )
+            for name, column in zip(names, columns, strict=True)
+        ]
+        unknown = self._rows.first(found).null_count - self._rows.first(columns).null_count
+        self._findings.unknown_products += unknown
+        return found
 
     def _users(self) -> pa.Array:
         form, named = self._block.format, self._block.columns.get("user_id", [])
         no_user = pa.concat_arrays([_NO_ID, pa.array([form.guest_id])])
-        written = [self._parsed_text("user_id", column) for _, column in named]
-        users = self._first(
+        written = [self._rows.parsed_text("user_id", column) for _, column in named]
+        users = self._rows.first(
             [
                 self._order_cells.filled(name, _without(column, no_user), self._orders)
                 for (name, _), column in zip(named, written, strict=True)
             ]
         )
         if users.null_count and self._orders is not None:
-            # With a prefix, since order 12 is not customer 12.
-            users = pc.coalesce(users, pc.binary_join_element_wise("order:", self._orders, ""))
-            self._findings.remark("An order without a customer is its own user, as in order:1001.")
+            guests = pc.binary_join_element_wise(form.guest_prefix, self._orders, "")
+            users = pc.coalesce(users, guests)
+            prefix = form.guest_prefix and f", after {form.guest_prefix!r}"
+            self._findings.remark(f"A guest's user id is the order's number{prefix}.")
 
         def reason(row: int) -> str:
             if not written or (cell := written[0][row].as_py()) in (None, "", "\\N"):
                 return "user_id is empty"
             return f"user_id is {cell!r}, which stands for a missing id"
 
-        if self._fail(mask(users.is_null()), reason) and len(named) == 1:
+        if self._rows.fail(mask(users.is_null()), reason) and len(named) == 1:
             other = next(filter(_ANONYMOUS_ID.search, self._findings.unused_columns), "OTHER")
             self._findings.remark(
                 f"Some rows have no user. --column user_id={named[0][0]},{other} takes the first "
@@ -210,13 +221,15 @@ class _Conversion:
             return times
 
         parse = partial(conventions.time, "time")
-        times = [self._parsed("time", c, parse, NUMBER, shortcut) for c in columns or days]
-        return self._order_cells.filled("time", self._first(times, NUMBER), self._orders)
+        times = [self._rows.parsed("time", c, parse, NUMBER, shortcut) for c in columns or days]
+        return self._order_cells.filled("time", self._rows.first(times, NUMBER), self._orders)
 
     def _types(self, quantities: Doubles) -> pa.Array:
         """The type column's word, else the rating's meaning, else the default."""
         block, default = self._block, self._file.dialect.default_type
-        types = self._column("type", lambda cell: cells.text("type", cell).lower() or None, TEXT)
+        types = self._rows.column(
+            "type", lambda cell: cells.text("type", cell).lower() or None, TEXT
+        )
         if not (default or block.of("type")):
             if _has_order_lines(self._block):
                 default = "purchase"
@@ -226,7 +239,9 @@ class _Conversion:
             types = pc.coalesce(self._rated(types), types)
         types = types.fill_null((default or DEFAULT_TYPE).lower())
         if (quantities <= 0).any():
-            self._leave_out((quantities == 0) & is_kind(types, "purchase"), "have a quantity of 0")
+            self._rows.leave_out(
+                (quantities == 0) & is_kind(types, "purchase"), "have a quantity of 0"
+            )
             for kind, removal in (("purchase", "refund"), ("cart", "remove_from_cart")):
                 types = where((quantities < 0) & is_kind(types, kind), removal, types)
         return types
@@ -236,8 +251,9 @@ class _Conversion:
         is_rating = satisfies(types, lambda name: bool(_RATED.search(name.replace("_", " "))))
         if self._block.of("type") or not _has_order_lines(self._block):
             is_rating |= mask(types.is_null())
-        scores = self._numbers("rating", is_rating)
-        if not is_rating.all():
+        with self._rows.failing_only(is_rating):
+            scores = self._numbers("rating")
+        if not np.isnan(scores[~is_rating]).all():
             self._findings.remark(
                 "A rating counts only where the type is empty or a word such as `rated`, and not "
                 "in orders. If that column is money, name it with --column value=NAME."
@@ -246,21 +262,25 @@ class _Conversion:
         def meaning(score: float | None) -> str | None:
             return None if score is None else self._file.rating_scale.event_type(score)
 
-        return self._parsed("rating", pa.array(scores, from_pandas=True), meaning, TEXT)
+        return self._rows.parsed(
+            "rating", pa.array(scores, mask=np.isnan(scores) | ~is_rating), meaning, TEXT
+        )
 
     def _status(self, types: pa.Array) -> Ints:
         if not (self._block.of("status") or self._block.of("cancelled_at")):
             return np.zeros(len(types), np.int64)
         if not (is_purchase := is_kind(types, "purchase")).any():
             return np.zeros(len(types), np.int64)
-        named = self._column("status", orders.status, pa.int64())
+        named = self._rows.column("status", orders.status, pa.int64())
         status = self._order_cells.filled("status", named, self._orders).fill_null(0).to_numpy()
-        ended = self._column(
+        ended = self._rows.column(
             "cancelled_at", lambda cell: None if cells.is_blank(cell) else True, pa.bool_()
         )
         is_cancelled = mask(self._order_cells.filled("cancelled_at", ended, self._orders))
         status = np.maximum(status, is_cancelled * Status.CANCELLED) * is_purchase
-        self._leave_out(status == Status.NEVER_PLACED, "are of orders that failed or are drafts")
+        self._rows.leave_out(
+            status == Status.NEVER_PLACED, "are of orders that failed or are drafts"
+        )
         return status
 
     def _values(self, types: pa.Array, quantities: Doubles, status: Ints) -> pa.Array:
@@ -287,19 +307,11 @@ class _Conversion:
             return extras.context(zip(names, own, strict=True), separator) or None
 
         if len(columns) == 1:
-            return self._parsed("context", columns[0], parse, kind)
+            return self._rows.parsed("context", columns[0], parse, kind)
         rows = [*zip(*map(columnar.values, columns), strict=True)]
-        return self._parsed("context", rows, lambda row: parse(*row), kind)
+        return self._rows.parsed("context", rows, lambda row: parse(*row), kind)
 
-    def _sifted(self, events: pa.RecordBatch, rows: Ints) -> EventBatch:
-        faults = [(row, why) for row, why in self._faults.items() if not self._is_left_out[row]]
-        bad = [BadRow(int(self._block.lines[row]), reason) for row, reason in faults]
-        is_good = ~self._is_left_out
-        is_good[[*self._faults]] = False
-        events = events if is_good.all() else events.filter(is_good[rows])
-        return EventBatch(events, sorted(self._block.bad + bad, key=lambda row: row.line))
-
-    def _numbers(self, meaning: str, wanted: Mask | None = None) -> Doubles:
+    def _numbers(self, meaning: str) -> Doubles:
         """NaN where there is none."""
 
         def parse(cell: Any) -> float | None:
@@ -308,74 +320,11 @@ class _Conversion:
                 raise ValueError(f"{meaning} must be finite")
             return number
 
-        earlier = self._faults.copy()
-        numbers = self._column(meaning, parse, NUMBER, columnar.numbers).to_numpy(False)
-        if wanted is None:
-            return numbers
-        self._faults = {row: why for row, why in self._faults.items() if wanted[row]} | earlier
-        return np.where(wanted, numbers, np.nan)
-
-    def _text(self, meaning: str, tidy: Callable[[pa.Array], pa.Array] = lambda a: a) -> pa.Array:
-        return self._first([tidy(self._parsed_text(meaning, c)) for c in self._block.of(meaning)])
-
-    def _column(
-        self,
-        meaning: str,
-        parse: Callable[[Any], Any],
-        kind: pa.DataType,
-        shortcut: Shortcut | None = None,
-    ) -> pa.Array:
-        return self._first(
-            [self._parsed(meaning, c, parse, kind, shortcut) for c in self._block.of(meaning)], kind
-        )
-
-    def _first(self, columns: list[pa.Array], kind: pa.DataType = TEXT) -> pa.Array:
-        """In each row, the first of these fallbacks that is not null."""
-        return pc.coalesce(*columns) if columns else pa.nulls(len(self._block), kind)
-
-    def _parsed_text(self, meaning: str, column: Column) -> pa.Array:
-        return self._parsed(
-            meaning, column, lambda c: cells.text(meaning, c) or None, TEXT, columnar.texts
-        )
-
-    def _parsed(
-        self,
-        meaning: str,
-        column: Column,
-        parse: Callable[[Any], Any],
-        kind: pa.DataType,
-        shortcut: Shortcut | None = None,
-    ) -> pa.Array:
-        values, faults = columnar.convert(column, parse, kind, shortcut)
-        if self._file.table.columns.is_lenient(meaning):
-            for row, reason in faults.items():
-                self._findings.pass_over(meaning, BadRow(int(self._block.lines[row]), reason))
-        else:
-            self._faults = faults | self._faults
-        return values
-
-    def _fail(self, rows: Mask, reason: Callable[[int], str]) -> bool:
-        failed = np.flatnonzero(rows & ~self._is_left_out).tolist()
-        self._faults = {row: reason(row) for row in failed} | self._faults
-        return bool(failed)
-
-    def _leave_out(self, rows: Mask, cause: str) -> None:
-        rows = rows & ~self._is_left_out
-        rows[[*self._faults]] = False
-        if count := int(rows.sum()):
-            self._findings.left_out[cause] = self._findings.left_out.get(cause, 0) + count
-            self._is_left_out |= rows
+        return self._rows.column(meaning, parse, NUMBER, columnar.numbers).to_numpy(False)
 
 
 def _has_order_lines(block: Block) -> bool:
     return bool(block.of("order_id") or block.of("quantity"))
-
-
-def _look_up(item_ids: Mapping[str, str], name: str | None) -> str | None:
-    """A variant is called "Product - Blue / M"."""
-    while name and name not in item_ids:
-        name = name.rpartition(" - ")[0]
-    return item_ids[name] if name else None
 
 
 def _without_placeholders(ids: pa.Array) -> pa.Array:

@@ -18,7 +18,7 @@ from ..protos.limits import (
 from ..protos.placeholders import PLACEHOLDERS
 from . import cells
 
-_NO_TAG = PLACEHOLDERS - {"NA"}  # That may be a region or a country.
+NO_TAG = PLACEHOLDERS - {"NA"}  # That may be a region or a country.
 
 
 def context(columns: Iterable[tuple[str, Any]], separator: str) -> list[str]:
@@ -29,7 +29,7 @@ def context(columns: Iterable[tuple[str, Any]], separator: str) -> list[str]:
             raise ValueError("context must be tags, such as country:de, and is an object")
         own = cells.tags(str(value).lower() if type(value) is bool else value, separator, "context")
         prefix = "" if name.lower() == "context" else f"{name}:"
-        tags += [tag if ":" in tag else prefix + tag for tag in own if tag not in _NO_TAG]
+        tags += [tag if ":" in tag else prefix + tag for tag in own if tag not in NO_TAG]
     if len(tags) > MAX_CONTEXT_TAGS:
         raise ValueError(f"context has {len(tags):,} tags; the limit is {MAX_CONTEXT_TAGS}")
     if any(len(tag.encode()) > MAX_ID_BYTES for tag in tags):

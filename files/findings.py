@@ -24,6 +24,7 @@ class Findings:
     left_out: dict[str, int] = field(
         default_factory=dict
     )  # Sound rows that are no event, by cause.
+    unknown_products: int = 0  # Order lines that the product export does not explain.
     remarks: dict[str, None] = field(default_factory=dict)
 
     def remark(self, text: str) -> None:

@@ -9,7 +9,7 @@ _ORDERS_AND_EVENTS = [
         "a Shopify order export",
         signs=["Lineitem quantity", "Name"],
         columns={
-            "user_id": "Customer ID, Email, Phone, Name",
+            "user_id": "Customer ID, Email, Phone",
             "item_id": "Lineitem sku, Lineitem name",
             "time": "Created at, Paid at",
             "order_id": "Name",
@@ -18,6 +18,7 @@ _ORDERS_AND_EVENTS = [
             "value": "",
             "status": "Financial Status",
         },
+        guest_prefix="",
         needs_catalogue=True,
     ),
     Format(
@@ -61,10 +62,11 @@ _ORDERS_AND_EVENTS = [
         "invoices",
         signs=["InvoiceNo, Invoice", "StockCode"],
         columns={
-            "user_id": "CustomerID, InvoiceNo, Invoice",
+            "user_id": "CustomerID",
             "item_id": "StockCode",
             "time": "InvoiceDate",
         },
+        guest_prefix="",
     ),
     Format(
         "a Google Analytics 4 export",
@@ -152,7 +154,7 @@ EVENT_COLUMNS = Columns(
     suspects={("time", "date"): r"(date|time|timestamp|[ _]at|[ _]ts)(:float)?$"},
     doubts={
         "type": r"(behaviou?r|interaction|action|activity)([ _]?type)?$",
-        "rating": r"rating|stars|^overall$",
+        "rating": r"rating|stars|^overall$|^value$",
         "quantity": r"quantity|qty|^units",
         "value": r"amount|total|revenue|sales",
         "price": r"price",
@@ -165,7 +167,7 @@ _CATALOGUES = [
         "a Shopify product export",
         signs=[
             "Handle, URL handle",
-            "Variant Price, Variant SKU, Body (HTML), Option1 Value, URL handle",
+            "Variant Price, Variant SKU, Body (HTML), Option1 Value, Published, URL handle",
         ],
         columns={
             "item_id": "Handle, URL handle",

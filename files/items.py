@@ -20,7 +20,7 @@ from .conventions import Conventions
 from .dialect import Dialect
 from .findings import BadRow
 from .formats import ITEM_COLUMNS
-from .products import ProductRow, Products
+from .products import ItemIds, ProductRow, Products
 from .rows import RowReader
 
 Found = TypeVar("Found")
@@ -59,8 +59,7 @@ class ItemFile:
         """Known once the file has been read."""
         return self._format.has_variants
 
-    def item_ids(self) -> dict[str, str]:
-        """The item that each id, SKU and title stands for. A title of two items stands for none."""
+    def item_ids(self) -> ItemIds:
         with Products() as products:
             for row in self._rows(products):
                 if not isinstance(row, BadRow):
@@ -89,13 +88,15 @@ class ItemFile:
         if products.is_repeat(item_id):  # Its blank cells keep what the earlier rows set.
             row = _without_blanks(row)
         item = self._item(item_id, row)
-        if _TOTAL.fullmatch(item_id) and len(row) > 1 and not (item.title or item.tags):
+        is_spreadsheet = self.table.separator and len(row) > 1 and "events_only" not in row
+        if is_spreadsheet and _TOTAL.fullmatch(item_id) and not (item.title or item.tags):
             raise ValueError(f"{item_id!r} looks like a spreadsheet's row of totals")
         variant_id, parent_id = (
             cells.text(meaning, _first(row, meaning)) if self._format.has_variants else ""
             for meaning in ("variant_id", "parent_id")
         )
-        return ProductRow(self._line, item, variant_id, parent_id, self._is_in_stock(row))
+        sku = variant_id.removeprefix("'")  # Shopify puts that before a SKU of digits.
+        return ProductRow(self._line, item, sku, parent_id, self._is_in_stock(row))
 
     def _item(self, item_id: str, row: Cells) -> Item:
         title, description = self._texts(row)

@@ -45,6 +45,23 @@ class ProductRow(NamedTuple):
         return replace(self.item, missing=bool(self.item.missing) or not self.is_in_stock)
 
 
+class ItemIds(NamedTuple):
+    """The product that an order line stands for."""
+
+    by_id: dict[str, str]
+    by_sku: dict[str, str]
+    by_title: dict[str, str | None]  # None if several products have it.
+
+    def find(self, is_sku: bool, name: str | None) -> str | None:
+        """A SKU may be a number that is also another product's id."""
+        first, second = (self.by_sku, self.by_id) if is_sku else (self.by_id, self.by_sku)
+        if name and (product := first.get(name) or second.get(name)):
+            return product
+        while name and name not in self.by_title:  # A variant is called "Product - Blue / M".
+            name = name.rpartition(" - ")[0]
+        return self.by_title[name] if name else None
+
+
 class Products:
     """A nameless database spills to a temporary file, so memory does not grow with the rows."""
 
@@ -79,16 +96,15 @@ class Products:
             ]
             yield first.line, offers.merged(first.item, [row.offer for row in variants])
 
-    def item_ids(self) -> dict[str, str]:
-        by_id, by_variant, by_title = {}, {}, {}
+    def item_ids(self) -> ItemIds:
+        ids = ItemIds({}, {}, {})
         for rows in (rows for rows in self._groups() if not rows[0].parent_id):
             product = rows[0].item.item_id
             for row in rows:
-                by_id[row.item.item_id] = by_variant[row.variant_id] = product
-                if by_title.setdefault(row.item.title, product) != product:
-                    by_title[row.item.title] = None
-        # A SKU may be a number that is also another product's id. Orders name the id first.
-        return {name: own for name, own in (by_title | by_variant | by_id).items() if name and own}
+                ids.by_id[row.item.item_id] = ids.by_sku[row.variant_id] = product
+                if (title := row.item.title) and ids.by_title.setdefault(title, product) != product:
+                    ids.by_title[title] = None
+        return ids
 
     def _groups(self) -> Iterator[list[ProductRow]]:
         for product, found in groupby(self._database.execute(_BY_PRODUCT), lambda pair: pair[0]):

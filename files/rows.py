@@ -46,6 +46,7 @@ class RowReader:
     def __iter__(self) -> Iterator[Block]:
         self.findings.unused_cells.clear()
         self.findings.left_out.clear()
+        self.findings.unknown_products = 0
         try:
             if self.is_live:
                 stream: Any = sys.stdin.buffer

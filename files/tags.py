@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from . import cells
+from .extras import NO_TAG
 
 _OTHER_SEPARATORS = ",;"
 _DEEPEST = 8
@@ -19,8 +20,8 @@ def flatten(
     `separator` is a regular expression, for text that is not within a list.
     """
     if isinstance(value, str) and separator:
-        value = cells.structure(value)
-    if depth > _DEEPEST or cells.is_blank(value, "NA"):  # That may be a region or a country.
+        value = None if value in NO_TAG else cells.structure(value)
+    if depth > _DEEPEST or value in (None, "") or value != value:
         return
     if isinstance(value, dict):
         for key, own in value.items():

@@ -255,6 +255,8 @@ def test_day_and_month_are_settled_by_a_later_row_or_by_the_flag_and_never_guess
         ("15.00 USD", None, 15),
         ("1,2,3", None, "no number"),
         ("nan", None, None),
+        ("n/a", None, None),
+        *((written, None, -1.5) for written in ("\u22121.50", "($1.50)", "1,50-")),
         ("free", None, "no number"),
     ],
 )

@@ -96,6 +96,13 @@ def test_shopify_orders_join_their_products(file):
     assert "--items" in str(alone.table.findings.remarks)
 
 
+def test_a_sku_of_digits_is_not_taken_for_an_id(file):
+    products = "ID,SKU,Regular price,Published\n1,'2,5,1\n2,x,5,1\n"
+    orders = read_events(file("user,sku\nu,2\nu,gone\n"), items=read_items(file(products, "b.csv")))
+    assert [event.item_id for event in entries(orders)] == ["1", "gone"]
+    assert orders.table.findings.unknown_products == 1
+
+
 def test_woocommerce_products(file):
     rows = r"""ID,Type,SKU,Name,Published,Visibility in catalog,In stock?,Sale price,Regular price,\
 Date sale price ends,Categories,Tags,Parent
