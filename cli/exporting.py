@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from typing import IO, TYPE_CHECKING, Any, Literal
 
 from ..client import Event, Item
-from ..files.rows import JSON_LINES, format_suffix, is_gzipped
+from ..files.file_names import JSON_LINES, format_suffix, is_gzipped
 from ..runtime.reporting import UserError
 
 if TYPE_CHECKING:  # Elsewhere it is imported when needed, since it takes a while to load.

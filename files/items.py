@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ..client.messages import Item
-from ..protos.limits import MAX_ID_BYTES, YEAR_10000
+from ..protos.limits import MAX_ID_BYTES, MAX_TAGS, YEAR_10000
 from . import cells, extras, offers, tags
 from .blocks import Cells
 from .columns import Format
@@ -26,7 +26,6 @@ from .rows import RowReader
 Found = TypeVar("Found")
 
 _DESCRIPTION_AS_TITLE = 200  # Characters.
-_MOST_TAGS = 100  # The server's limit, also on numbers.
 _CELLS_TO_SHOW_A_SEPARATOR = 50_000
 _TOTAL = re.compile(r"((grand|sub)[ -]?)?totals?:?|sum|summe|gesamt|totale|totaal", re.I)
 _MARKUP = re.compile(r"<(style|script)\b.*?</\1>|<!--.*?-->|</?[a-z][^<>]*>|\\n", re.I | re.S)
@@ -174,9 +173,9 @@ class ItemFile:
         short = [label for label in labels if 0 < len(name_of(label).encode()) <= MAX_ID_BYTES]
         if len(short) < len(labels):
             self._pass_over("tags", f"a tag has over {MAX_ID_BYTES} bytes")
-        if len(short) > _MOST_TAGS:
-            self._pass_over("tags", f"only the first {_MOST_TAGS} of {len(short):,} tags are kept")
-        return short[:_MOST_TAGS]
+        if len(short) > MAX_TAGS:
+            self._pass_over("tags", f"only the first {MAX_TAGS} of {len(short):,} tags are kept")
+        return short[:MAX_TAGS]
 
     def _separator(self, meaning: str, column: str) -> str:
         """As a regular expression."""

@@ -24,7 +24,7 @@ curl() {
 
 
 @pytest.mark.parametrize(
-    "page", ["guide", "api", "client", "scenarios", "segment", "instances", "migrating"]
+    "page", ["guide", "api", "client", "scenarios", "segment", "streams", "instances", "migrating"]
 )
 def test_the_examples_run(page, tmp_path, redis_url):
     addresses, examples = {"redis://localhost:6379": redis_url}, 0
