@@ -13,6 +13,7 @@ from .output import messages, printable
 
 _SHOWN_REJECTIONS = 100
 _SHOWN_TYPES = 50
+_SHOWN_UNUSED = 12
 _PARTICULARS = re.compile(r"'.*'|[0-9]")
 
 
@@ -82,7 +83,10 @@ class FileReport:
         findings = self._table.findings
         used = "; ".join(f"{m}={','.join(names)}" for m, names in findings.used_columns.items())
         form = f" as {findings.format_name}" if findings.format_name else ""
-        unused = ", ".join(findings.unused_columns)
+        names = [*findings.unused_columns]
+        if findings.format_name and len(names) > _SHOWN_UNUSED:  # A shop's export has dozens.
+            names[_SHOWN_UNUSED:] = [f"and {len(names) - _SHOWN_UNUSED} more"]
+        unused = ", ".join(names)
         for text in (
             used and f"Read {self._table.name}{form}: {used}",
             unused and f"Columns not used: {unused}",

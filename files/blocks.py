@@ -47,22 +47,22 @@ class Block:
                     cells.setdefault(meaning, []).append((name, values[row]))
             yield line, cells
 
-    def one_item_per_row(self) -> "Block":
-        """Repeats a row that lists several products, such as a whole order."""
+    def spread(self, meaning: str) -> "Block":
+        """Repeats a row for each entry that it lists, such as the products of a whole order."""
         counts = np.ones(len(self), np.int64)
-        lists = [column for column in self.of("item_id") if isinstance(column, list)]
+        lists = [column for column in self.of(meaning) if isinstance(column, list)]
         if not any(Each in map(type, column) for column in lists):
             return self
         for column in lists:
             counts = np.maximum(counts, [c.filled if type(c) is Each else 1 for c in column])
         pairs = [(row, n) for row, count in enumerate(counts.tolist()) for n in range(count)]
 
-        def spread(column: Column) -> Column:
+        def repeated(column: Column) -> Column:
             cells = columnar.values(column)
             picked = ((cells[row], n) for row, n in pairs)
             return [(c[n] if n < len(c) else None) if type(c) is Each else c for c, n in picked]
 
-        columns = {m: [(name, spread(c)) for name, c in own] for m, own in self.columns.items()}
+        columns = {m: [(name, repeated(c)) for name, c in own] for m, own in self.columns.items()}
         return Block(np.repeat(self.lines, counts), columns, self.format, self.bad)
 
 

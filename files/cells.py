@@ -31,7 +31,10 @@ _CLOCK = re.compile(
 )
 _CLOCK_ALONE = re.compile(r"[0-9]{1,2}[:.][0-9]{2}")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_AROUND_A_NUMBER = re.compile(r"[\s$€£¥₹'\u2019]|^[A-Z]{3}\b|\b[A-Z]{3}$")
+_CURRENCY = r"[A-Z]{3}|[A-Z]{1,2}\$|(?:[Kk]r|Rs|Fr)\.?|zł|Kč|Ft|lei|TL|円"
+_AROUND_A_NUMBER = re.compile(
+    rf"^(?:{_CURRENCY})(?![A-Za-z])|(?<![A-Za-z])(?:{_CURRENCY})$|[\s$£¥\u20a0-\u20c0'\u2019]"
+)
 _NO_NUMBER = ("", "-", "\u2014", "n/a")
 _OTHER_NEGATIVE = re.compile(r"^(?:\u2212(.+)|\((.+)\)|(.+)-)$")  # As accounts write a return.
 _THOUSANDS_OR_DECIMALS = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}")

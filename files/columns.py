@@ -23,7 +23,7 @@ class Format:
     has_html: bool = False  # In its descriptions.
     has_variants: bool = False  # Several rows make one product.
     has_other_events: bool = False  # Such as page views, which name no item.
-    guest_id: str = ""  # The customer id of whoever has no account.
+    no_id: str = ""  # Written as the id of a guest, or of a product that has been deleted.
     guest_prefix: str = "order:"  # Before a guest's order id, since order 12 is not customer 12.
     needs_catalogue: bool = False  # Its orders and its products have different ids.
 

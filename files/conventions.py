@@ -13,7 +13,7 @@ from .rows import RowReader
 Found = TypeVar("Found")
 
 _TIMES = ("time", "date", "available_from", "available_until")
-_MONEY = ("numbers.", "value", "price", "sale_price")
+_MONEY = ("numbers.", "value", "price", "sale_price", "line_discount")
 
 
 class Conventions:

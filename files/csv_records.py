@@ -131,6 +131,9 @@ class Records:
             cells = next(reader)
             self._check_quote(taken)
         except csv.Error as error:
+            cells = taken[0].rstrip("\n").split("\t")
+            if self._delimiter == "\t" and len(cells) == len(self._header):
+                return cells, start + 1  # Between tabs, many writers leave quotes as they are.
             raise ValueError(f"a quote is out of place or a cell is too long ({error})") from None
         return cells, start + len(taken)
 

@@ -47,7 +47,6 @@ SCHEMA = pa.schema(  # After the line come the fields of an Event, in its order.
     ]
 )
 
-_EMPTY = pa.array(["", "\\N"])
 _NO_ID = pa.array(["", *PLACEHOLDERS])
 _RATED = re.compile(r"\brat(e|ed|ing)\b|review")
 _ANONYMOUS_ID = re.compile(r"session|visitor|anonymous|cookie|device|client", re.I)
@@ -75,7 +74,7 @@ class EventFile:
         """Equal rows need ids to be stored, but not to be checked."""
         event_ids, order_cells = EventIds(self.table.is_live), orders.OrderCells()
         for block in self.conventions.blocks():
-            events, bad = _Conversion(self, block.one_item_per_row(), order_cells).batch()
+            events, bad = _Conversion(self, block.spread("item_id"), order_cells).batch()
             ids = event_ids.of(events, _has_order_lines(block)) if needs_ids else events["event_id"]
             now = time.time() if self.table.is_live else UNDATED
             columns = dict(zip(SCHEMA.names, events.columns, strict=True))
@@ -121,6 +120,7 @@ class _Conversion:
         self._order_cells = order_cells
         self._findings = file.table.findings
         self._rows = BlockParser(block, file.table)
+        self._no_id = pa.concat_arrays([_NO_ID, pa.array([block.format.no_id])])
         self._orders = (
             self._rows.text("order_id", _without_placeholders) if block.of("order_id") else None
         )
@@ -130,6 +130,11 @@ class _Conversion:
         users, times, quantities = self._users(), self._times(), self._numbers("quantity")
         types = self._types(quantities)
         status = self._status(types)
+        # A quantity may be net of refunds. Such a line must still undo its earlier purchase.
+        quantities = np.where((quantities == 0) & (status >= Status.CANCELLED), np.nan, quantities)
+        if (quantities == 0).any():
+            is_empty = (quantities == 0) & is_kind(types, "purchase")
+            self._rows.leave_out(is_empty, "have a quantity of 0")
         values = self._values(types, quantities, status)
         columns = [
             pa.array(self._block.lines),
@@ -152,12 +157,13 @@ class _Conversion:
         written = [
             self._rows.parsed_text("item_id", column) for column in self._block.of("item_id")
         ]
-        real = [_without_placeholders(column) for column in written]
+        real = [_without(column, self._no_id) for column in written]
         items = self._rows.first(self._products(real) + real)
         if self._block.format.has_other_events:
             self._rows.leave_out(mask(items.is_null()), "name no item")
         elif items.null_count:
-            items = self._rows.first([items, *(_without(own, _EMPTY) for own in written)])
+            empty = pa.array(["", "\\N", self._block.format.no_id])
+            items = self._rows.first([items, *(_without(own, empty) for own in written)])
         self._rows.fail(mask(items.is_null()), lambda _: "item_id is empty")
         return items
 
@@ -183,11 +189,10 @@ class _Conversion:
 
     def _users(self) -> pa.Array:
         form, named = self._block.format, self._block.columns.get("user_id", [])
-        no_user = pa.concat_arrays([_NO_ID, pa.array([form.guest_id])])
         written = [self._rows.parsed_text("user_id", column) for _, column in named]
         users = self._rows.first(
             [
-                self._order_cells.filled(name, _without(column, no_user), self._orders)
+                self._order_cells.filled(name, _without(column, self._no_id), self._orders)
                 for (name, _), column in zip(named, written, strict=True)
             ]
         )
@@ -238,10 +243,7 @@ class _Conversion:
         if block.of("rating"):
             types = pc.coalesce(self._rated(types), types)
         types = types.fill_null((default or DEFAULT_TYPE).lower())
-        if (quantities <= 0).any():
-            self._rows.leave_out(
-                (quantities == 0) & is_kind(types, "purchase"), "have a quantity of 0"
-            )
+        if (quantities < 0).any():
             for kind, removal in (("purchase", "refund"), ("cart", "remove_from_cart")):
                 types = where((quantities < 0) & is_kind(types, kind), removal, types)
         return types
@@ -292,9 +294,9 @@ class _Conversion:
         if self._block.of("price"):
             one = np.where(is_kind(types, "purchase", "refund"), 1, np.nan)
             counts = np.where(np.isnan(quantities), one, abs(quantities))
-            values = np.where(
-                np.isnan(values), np.round(counts * self._numbers("price"), 6), values
-            )
+            discounts = np.nan_to_num(abs(self._numbers("line_discount")))
+            totals = np.round(counts * self._numbers("price") - discounts, 6)
+            values = np.where(np.isnan(values), totals, values)
         return pa.array(values, mask=np.isnan(values) | (status == Status.CANCELLED))
 
     def _contexts(self) -> pa.Array:

@@ -15,6 +15,7 @@ _ORDERS_AND_EVENTS = [
             "order_id": "Name",
             "quantity": "Lineitem quantity",
             "price": "Lineitem price",
+            "line_discount": "Lineitem discount",
             "value": "",
             "status": "Financial Status",
         },
@@ -31,7 +32,8 @@ _ORDERS_AND_EVENTS = [
             "user_id": "Customer User ID, Customer ID, Customer User, Email (Billing), "
             "Billing Email, Billing Email Address, Customer Email",
             "item_id": "Product ID, Item Product ID, SKU, Item SKU, Item Name, Product Name, "
-            "line_item_{n}.product_id, line_items.product_id, line_items.sku",
+            "line_item_{n}.product_id, line_item_{n}.sku, line_item_{n}.name, "
+            "line_items.product_id, line_items.sku, line_items.name",
             "time": "Order Date, Date, Date Created, Paid Date",
             "order_id": "Order Number, Order ID",
             "quantity": "Quantity, Item Quantity, Quantity (- Refund), Qty, "
@@ -40,7 +42,7 @@ _ORDERS_AND_EVENTS = [
             "value": "Item Total, Order Line Total, Line Total, line_item_{n}.total, "
             "line_items.total",
         },
-        guest_id="0",
+        no_id="0",
         needs_catalogue=True,
     ),
     Format(
@@ -48,15 +50,16 @@ _ORDERS_AND_EVENTS = [
         signs=["line_items", "admin_graphql_api_id, financial_status, order_key"],
         columns={
             "user_id": "customer.id, customer_id, email, billing.email",
-            "item_id": "line_items.product_id",
+            "item_id": "line_items.product_id, line_items.sku, line_items.name",
             "time": "created_at, date_created_gmt, date_created",
             "order_id": "id",
             "quantity": "line_items.quantity",
             "price": "line_items.price",
+            "line_discount": "line_items.total_discount",
             "value": "",
             "status": "financial_status, status",
         },
-        guest_id="0",
+        no_id="0",
     ),
     Format(
         "invoices",
@@ -106,6 +109,7 @@ _ORDERS_AND_EVENTS = [
     ),
     # Gorse's `Value` is a rating or a count, and not money.
     Format("Gorse's feedback", signs=["FeedbackType"], columns={"value": ""}),
+    Format("Book-Crossing's ratings", signs=["ISBN", "Book-Rating"], columns={"item_id": "ISBN"}),
     Format(
         "Amazon reviews",
         signs=["asin, parent_asin", "overall, rating"],
@@ -135,7 +139,7 @@ EVENT_COLUMNS = Columns(
         "user_id": "user, customer_id, visitor_id",
         "item_id": _ITEM_ID,
         "type": "event, event_name, action",
-        "time": "created_at, ts",
+        "time": "created_at, ts, order_date, order_time, t_dat",
         "rating": "stars, star_rating, book_rating, review_score, score, event_value",
         "quantity": "qty, quantity_ordered, qty_ordered, item_quantity",
     },
@@ -143,6 +147,7 @@ EVENT_COLUMNS = Columns(
         "value": "line_total, sales_value",
         "context": "",
         "price": "unit_price, item_price, product_price",
+        "line_discount": "",
         "order_id": "order_number, order_no, invoice_no, invoice_number, invoice_id, invoice",
         "status": "order_status, financial_status",
         "cancelled_at": "canceled_at",
@@ -151,12 +156,14 @@ EVENT_COLUMNS = Columns(
     formats=_ORDERS_AND_EVENTS,
     example="--column user_id=1 --column item_id=2 --column rating=3 --column time=4",
     # Events imported without their times would all be doubled by a later import with them.
-    suspects={("time", "date"): r"(date|time|timestamp|[ _]at|[ _]ts)(:float)?$"},
+    suspects={
+        ("time", "date"): r"(date|time|timestamp|datum|[ _](at|ts|dt|dat))(:float)?$|^date[ _]"
+    },
     doubts={
         "type": r"(behaviou?r|interaction|action|activity)([ _]?type)?$",
         "rating": r"rating|stars|^overall$|^value$",
         "quantity": r"quantity|qty|^units",
-        "value": r"amount|total|revenue|sales",
+        "value": r"(amount|total|revenue|sales)(?!.*[ _]id$)",
         "price": r"price",
         "status": r"status|returned|refunded|cancell?ed",
     },
@@ -183,6 +190,24 @@ _CATALOGUES = [
             "stock_tracker": "Variant Inventory Tracker, Inventory tracker",
             "backorders": "Variant Inventory Policy, Continue selling when out of stock",
             "variant_id": "Variant SKU, SKU",
+        },
+        tag_separator=",",
+        has_html=True,
+        has_variants=True,
+    ),
+    Format(
+        "products from Shopify's API",
+        signs=["id", "handle", "variants"],
+        columns={
+            "item_id": "id",
+            "description": "body_html",
+            "tags.vendor": "vendor",
+            "tags.type": "product_type",
+            "numbers.price": "variants.price",
+            "stock": "variants.available, variants.inventory_quantity",
+            "stock_tracker": "variants.inventory_management",
+            "backorders": "variants.inventory_policy",
+            "variant_id": "variants.sku",
         },
         tag_separator=",",
         has_html=True,
@@ -224,6 +249,8 @@ _CATALOGUES = [
         },
         has_html=True,
     ),
+    Format("Book-Crossing's books", signs=["ISBN", "Book-Title"], columns={"item_id": "ISBN"}),
+    Format("RecBole's films", signs=["movie_title", "class"], columns={"tags": "class"}),
     Format(
         "Amazon's product data",
         signs=["asin, parent_asin"],
@@ -251,7 +278,7 @@ ITEM_COLUMNS = Columns(
     required=("item_id",),
     last_resorts={
         "item_id": f"{_ITEM_ID}, id",
-        "title": "name, product_name, headline, movie_title",
+        "title": "name, product_name, headline, movie_title, book_title",
         "description": "comment",
     },
     extras={

@@ -68,6 +68,8 @@ class ItemFile:
     def _rows(self, products: Products) -> Iterator[ProductRow | BadRow]:
         for block in self._conventions.blocks():
             self._format = block.format
+            if block.format.has_variants:  # JSON lists them within their product.
+                block = block.spread("numbers.price")
             rows = merge(
                 block.rows(), block.bad, key=lambda r: r.line if isinstance(r, BadRow) else r[0]
             )
@@ -183,6 +185,8 @@ class ItemFile:
             return ">"
         if self._dialect.tag_separator:
             return re.escape(self._dialect.tag_separator)
+        if column.endswith(":token_seq"):  # RecBole's.
+            return " "
         if meaning != "tags":  # One brand, even if it is "Acme, Inc."
             return r"\|"
         if self._format.tag_separator:
@@ -211,6 +215,8 @@ class ItemFile:
         return all(known) if known else None
 
     def _is_in_stock(self, row: Cells) -> bool | None:
+        if isinstance(is_in_stock := _first(row, "stock"), bool):
+            return is_in_stock
         if (stock := self._extra(row, "stock", partial(self._conventions.number, "stock"))) is None:
             return None
         is_untracked = "stock_tracker" in row and cells.is_blank(_first(row, "stock_tracker"))

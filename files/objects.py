@@ -3,7 +3,8 @@
 import contextlib
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
@@ -15,7 +16,12 @@ from .text import LONGEST_ROW, whole_lines
 
 Row = tuple[int, dict[str, Any]] | BadRow
 
-ARRAY_START = re.compile(r"\s*\[\s*(?=[{\]])")
+_ARRAY_START = re.compile(r"\s*\[\s*(?=[{\]])")
+_WRAPPER_START = re.compile(  # As in `{"count": 2, "products": [`.
+    r'\s*\{(?:\s*"\w+"\s*:[^{}\[\],]*,)*\s*'
+    r'"(?:products|items|orders|events|feedback|data|results|records|rows)"\s*:\s*(?=\[\s*[{\]])',
+    re.I,
+)
 _BETWEEN_OBJECTS = re.compile(r"[\s,\[\]]*")
 _ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 
@@ -25,6 +31,21 @@ class Uniform(NamedTuple):
 
     first_line: int
     table: pa.Table
+
+
+def json_file(
+    pieces: Iterator[str], is_row: Callable[[list[str]], bool]
+) -> Iterator[list[Row] | Uniform]:
+    """Tells the forms apart. `is_row` says whether an object with these keys is itself a row."""
+    if _ARRAY_START.match(start := next(pieces)):
+        return json_array(chain([start], pieces))
+    if wrapper := _WRAPPER_START.match(start):
+        top, _, below = start.strip().partition("\n")
+        first = _json_line(1, top)
+        if isinstance(first, BadRow) or not (below or is_row([*first[1]])):
+            rest = "\n" * wrapper[0].count("\n") + start[wrapper.end() :]
+            return json_array(chain([rest], pieces), is_wrapped=True)
+    return json_lines(chain([start], pieces))
 
 
 def json_lines(pieces: Iterable[str]) -> Iterator[list[Row] | Uniform]:
@@ -44,13 +65,17 @@ def keys_in(group: list[Row] | Uniform) -> list[tuple[str, ...]]:
     return [*{tuple(row[1]): None for row in group if not isinstance(row, BadRow)}]
 
 
-def json_array(pieces: Iterable[str]) -> Iterator[list[Row]]:
+def json_array(pieces: Iterator[str], is_wrapped: bool = False) -> Iterator[list[Row]]:
     """After broken syntax the next object cannot be found, so that stops the file."""
     decoder, text, line, last = json.JSONDecoder(), "", 1, ""
     for piece in pieces:
         rows: list[Row] = []
         text, done, last = text + piece, 0, piece.rstrip()[-1:] or last
         while gap := _BETWEEN_OBJECTS.match(text, done):
+            if is_wrapped and "]" in gap[0]:
+                yield rows
+                _check_wrapper_end(text[done:].partition("]")[2] + "".join(islice(pieces, 4)))
+                return
             line, done = line + gap[0].count("\n"), gap.end()
             try:
                 value, end = decoder.raw_decode(text, done)
@@ -61,7 +86,7 @@ def json_array(pieces: Iterable[str]) -> Iterator[list[Row]]:
         yield rows
         if len(text := text[done:]) > LONGEST_ROW:
             break
-    if text or last != "]":
+    if text or last != "]" or is_wrapped:
         raise OSError(f"the JSON array is broken or cut short in the entry on line {line}")
 
 
@@ -90,6 +115,13 @@ def xml_feed(read_lines: Iterable[bytes]) -> Iterator[list[Row]]:
     except ElementTree.ParseError as error:
         raise OSError(f"this is not XML: {error}") from None
     yield rows
+
+
+def _check_wrapper_end(text: str) -> None:
+    """A count or a cursor may follow the array, but further rows would be lost."""
+    rest = _json_line(0, '{"": 0' + text)
+    if isinstance(rest, BadRow) or any(type(v) is list and v for v in rest[1].values()):
+        raise OSError("the JSON is cut short, or has more than one array; save one in each file")
 
 
 def _if_uniform(piece: str) -> pa.Table | None:

@@ -24,6 +24,7 @@ _MEANINGS = {
 
 def is_available(cell: Any) -> bool | None:
     word = str(cell).lower() if isinstance(cell, bool) else cells.text("available", cell)
+    word = word.rpartition("schema.org/")[2]
     if (truth := _MEANINGS.get(word, _MEANINGS.get(plain(word)))) is None:
         raise ValueError(
             f"{word[:40]!r} says neither that the item is available nor that it is not"

@@ -69,10 +69,9 @@ class RowReader:
             return self._objects(objects.xml_feed(lines), "as an RSS or Atom feed")
         if suffix not in JSON_LINES:
             return self._csv(text.whole_lines(pieces))
-        start = next(pieces)
-        parse = objects.json_array if objects.ARRAY_START.match(start) else objects.json_lines
+        groups = objects.json_file(pieces, lambda keys: not self.columns.lacking(keys))
         form = "as one JSON object on each line or an array of them, in UTF-8"
-        return self._objects(parse(chain([start], pieces)), form)
+        return self._objects(groups, form)
 
     def _stream(self, pieces: Iterator[str]) -> Iterator[Block]:
         """With no name to go by, the first line that is an object or a header decides."""

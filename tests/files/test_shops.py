@@ -354,3 +354,84 @@ def test_lines_stay_true_among_long_cells_and_bad_rows(file):
     assert good == [(7 * n + line, item) for n in range(30) for line, item in [(2, "a"), (8, "d")]]
     bad = [row.line for row in found if isinstance(row, BadRow)]
     assert bad == [7 * n + line for n in range(30) for line in (5, 7)]
+
+
+def test_a_lines_discount_comes_off_its_value(file):
+    rows = """Name,Email,Lineitem quantity,Lineitem sku,Lineitem price,Lineitem discount
+#1,a@example.com,3,pen,2.00,1.50
+#1,,1,ink,4.00,
+"""
+    assert [event.value for event in entries(read_events(file(rows)))] == [4.5, 4]
+
+
+def test_an_order_with_quantities_net_of_refunds_undoes_its_purchase(file):
+    rows = """Order Number,Order Status,Order Date,Email (Billing),Item Name,Quantity (- Refund)
+1,{},2024-01-31 18:05,a@example.com,Pen,{}
+"""
+    [bought] = entries(read_events(file(rows.format("Completed", 1))))
+    again, refund = entries(read_events(file(rows.format("Refunded", 0))))
+    assert (again, refund.type, refund.item_id) == (bought, "refund", "Pen")
+
+
+def test_deleted_products_do_not_become_one_item(file):
+    rows = """order_id,billing_email,line_item_1,line_item_2
+1,a@example.com,name:Pen|product_id:0|sku:P1,name:Ink|product_id:0|sku:
+"""
+    assert [event.item_id for event in entries(read_events(file(rows)))] == ["P1", "Ink"]
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_shopifys_products_json(file, indent):
+    def product(number, *variants):
+        return {"id": number, "handle": "h", "tags": "red, big", "variants": variants}
+
+    tracked = {"inventory_management": "shopify", "inventory_policy": "deny"}
+    products = [
+        product(1, {"price": "3.00", "available": False}, {"price": "5.00", "available": True}),
+        product(2, {"price": "7.00", "inventory_quantity": 0, **tracked}),
+    ]
+    content = json.dumps({"count": 2, "products": products, "page": {"next": 0}}, indent=indent)
+    assert entries(read_items(file(content, "a.json"))) == [
+        Item("1", None, ["red", "big"], numbers={"price": 5}, missing=False),
+        Item("2", None, ["red", "big"], numbers={"price": 7}, missing=True),
+    ]
+
+
+@pytest.mark.parametrize("end", ["", "]", '], "more": [{"id": "b"}]}'])
+def test_a_wrapped_array_loses_no_rows_in_silence(file, end):
+    with pytest.raises(FileError, match="cut short"):
+        entries(read_items(file('{"items": [{"id": "a"}' + end, "a.json")))
+
+
+def test_a_row_that_lists_items_is_no_wrapper(file):
+    assert entries(read_items(file([{"id": "kit", "items": [{"id": "pen"}]}]))) == [Item("kit")]
+
+
+@pytest.mark.parametrize("price", ["12,50 zł", "12.50SEK", "R$ 12,50", "kr. 12,50", "12,50 ₽"])
+def test_a_feed_with_local_prices_and_bare_quotes(file, price):
+    rows = f'id\ttitle\tprice\tavailability\na\t"Big" pan\t{price}\thttps://schema.org/SoldOut\n'
+    assert entries(read_items(file(rows))) == [
+        Item("a", '"Big" pan', numbers={"price": 12.5}, missing=True)
+    ]
+
+
+@pytest.mark.parametrize("name", ["class", "genre"])
+def test_recboles_tags_are_split_at_spaces(file, name):
+    rows = f"item_id:token\tmovie_title:token_seq\t{name}:token_seq\n1\tLow Tide\tDrama War\n"
+    assert entries(read_items(file(rows))) == [Item("1", "Low Tide", ["Drama", "War"])]
+
+
+def test_a_date_under_another_name_is_read_or_asked_about(file):
+    rows = "user_id,item_id,{}\nu,a,2024-01-31 18:05\n"
+    for name in ("Order Date", "t_dat"):
+        assert entries(read_events(file(rows.format(name))))[0].time == TIME
+    for name in ("sale_dt", "date_added", "Kaufdatum"):
+        with pytest.raises(FileError, match="may have its time"):
+            entries(read_events(file(rows.format(name))))
+
+
+def test_book_crossing(file):
+    ratings = file("User-ID;ISBN;Book-Rating\n1;007X;0\n2;007X;9\n")
+    events = entries(read_events(ratings, Dialect(rating_scale=(1, 10))))
+    assert [(event.item_id, event.type) for event in events] == [("007X", "view"), ("007X", "like")]
+    assert entries(read_items(file("ISBN;Book-Title\n007X;Tides\n"))) == [Item("007X", "Tides")]
