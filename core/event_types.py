@@ -26,7 +26,7 @@ _OTHER_NAMES = {
     "like": "liked thumbs_up favorite favourite add_to_wishlist product_added_to_wishlist",
     "cart": """addtocart add_to_cart added_to_cart add_to_basket add_to_bag product_added
         added_product product_added_to_cart wishlist_product_added_to_cart begin_checkout
-        checkout_started add_shipping_info add_payment_info payment_info_entered""",
+        start_checkout checkout_started add_shipping_info add_payment_info payment_info_entered""",
     "purchase": """purchased buy bought order transaction order_completed completed_order
         checkout_completed""",
     "dislike": "disliked thumbs_down not_interested",
