@@ -297,6 +297,8 @@ ITEM_COLUMNS = Columns(
     formats=_CATALOGUES,
     example="--column item_id=1 --column title=2 --column tags=3",
     families=("tags", "numbers"),
+    # WooCommerce translates its column names, so its drafts would otherwise be listed.
+    suspects={("available",): r"^(veröffentlicht|publié|publicado|pubblicato|gepubliceerd)$"},
     doubts={
         "numbers.price": r"price",
         "sale_price": r"(sale|discount|offer|promo).*price",

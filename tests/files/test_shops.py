@@ -103,6 +103,14 @@ def test_a_sku_of_digits_is_not_taken_for_an_id(file):
     assert orders.table.findings.unknown_products == 1
 
 
+def test_a_translated_woocommerce_export_is_asked_about(file):
+    path = file("ID,Name,Publié\n1,Bol,1\n2,Brouillon,-1\n")
+    with pytest.raises(FileError, match="--column available=NAME"):
+        entries(read_items(path))
+    named = entries(read_items(path, Dialect([("available", "Publié")])))
+    assert [item.missing for item in named] == [False, True]
+
+
 def test_woocommerce_products(file):
     rows = r"""ID,Type,SKU,Name,Published,Visibility in catalog,In stock?,Sale price,Regular price,\
 Date sale price ends,Categories,Tags,Parent
