@@ -12,6 +12,7 @@ from stored import redis_of, served
 
 from tiderank.cli import backups, exporting
 from tiderank.client import Client, Event, Filter, Item, TiderankError
+from tiderank.client.calls import Calls
 
 ITEMS = 2400  # Enough for lists to come through the index.
 USERS_EACH, ITEMS_EACH = 40, 20
@@ -25,21 +26,24 @@ def tags_of(number):
 
 def patient_client(address, tally):
     """Tries each call again until it is answered."""
+    client = Client(address, timeout=10, retry_seconds=0)
+    call_once = client._connection.call
 
-    class Patient(Client):
-        def _call(self, method, request):
-            give_up = time.monotonic() + 180
-            while True:
-                try:
-                    return super()._call(method, request)
-                except TiderankError as error:
-                    is_passing = error.code in ("UNAVAILABLE", "DEADLINE_EXCEEDED")
-                    if not is_passing or time.monotonic() > give_up:
-                        raise
-                    tally["resends"] += 1
-                    time.sleep(0.1)
+    async def call(name, request):
+        give_up = time.monotonic() + 180
+        while True:
+            try:
+                return await call_once(name, request)
+            except TiderankError as error:
+                is_passing = error.code in ("UNAVAILABLE", "DEADLINE_EXCEEDED")
+                if not is_passing or time.monotonic() > give_up:
+                    raise
+                tally["resends"] += 1
+                time.sleep(0.1)
 
-    return Patient(address, timeout=10, retry_seconds=0)
+    client._connection.call = call
+    client._calls = Calls(client._connection)
+    return client
 
 
 class Shopper:
