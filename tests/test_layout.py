@@ -19,7 +19,7 @@ MAY_IMPORT = {
     "evaluation": {"core", "ranking", "training"},
     "server": {"core", "ranking", "experiments", "store", "index", "protos"},
     "client": {"protos"},
-    "files": {"client", "protos"},
+    "files": {"core", "client", "protos"},
     "runtime": {"core", "store", "index", "training", "server"},
 }
 MAY_IMPORT["cli"] = set(MAY_IMPORT)
