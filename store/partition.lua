@@ -25,7 +25,8 @@ end
 -- The user's tally in an experiment may have changed. A user whose only lists were a visitor's can
 -- be the partition's first, and is then stale until that is stored.
 local function mark_stale(user)
-  if redis.call('EXISTS', EXPERIMENTS, STALE) > 0 then
+  -- One key to a command: a node that is gaining this slot refuses several.
+  if redis.call('EXISTS', EXPERIMENTS) == 1 or redis.call('EXISTS', STALE) == 1 then
     redis.call('HINCRBY', STALE, user.id, 1)
   end
 end
