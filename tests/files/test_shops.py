@@ -1,18 +1,14 @@
-"""The exports of shop systems, trackers and rating sites, in their makers' own columns."""
+"""Shop systems' exports of products and orders, in their makers' own columns."""
 
 import json
-from dataclasses import replace
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
+from readings import TIME, brief, entries
 
 from tiderank.client import Event, Item
 from tiderank.files.dialect import Dialect
 from tiderank.files.findings import BadRow, FileError
 from tiderank.files.readers import read_events, read_items
-
-TIME = 1_706_724_300  # 2024-01-31 18:05:00 UTC
 
 SHOPIFY_PRODUCTS = """\
 tee,Tee,"<p>Soft &amp;
@@ -41,27 +37,6 @@ Lineitem sku,Cancelled at
 #2,,,,,1,Pin,2.00,P-1,
 #3,bo@example.com,paid,5.00,2024-01-31 18:05:00 +0000,1,Mat,5.00,M-1,2024-02-01 09:00:00 +0000
 """
-
-
-@pytest.fixture(params=[2**20, 300], ids=["one piece", "many pieces"])
-def file(request, tmp_path, monkeypatch):
-    monkeypatch.setattr("tiderank.files.text.PIECE_BYTES", request.param)
-
-    def file(content, name="a.csv"):
-        if isinstance(content, list):
-            content, name = "".join(json.dumps(row) + "\n" for row in content), "a.jsonl"
-        (path := tmp_path / name).write_text(content)
-        return path
-
-    return file
-
-
-def entries(reader):
-    return [row if isinstance(row, BadRow) else row[1] for row in reader]
-
-
-def brief(reader):
-    return [(e.user_id, e.item_id, e.type, e.value) for e in entries(reader)]
 
 
 @pytest.mark.parametrize("header", SHOPIFY_HEADERS)
@@ -194,176 +169,6 @@ def test_order_lines_with_returns_guests_and_equal_lines(file):
     assert orders.table.findings.left_out == {"have a quantity of 0": 1}
 
 
-@pytest.mark.parametrize(
-    ("ratings", "scale", "expected"),
-    [
-        ("0.5 2 2.5 3.5 4 5", None, "dislike dislike view view like like"),
-        ("1 4 5 7 8 10", None, "dislike dislike view view like like"),
-        ("-1 1", None, "dislike like"),
-        ("0 1 10 NA", (1, 10), "view dislike like view"),
-        ("0 1", (0, 1), "dislike like"),
-        *((unclear, None, None) for unclear in ("0 1", "1 1", "0 3 10", "2 3", "12 80")),
-    ],
-)
-def test_ratings(file, ratings, scale, expected):
-    rows = "user_id,item_id,rating\n" + "".join(f"u,i,{own}\n" for own in ratings.split())
-    reader = read_events(file(rows), Dialect(rating_scale=scale))
-    if expected:
-        assert [event.type for event in entries(reader)] == expected.split()
-    else:
-        with pytest.raises(FileError, match=r"unclear.*--rating-scale"):
-            entries(reader)
-
-
-def test_a_rating_does_not_replace_another_type(file):
-    rows = "user_id,item_id,type,rating\nu,i,purchase,1\nu,i,rated,1\nu,i,,5\nu,i,view,good\n"
-    types = [event.type for event in entries(read_events(file(rows)))]
-    assert types == ["purchase", "dislike", "like", "view"]
-
-
-def test_amazon_reviews(file):
-    old = {"reviewerID": "u", "asin": "i", "overall": 5.0, "unixReviewTime": TIME, "reviewTime": ""}
-    new = {"user_id": "u", "asin": "x", "parent_asin": "i", "rating": 5, "timestamp": TIME * 1000}
-    for review in (old, new):
-        assert entries(read_events(file([review]))) == [Event("u", "i", "like", TIME)]
-
-
-@pytest.mark.parametrize("separator", ["\t", "::", ","])
-@pytest.mark.parametrize("header", ["", "who,what,stars,when\n", "a,b,c,d\n"])
-def test_columns_by_position(file, separator, header):
-    path = file(f"{header}3,1,5,{TIME}\n4,2,1,{TIME}\n".replace(",", separator))
-    with pytest.raises(FileError, match="by position, as in --column user_id=1"):
-        entries(read_events(path))
-    columns = [("user_id", "1"), ("item_id", "2"), ("rating", "3"), ("time", "4")]
-    assert entries(read_events(path, Dialect(columns))) == [
-        Event("3", "1", "like", TIME),
-        Event("4", "2", "dislike", TIME),
-    ]
-
-
-def test_a_header_with_types(file):
-    rows = f"user_id:token\titem_id:token\ttimestamp:float\nu\ti\t{TIME}\n"
-    assert entries(read_events(file(rows, "a.inter"))) == [Event("u", "i", time=TIME)]
-
-
-def test_fallbacks(file):
-    reader = read_events(path := file("visit_session,user,item\ns1,NA,a\ns2,7,a\n"))
-    assert "missing id" in entries(reader)[0].reason
-    assert "--column user_id=user,visit_session" in str(reader.table.findings.remarks)
-    events = entries(read_events(path, Dialect([("user_id", "user,visit_session")])))
-    assert [event.user_id for event in events] == ["s1", "7"]
-    with pytest.raises(FileError, match="has no column 'sesion'"):
-        entries(read_events(path, Dialect([("user_id", "user,sesion")])))
-
-
-def test_paths_into_json(file):
-    rows = [{"who": {"id": 7}, "cart": [{"sku": "a"}, {"sku": "b"}], "app": {"os": "ios"}}]
-    columns = [("user_id", "who.id"), ("item_id", "cart.sku"), ("context", "app.os")]
-    events = entries(read_events(file(rows), Dialect(columns)))
-    assert [(e.user_id, e.item_id, e.context) for e in events] == [
-        ("7", "a", ("app.os:ios",)),
-        ("7", "b", ("app.os:ios",)),
-    ]
-    second = Dialect([columns[0], ("item_id", "cart.1.sku")])
-    assert brief(read_events(file(rows), second)) == [("7", "b", "view", None)]
-
-
-def test_google_analytics_as_json_or_parquet(file, tmp_path):
-    common = {
-        "event_date": "20240131",
-        "event_timestamp": TIME * 10**6,
-        "user_id": None,
-        "user_pseudo_id": "p.1",
-        "event_params": [{"key": "page", "value": {"int_value": None, "string_value": "home"}}],
-    }
-    bought = [{"item_id": name, "price": 2.5, "quantity": 2} for name in "ab"]
-    rows = [
-        common | {"event_name": "page_view", "items": []},
-        common | {"event_name": "purchase", "items": bought},
-    ]
-    pq.write_table(pa.Table.from_pylist(rows), table := tmp_path / "a.parquet")
-    first = Event("p.1", "a", "purchase", TIME, value=5, context=["event_params.page:home"])
-    for path in (file(rows), table):
-        reader = read_events(path, Dialect([("context", "event_params.page")]))
-        assert entries(reader) == [first, replace(first, item_id="b")]
-        assert reader.table.findings.left_out == {"name no item": 1}
-
-
-def test_segment(file):
-    common = {"anonymousId": "v", "type": "track", "timestamp": TIME, "context": {"ip": "::1"}}
-    order = {"products": [{"product_id": "a", "price": 3, "quantity": 2}] * 2}
-    rows = [
-        common | {"messageId": "1", "event": "Product Viewed", "properties": {"product_id": "a"}},
-        common | {"messageId": "2", "type": "identify", "userId": "u", "traits": {}},
-        common | {"messageId": "3", "event": "Order Completed", "userId": "u", "properties": order},
-    ]
-    assert entries(read_events(file(rows))) == [
-        Event("v", "a", "product viewed", TIME, "1"),
-        Event("u", "a", "order completed", TIME, "3", value=6),
-        Event("u", "a", "order completed", TIME, "3-2", value=6),
-    ]
-
-
-def test_gorse_labels_keep_what_is_usable(file):
-    labels = [[1, 2.5, "a", "x" * 300], {"size": {"eu": 42, "fit": ["slim"]}, "new": True}]
-    reader = read_items(file([{"ItemId": "i", "Labels": own} for own in labels]))
-    assert [(item.tags, item.numbers) for item in entries(reader)] == [
-        (["1", "2.5", "a"], {}),
-        (["size.fit:slim", "new:true"], {"size.eu": 42}),
-    ]
-    assert reader.table.findings.unused_cells["tags"][0] == 1
-    (item,) = entries(read_items(file("ITEM_ID,GENRES,GENRE_L2,GENRE_L3\ni,a,b,c\n")))
-    assert item.tags == ["a", "b", "c"]
-
-
-def test_commas_part_tags_where_the_file_shows_it(file):
-    shown = read_items(file('id,tags\n1,"red, big"\n2,red\n'))
-    assert entries(shown)[0].tags == ["red", "big"]
-    unclear = read_items(file('id,tags\n1,"Pots, pans"\n2,Knives\n'))
-    assert entries(unclear)[0].tags == ["Pots, pans"]
-    assert "--tag-separator" in str(unclear.table.findings.remarks)
-
-
-def test_a_spreadsheet_of_items(file):
-    rows = "sku,name,tags,price,stock\na,Awl,x,\\N,3\nb,Bit,y,2,0\na,,,,\nGrand Total,,,2,3\n"
-    awl, bit, again, total = entries(read_items(file(rows)))
-    assert (awl.numbers, awl.missing, bit.missing) == ({"price": None}, False, True)
-    assert again == Item("a")
-    assert (total.line, "totals" in total.reason) == (5, True)
-
-
-def test_a_column_that_may_matter_is_asked_about(file):
-    reader = read_events(file("user,item,my_rating,amount,page\nu,i,3,5,home\n"))
-    entries(reader)
-    rating, value = reader.table.findings.remarks
-    assert "rating=my_rating" in rating and "value=amount" in value
-
-
-def test_lists_and_formulas_in_a_csv_cell(file):
-    rows = 'item_id,title,tags,numbers\n\'-1,\'\'=A1,"[""a|b"", ""\\ud83d\\ude00""]","{""n"": 2}"\n'
-    assert entries(read_items(file(rows + "'tis,'\tx,[],{}\n"))) == [
-        Item("-1", "'=A1", ["a|b", "😀"], numbers={"n": 2}),
-        Item("'tis", "\tx", []),
-    ]
-
-
-def test_a_json_array_keeps_its_lines(file):
-    rows = [{"item_id": str(n), "title": "x" * n} for n in range(1, 50)]
-    found = [*read_items(file(json.dumps(rows, indent=1), "a.json"))]
-    assert [(line, item.item_id) for line, item in found] == [
-        (4 * n - 2, str(n)) for n in range(1, 50)
-    ]
-
-
-def test_lines_stay_true_among_long_cells_and_bad_rows(file):
-    rows = 'u,a,"one\n\n""two"""\nu,b\n\nu,"c"x,\nu,d,\n' * 30
-    found = [*read_events(file("user_id,item_id,note\n" + rows))]
-    good = [(row[0], row[1].item_id) for row in found if not isinstance(row, BadRow)]
-    assert good == [(7 * n + line, item) for n in range(30) for line, item in [(2, "a"), (8, "d")]]
-    bad = [row.line for row in found if isinstance(row, BadRow)]
-    assert bad == [7 * n + line for n in range(30) for line in (5, 7)]
-
-
 def test_a_lines_discount_comes_off_its_value(file):
     rows = """Name,Email,Lineitem quantity,Lineitem sku,Lineitem price,Lineitem discount
 #1,a@example.com,3,pen,2.00,1.50
@@ -405,41 +210,9 @@ def test_shopifys_products_json(file, indent):
     ]
 
 
-@pytest.mark.parametrize("end", ["", "]", '], "more": [{"id": "b"}]}'])
-def test_a_wrapped_array_loses_no_rows_in_silence(file, end):
-    with pytest.raises(FileError, match="cut short"):
-        entries(read_items(file('{"items": [{"id": "a"}' + end, "a.json")))
-
-
-def test_a_row_that_lists_items_is_no_wrapper(file):
-    assert entries(read_items(file([{"id": "kit", "items": [{"id": "pen"}]}]))) == [Item("kit")]
-
-
 @pytest.mark.parametrize("price", ["12,50 zł", "12.50SEK", "R$ 12,50", "kr. 12,50", "12,50 ₽"])
 def test_a_feed_with_local_prices_and_bare_quotes(file, price):
     rows = f'id\ttitle\tprice\tavailability\na\t"Big" pan\t{price}\thttps://schema.org/SoldOut\n'
     assert entries(read_items(file(rows))) == [
         Item("a", '"Big" pan', numbers={"price": 12.5}, missing=True)
     ]
-
-
-@pytest.mark.parametrize("name", ["class", "genre"])
-def test_recboles_tags_are_split_at_spaces(file, name):
-    rows = f"item_id:token\tmovie_title:token_seq\t{name}:token_seq\n1\tLow Tide\tDrama War\n"
-    assert entries(read_items(file(rows))) == [Item("1", "Low Tide", ["Drama", "War"])]
-
-
-def test_a_date_under_another_name_is_read_or_asked_about(file):
-    rows = "user_id,item_id,{}\nu,a,2024-01-31 18:05\n"
-    for name in ("Order Date", "t_dat"):
-        assert entries(read_events(file(rows.format(name))))[0].time == TIME
-    for name in ("sale_dt", "date_added", "Kaufdatum"):
-        with pytest.raises(FileError, match="may have its time"):
-            entries(read_events(file(rows.format(name))))
-
-
-def test_book_crossing(file):
-    ratings = file("User-ID;ISBN;Book-Rating\n1;007X;0\n2;007X;9\n")
-    events = entries(read_events(ratings, Dialect(rating_scale=(1, 10))))
-    assert [(event.item_id, event.type) for event in events] == [("007X", "view"), ("007X", "like")]
-    assert entries(read_items(file("ISBN;Book-Title\n007X;Tides\n"))) == [Item("007X", "Tides")]
