@@ -2,15 +2,18 @@
 
 import marshal
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from .arrays import Doubles, Floats, Ints, with_room
+from .arrays import Doubles, Ints
+from .boosts import Boosts
+from .compiled import Int32s
 from .facets import Arrivals, Column, Numbers, Range, Ranges, Tags, Windows
+from .memo import Memo
 from .sets import ItemSet, ItemSets
 
 
@@ -38,7 +41,7 @@ class Item:
         return max(self.added_at, self.available_from)
 
 
-NO_ITEM_IDS = ("",)  # As `only_item_ids`, it lets nothing through. No item has an empty id.
+_NO_ITEM_IDS = ("",)  # As `only_item_ids`, it lets nothing through. No item has an empty id.
 
 _NOTHING = Item(-1, "")
 _DELETED = b"deleted"  # Stands for the details of every bare item, since they pile up for good.
@@ -60,14 +63,14 @@ class Filter:
     exclude_item_ids: Sequence[str] = ()
     ranges: Sequence[Range] = ()
     added_within: float = 0  # Seconds.
-    only_seen: Ints | None = None  # Unlike the others, it lets nothing through when it is empty.
+    only_items: Ints | None = None  # By number. When it is empty, it lets nothing through.
     more_any_tags: Sequence[Sequence[str]] = ()  # Each is a condition like `any_tags`.
 
     def __and__(self, other: "Filter") -> "Filter":
-        """Lets through what both do. Neither has `only_seen`, which is set for each user."""
+        """Lets through what both do. Neither has `only_items`, which is set for each call."""
         only = self.only_item_ids or other.only_item_ids
         if self.only_item_ids and other.only_item_ids:
-            only = [*set(only) & set(other.only_item_ids)] or NO_ITEM_IDS
+            only = [*set(only) & set(other.only_item_ids)] or _NO_ITEM_IDS
         return Filter(
             [*self.all_tags, *other.all_tags],
             self.any_tags,
@@ -101,6 +104,7 @@ class Catalogue:
         # The other fields, packed: as objects they would take more RAM than an item's embedding.
         self._details: list[bytes] = []
         self._lock = threading.Lock()
+        self._memos: dict[Callable[[Item], bytes], Memo] = {}
         self.hides_events_only = False
         self._listed, self._deleted, self._events_only = ItemSet(), ItemSet(), ItemSet()
         self._tags, self._numbers = Tags(), Numbers()
@@ -124,6 +128,16 @@ class Catalogue:
             return _bare(number, self.ids[number], self.arrivals(np.array([number])).item())
         return Item(number, self.ids[number], self.titles[number], *marshal.loads(packed))
 
+    def tags_of(self, number: int) -> tuple[str, ...]:
+        return () if (packed := self._details[number]) is _DELETED else marshal.loads(packed)[0]
+
+    def memo(self, make: Callable[[Item], bytes]) -> Mapping[int, bytes]:
+        """What the function makes of each item, kept until the item changes."""
+        if make not in self._memos:
+            with self._lock:
+                self._memos[make] = Memo(lambda number: make(self.item(number)), self._lock)
+        return self._memos[make]
+
     def put(self, item: Item) -> None:
         number = item.number
         window = item.available_from, item.available_until
@@ -137,6 +151,8 @@ class Catalogue:
                 column.extend([blank] * (number + 1 - len(column)))  # pyright: ignore
             self._details[number], self.titles[number] = packed, item.title
             self.ids[number], self.numbers[item.item_id] = item.item_id, number
+            for memo in self._memos.values():
+                memo.pop(number, None)
             self._tags.change(number, old.tags, item.tags)
             self._numbers.change(number, old.numbers, item.numbers)
             if window != (old.available_from, old.available_until):
@@ -151,7 +167,7 @@ class Catalogue:
 
     def known(self, item_ids: Iterable[str]) -> Ints:
         """The numbers of those ids that are in the catalogue."""
-        return np.array([self.numbers[i] for i in item_ids if i in self.numbers], np.int64)
+        return np.array([n for n in map(self.numbers.get, item_ids) if n is not None], np.int64)
 
     def arrivals(self, items: Ints) -> Doubles:
         """Each one's `arrival`, or 0 for a number that is not known."""
@@ -161,10 +177,14 @@ class Catalogue:
         number = self.numbers.get(item_id)
         return not (number is None or number in self._events_only or number in self._deleted)
 
-    def lacks(self, item_id: str) -> bool:
-        """Whether the id is unknown, or hidden because it was never upserted."""
-        number = self.numbers.get(item_id)
-        return number is None or (self.hides_events_only and number in self._events_only)
+    def sifted(self, item_ids: Sequence[str]) -> tuple[Ints, list[str]]:
+        """These ids' numbers, and those that are unknown or hidden as they were never upserted."""
+        items = self.known(item_ids)
+        hidden = self._events_only.among(items) if self.hides_events_only else ()
+        if len(items) == len(item_ids) and not len(hidden):
+            return items, []
+        hidden_ids = {self.ids[number] for number in hidden}
+        return items, [own for own in item_ids if own not in self.numbers or own in hidden_ids]
 
     def undeleted_count(self) -> int:
         return len(self.numbers) - len(self._deleted)
@@ -198,15 +218,28 @@ class Catalogue:
 
     def tagged(self, tag: str) -> ItemSet:
         with self._lock:
-            return self._tags.items(tag) & self._listed
+            return self._tags.items(tag).copy()
 
-    def boosts(self, boosts: Sequence[Boost], start: Floats | None = None) -> Floats:
-        """What is added to each item's score. The amounts may be added into `start`."""
+    def boosts(self, boosts: Sequence[Boost], start: Boosts | None = None) -> Boosts:
+        """These, on top of `start`."""
+        named = [own for own in boosts if not own.tag and own.item_id in self.numbers]
         with self._lock:
-            amounts = with_room(np.zeros(0, np.float32) if start is None else start, self.size)
-            for amount, tag, item_id in boosts:
-                amounts[self._tags.items(tag).members() if tag else self.known([item_id])] += amount
-            return amounts
+            sets = [(self._tags.items(tag).copy(), amount) for amount, tag, _ in boosts if tag]
+        joined = (start or Boosts())._replace(sets=sets)
+        if not named:
+            return joined
+        amounts = np.array([own.amount for own in named], np.float32)
+        return joined.with_items(self.known(own.item_id for own in named), amounts)
+
+    def tag_groups(self, prefix: str) -> Int32s:
+        """By item, a hash of its tags that start with this. It is 0 for none, and past the end."""
+        with self._lock:
+            return self._tags.groups(prefix)
+
+    def newest(self, among: ItemSet, count: int, since: float) -> Ints:
+        """The newest, less those known to be too old. Ties go to high numbers, by and large."""
+        arrivals = self.arrivals(items := self._arrivals.newest(among, count))
+        return items[(arrivals == 0) | (arrivals > since)]
 
     def _narrow(
         self, left: ItemSet, rules: Filter, excluded: Mapping[str, Ints], now: float
@@ -222,8 +255,8 @@ class Catalogue:
             if len(items):
                 left.discard(items)
                 yield name
-        if rules.only_seen is not None:
-            left.keep(ItemSet.of(rules.only_seen))
+        if rules.only_items is not None:
+            left.keep(ItemSet.of(rules.only_items))
             yield "only_seen"
         for tag in rules.all_tags:
             left.keep(self._tags.items(tag))

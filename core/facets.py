@@ -11,12 +11,13 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from .arrays import Doubles, Ints, Mask, with_room
-from .compiled import Int32s, Words, compiled, compiled_apart, holds
+from .arrays import Doubles, Ints, Mask, largest, with_room
+from .compiled import Int32s, Words, compiled, compiled_apart, count_ones, holds
 from .sets import ItemSet
 
 # LRU cache sizes. Each cached bitmap is as long as the catalogue; the rest are built on demand.
 _MOST_TAGS = _MOST_RANGES = _MOST_SPANS = 256
+_MOST_PREFIXES = 16  # Each has four bytes an item.
 _ONE = np.uint64(1)
 
 Key = TypeVar("Key")
@@ -36,12 +37,16 @@ class Tags:
         self._logs: defaultdict[str, array[int]] = defaultdict(lambda: array("I"))
         self._losses: Counter[str] = Counter()
         self._sets: dict[str, ItemSet] = {}
+        self._groups: dict[str, Int32s] = {}
 
     def change(self, item: int, old: Iterable[str], new: tuple[str, ...]) -> None:
         for tag in set(old).symmetric_difference(new):
             self._logs[tag].append(item)
             if tag in self._sets:
                 self._sets[tag].put(item, tag in new)
+            for prefix in filter(tag.startswith, self._groups):
+                self._groups[prefix] = with_room(self._groups[prefix], item + 2)
+                self._groups[prefix][item] ^= _hash(tag)
             if tag not in new:
                 self._losses[tag] += 1
                 if 4 * self._losses[tag] > len(self._logs[tag]):
@@ -55,12 +60,29 @@ class Tags:
     def any_of(self, tags: Iterable[str]) -> ItemSet:
         return reduce(operator.or_, map(self.items, tags))
 
+    def groups(self, prefix: str) -> Int32s:
+        """By item, the XOR of the hashes of its tags with this prefix. The last entry stays 0."""
+
+        def hashed() -> Int32s:
+            logs = {tag: log for tag, log in self._logs.items() if tag.startswith(prefix)}
+            items = np.frombuffer(b"".join(logs.values()), np.uint32)
+            hashes = np.array([*map(_hash, logs)], np.int32).repeat([*map(len, logs.values())])
+            np.bitwise_xor.at(groups := np.zeros(items.max(initial=0) + 2, np.int32), items, hashes)
+            return groups
+
+        return _cached(self._groups, _MOST_PREFIXES, prefix, hashed)
+
     def _members(self, tag: str) -> Ints:
         log = np.array(self._logs.get(tag, ()), np.int64)
         if tag not in self._losses:
             return log
         items, changes = np.unique(log, return_counts=True)
         return items[changes % 2 == 1]
+
+
+def _hash(tag: str) -> int:
+    """Not a CRC, under which the hashes of similar tags would cancel."""
+    return hash(tag) & 0x7FFF_FFFF
 
 
 @compiled_apart
@@ -220,6 +242,21 @@ def _mark_up_to(words: Words, times: Doubles, moment: float) -> tuple[float, flo
     return latest, earliest
 
 
+@compiled
+def _gather_newest(words: Words, times: Doubles, latest: Doubles, count: int, found: Ints) -> int:
+    """About the last `count` members, and then any other that arrived after one of those."""
+    length, oldest = 0, np.inf
+    for at in range(len(words) - 1, -1, -1):
+        is_promising = length < count or latest[min(at, len(latest) - 1)] > oldest
+        word = words[at] if is_promising else np.uint64(0)
+        while word:
+            item, word = 64 * at + count_ones(~word & (word - _ONE)), word & (word - _ONE)
+            found[length], time = item, times[min(item, len(times) - 1)]
+            oldest = min(oldest, time) if length < count else oldest
+            length += (length < count) | (time > oldest)
+    return length
+
+
 class _Arrived(NamedTuple):
     """The items that have arrived by any moment from `start` until just before `end`."""
 
@@ -236,16 +273,23 @@ class Arrivals:
 
     def __init__(self) -> None:
         self._times: Doubles = np.zeros(1)  # The last stays 0, for the numbers past the end.
+        self._latest: Doubles = np.zeros(1)  # For each 64 items, no earlier than any of theirs.
         self._scans: dict[float, _Arrived] = {}
 
     def change(self, item: int, time: float) -> None:
         self._times = with_room(self._times, item + 2)
-        self._times[item] = time
+        self._latest = with_room(self._latest, item // 64 + 2)
+        self._times[item], self._latest[item // 64] = time, max(time, self._latest[item // 64])
         self._scans.clear()
 
     def of(self, items: Ints) -> Doubles:
-        times = self._times
-        return times[np.minimum(items, len(times) - 1)]
+        return self._times.take(items, mode="clip")
+
+    def newest(self, among: ItemSet, count: int) -> Ints:
+        """Quick if items have arrived in the order of their numbers, as most do."""
+        found = np.empty(len(among) + 1, np.int64)
+        items = found[: _gather_newest(among.words, self._times, self._latest, count, found)]
+        return items if len(items) <= count else items[largest(self.of(items), count)]
 
     def narrow(self, left: ItemSet, seconds: float, now: float) -> None:
         """Keeps those that arrived from that long ago until now. A time of 0 never counts."""

@@ -229,11 +229,11 @@ class ItemSets(list[ItemSet]):
             return self
         return type(self)(self.words[places], [len(self[place]) for place in places])
 
-    def without(self, dropped: Mapping[int, ItemSet]) -> Self:
-        """Each set minus the one that `dropped` has for its index."""
+    def without(self, dropped: Mapping[int, ItemSet | Ints]) -> Self:
+        """Each set minus the items that `dropped` has for its index."""
         left = type(self)(self.words.copy(), map(len, self)) if dropped else self
         for place, own in dropped.items():
-            left[place].drop(own)
+            left[place].drop(own) if isinstance(own, ItemSet) else left[place].discard(own)
         return left
 
     def outside(self, other: ItemSet) -> Ints:

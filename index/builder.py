@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 
 def recall(model: Model, index: Index, histories: Sequence[History]) -> float:
     """Recall@10 of the lists served through the index, against an exact search."""
-    return RecallCheck.of_users(model, histories).recall(index)
+    return RecallCheck.of_users(model, histories).served_recall(index)
 
 
 def build(model: Model, histories: Sequence[History], nearest: Nearest = nearest_on_cpu) -> Index:

@@ -79,9 +79,8 @@ def _check_apart(number: int) -> str:
             return f"the check took over {_CHECK_SECONDS} s"
         finally:
             child.kill()
-            with contextlib.suppress(
-                subprocess.TimeoutExpired
-            ):  # A hung driver may block the kill.
+            # A hung driver may block the kill.
+            with contextlib.suppress(subprocess.TimeoutExpired):
                 child.communicate(timeout=1)
         output.seek(0)
         last_line = output.read().strip().rpartition("\n")[2]
@@ -115,7 +114,7 @@ def _check(gpu: Gpu) -> None:
     table, queries = (rng.standard_normal((n, _WIDTH), np.float32) for n in (_ROWS, _QUERIES))
     scores = queries @ table.T
     _compare("built", scores.max(axis=1), scores[range(_QUERIES), gpu.nearest(table, queries)])
-    served = gpu.serve(Index(0, 0, 0, ItemSet.of(np.arange(_ROWS)), None), table)
+    served = gpu.serve(Index(0, 0, 0, ItemSet.of(np.arange(_ROWS)), None, None), table)
     for found, own in zip(gpu.best(served, queries, [_BEST] * _QUERIES), scores, strict=True):
         _compare("searched", np.sort(own)[::-1][:_BEST], own[:0] if found is None else own[found])
 

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Floats, Ints, largest
-from ..core.compiled import Matrix, add_row, compiled
+from ..core.arrays import Floats, Ints, largest, ragged
+from ..core.compiled import Int32s, Matrix, add_row, compiled
 from ..ranking.layout import TERMS
+from ..ranking.loops import BLOCK, Clusters
 from ..ranking.model import Model
 from ..ranking.trend import TREND_TERMS
 from .fast_scan import FastScanIndex, SearchEffort, in_pairs
@@ -41,17 +42,23 @@ def coded(model: Model, clusters: int, nearest: Nearest = nearest_on_cpu) -> Fas
     codes = _empty_codes(sample, clusters)
     errors = codes.pq.decode(codes.pq.compute_codes(sample)) - sample
     code_error = float(errors[:, : model.width - TERMS].std())
-    sizes, highest = np.zeros(clusters, np.int64), np.zeros((clusters, TREND_TERMS), np.float32)
+    all_homes = []
     for items in np.array_split(model.numbers, 1 + model.row_count // _ROWS_AT_ONCE):
-        homes = nearest(directions, rows := model.rows(items))
-        _note_members(homes, rows, sizes, highest)
+        all_homes.append(homes := nearest(directions, rows := model.rows(items)))
         arrays = (rows := in_pairs(rows)), items, homes
         codes.add_core(len(rows), *map(faiss.swig_ptr, arrays))
-    directions[:, -TREND_TERMS:] = highest
+    sizes = np.bincount(homes := np.concatenate(all_homes), minlength=clusters)
+    ends, members, highest = _in_blocks(model, homes, sizes)
+    for cluster in np.flatnonzero(sizes):
+        first = ends[cluster - 1] if cluster else 0
+        popular = members[first][members[first] >= 0].astype(np.int64)
+        directions[cluster] *= model.scores(directions[cluster], popular).mean()
+        directions[cluster, -TREND_TERMS:] = highest[first]
+    blocks = Clusters(directions[:, :-TREND_TERMS].copy(), ends, members, highest)
     index = faiss.clone_index(faiss.IndexIVFPQFastScan(codes))  # Or it would borrow from `codes`.
     facts = model.version, model.generation, time.time(), model.items
     untuned = SearchEffort(np.inf, np.inf, clusters, 1000)
-    return FastScanIndex(*facts, index, directions, sizes, code_error, [untuned] * 2)
+    return FastScanIndex(*facts, index, blocks, directions, sizes, code_error, [untuned] * 2)
 
 
 def _likely_items(model: Model, count: int, rng: np.random.Generator) -> Ints:
@@ -91,9 +98,14 @@ def _add_members(homes: Ints, rows: Matrix, sums: Matrix) -> None:
         add_row(sums[home], rows[place], np.float32(1))
 
 
-@compiled
-def _note_members(homes: Ints, rows: Matrix, sizes: Ints, highest: Matrix) -> None:
-    for place, home in enumerate(homes):
-        sizes[home] += 1
-        for term, count in enumerate(rows[place, -TREND_TERMS:]):
-            highest[home, term] = max(highest[home, term], count)
+def _in_blocks(model: Model, homes: Ints, sizes: Ints) -> tuple[Ints, Int32s, Floats]:
+    counts = model.counts.copy()
+    slots, ends = np.lexsort([-counts.sum(axis=1), homes]), (-(-sizes // BLOCK)).cumsum()
+    cluster, rank = ragged(sizes)
+    places = BLOCK * np.append(0, ends[:-1])[cluster] + rank
+    members = np.full(BLOCK * ends[-1], -1, np.int32)
+    members[places] = model.numbers[slots]
+    highest = np.maximum.reduceat(counts[slots], np.flatnonzero(rank % BLOCK == 0))
+    for own in np.split(highest, ends[:-1]):
+        np.maximum.accumulate(own[::-1], out=own[::-1])
+    return ends, members.reshape(-1, BLOCK), highest

@@ -33,6 +33,7 @@ from .search import Index, faiss, parameters
 _ERRORS, _ERRORS_WITH_NEAR_TIES = 2.5, 3.5
 _WIDENING, _ENOUGH_CANDIDATES = 4, 2000
 _SCANS_PER_ITEM = 3  # Scanning this many quantised codes costs about one exact score.
+_WALKED_FROM = 64
 _FIELDS = ("centres", "sizes", "code_error", "efforts")
 
 
@@ -43,6 +44,8 @@ class SearchEffort(NamedTuple):
     margin: float  # The first round probes the clusters whose estimate is within this of the best,
     probes: int  # and at most this many.
     spare: int  # The first round's candidates beyond 2k, since filters will drop some.
+    reach: float = np.inf  # As `slack`, for a walk through the clusters' blocks,
+    capped_reach: float = np.inf  # and for one under a diversity rule.
 
 
 class Round(NamedTuple):
@@ -135,6 +138,14 @@ class FastScanIndex(Index):
             for row, count in enumerate(first.settled_by.tolist())
         ]
 
+    def prefers_walk(self, k: int, is_blend: bool) -> bool:
+        """These would take FAISS a second round."""
+        return bool(self.clusters) and len(self.centres) > 1 and (is_blend or k >= _WALKED_FROM)
+
+    def reach(self, of_items: bool, is_capped: bool) -> float:
+        effort = self.efforts[of_items]
+        return effort.capped_reach if is_capped else effort.reach
+
     def first_round(
         self, queries: Floats, k: int, eligible: ItemSets, effort: SearchEffort
     ) -> Round:
@@ -158,7 +169,7 @@ class FastScanIndex(Index):
     def from_tensors(cls, tensors: Tensors, **_: Any) -> Self:
         centres, sizes, code_error, efforts = (tensors[name].copy() for name in _FIELDS)
         efforts = [
-            SearchEffort(a, b, int(probes), int(spare)) for a, b, probes, spare in efforts.tolist()
+            SearchEffort(a, b, int(c), int(d), *rest) for a, b, c, d, *rest in efforts.tolist()
         ]
         return super().from_tensors(
             tensors, centres=centres, sizes=sizes, code_error=code_error.item(), efforts=efforts

@@ -104,10 +104,14 @@ class GpuSearch:
 
     def __init__(self, index: Index, gpu: Gpu) -> None:
         self.items, self.generation = index.items, index.generation
+        self.clusters, self.reach = index.clusters, index.reach
         self.numbers = index.items.members()  # The item in each of the GPU's rows.
         self.waiting: queue.SimpleQueue[_Call] = queue.SimpleQueue()
         self._index = index
         self._gpu = gpu
+
+    def prefers_walk(self, k: int, is_blend: bool) -> bool:
+        return False
 
     def search(self, queries: Floats, k: int, eligible: ItemSets, of_items: bool) -> list[Ints]:
         count, results = 2 * k + FLAT_SPARE, []

@@ -8,8 +8,9 @@ from typing import Any, Self
 import faiss as _faiss
 import numpy as np
 
-from ..core.arrays import Floats, Ints, Tensors
+from ..core.arrays import Floats, Ints, Tensors, part_of
 from ..core.sets import ItemSet, ItemSets
+from ..ranking.loops import Clusters
 from ..ranking.model import Model
 
 faiss: Any = _faiss  # Its Python methods are patched in at import, out of a type checker's sight.
@@ -28,12 +29,13 @@ class Index:
     built_at: float
     items: ItemSet
     _index: Any
+    clusters: Clusters | None
 
     @classmethod
     def flat(cls, model: Model) -> Self:
         index = faiss.IndexIDMap(faiss.IndexFlatIP(model.width))
         index.add_with_ids(model.table, model.numbers)
-        return cls(model.version, model.generation, time.time(), model.items, index)
+        return cls(model.version, model.generation, time.time(), model.items, index, None)
 
     def search(self, queries: Floats, k: int, eligible: ItemSets, of_items: bool) -> list[Ints]:
         """A short result is padded with -1, which is in no set."""
@@ -42,9 +44,17 @@ class Index:
             for query, own in zip(queries, eligible, strict=True)
         ]
 
+    def prefers_walk(self, k: int, is_blend: bool) -> bool:
+        return False
+
+    def reach(self, of_items: bool, is_capped: bool) -> float:
+        return np.inf
+
     def to_tensors(self) -> Tensors:
         facts = {name: np.asarray(getattr(self, name)) for name in _FACTS}
         facts["items"] = self.items.words.view(np.uint8)
+        if self.clusters:
+            facts |= {f"clusters.{name}": own for name, own in self.clusters._asdict().items()}
         return facts | {"layout": np.asarray(_LAYOUT), "faiss": faiss.serialize_index(self._index)}
 
     @classmethod
@@ -57,7 +67,9 @@ class Index:
             items = ItemSet(tensors["items"].copy().view(np.uint64), index.ntotal)
         else:  # An older index holds every number up to its size.
             items = ItemSet.of(np.arange(index.ntotal))
-        return cls(**facts, items=items, _index=index, **own_fields)
+        stored = {name: own.copy() for name, own in part_of(tensors, "clusters").items()}
+        clusters = Clusters(**stored) if stored else None
+        return cls(**facts, items=items, _index=index, clusters=clusters, **own_fields)
 
 
 class _Parameters(threading.local):

@@ -6,20 +6,25 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..core.arrays import Floats, Ints
+from ..core.arrays import NO_ITEMS, Floats, Ints, ragged
 from ..core.events import History
-from ..core.sets import ItemSets
+from ..core.sets import ItemSet, ItemSets
+from ..ranking.item_table import Ranking
 from ..ranking.layout import BLANKNESS
 from ..ranking.model import Model
 from ..ranking.queries import similarity
-from ..ranking.retrieve import Search, top_k
+from ..ranking.retrieve import Scorer, Search, retrieve, top_k
+from ..ranking.selection import WALKED, Quota, Walk
+from ..ranking.shortlists import RETRIEVED
 from .fast_scan import FastScanIndex, SearchEffort
 
 _K = 10
 _TUNED_RECALL = 0.995  # Leaves room for other users, and for the model to move.
+_DEEP_RECALL = 0.98  # Of a long list, whose tail is full of near ties.
 _SLACKS = (*np.linspace(-0.3, 0.6, 31).tolist(), np.inf)
 _SPARES = (20, 40, 80, 160, 320)
 _EXTRA_SLACK = _EXTRA_MARGIN = 0.03
+_CAP, _DEEP_K, _WALKED_QUERIES = 2, 100, 64
 _ONE_ROUND_SHARE = 0.97
 _FEWEST_USERS, _SIMILAR_ITEMS = 64, 64
 
@@ -39,22 +44,22 @@ class RecallCheck(NamedTuple):
         for own, items in zip(eligible, excluded, strict=True):
             own.discard(items)
         lists = top_k(model, None, queries, eligible, _K, of_items)
-        thresholds = [scores.min(initial=np.inf) for _, scores in lists]
-        return cls(model, queries, eligible, thresholds, of_items)
+        return cls(model, queries, eligible, _thresholds(lists), of_items)
 
     @classmethod
     def of_users(cls, model: Model, histories: Sequence[History]) -> Self:
         return cls.of(model, model.queries(histories), [h.items for h in histories], False)
 
     def recall(self, index: Search) -> float:
-        """By score, since items may tie."""
         lists = top_k(self.model, index, self.queries, self.eligible, _K, self.of_items)
-        hits = [
-            scores >= threshold - 1e-4
-            for (_, scores), threshold in zip(lists, self.thresholds, strict=True)
-        ]
-        found = np.concatenate([np.ones(0, np.bool_), *hits])
-        return float(found.mean()) if len(found) else 1.0
+        return _share_found(lists, self.thresholds)
+
+    def served_recall(self, index: Search) -> float:
+        """The lower of a short list's, and that of the top of the ranker's candidates."""
+        scorers = [Scorer(self.model, index, query) for query in self.queries]
+        deep = retrieve(scorers, self.eligible, [RETRIEVED] * len(scorers)) if scorers else []
+        tops = [Ranking(items[:_K], scores[:_K]) for items, scores in deep]
+        return min(self.recall(index), _share_found(tops, self.thresholds))
 
 
 def tune(index: FastScanIndex, model: Model, histories: Sequence[History]) -> None:
@@ -67,7 +72,53 @@ def tune(index: FastScanIndex, model: Model, histories: Sequence[History]) -> No
         RecallCheck.of_users(model, histories),
         RecallCheck.of(model, np.array([similarity(model, i)[0] for i in last]), last, True),
     )
-    index.efforts = [_effort(index, check) for check in checks]
+    baskets = [np.concatenate(own) for own in zip(last, last[1:], last[2:], strict=False)]
+    singles = checks[1].queries
+    blends = (singles[:-2] + singles[1:-1] + singles[2:]) / np.float32(np.sqrt(3))
+    walked = checks[0], RecallCheck.of(model, blends, baskets, True)
+    index.efforts = [
+        _effort(index, check)._replace(
+            reach=_reach(index, own, depth), capped_reach=_reach(index, check, _K, _CAP)
+        )
+        for check, own, depth in zip(checks, walked, (_DEEP_K, _K), strict=True)
+    ]
+
+
+def _reach(index: FastScanIndex, check: RecallCheck, k: int, cap: int = 0) -> float:
+    """The least with which a walk meets the target for a top k.
+
+    The hardest diversity rule is one that leads into other clusters, so the cap is on each cluster.
+    """
+    clusters, model = index.clusters, check.model
+    assert clusters
+    homes = np.zeros(model.size + 1, np.int32)  # The last entry takes the padding.
+    homes[clusters.members] = 1 + ragged(np.diff(clusters.ends, prepend=0))[0][:, None]
+    cases = [*zip(check.queries, check.eligible, strict=True)][:_WALKED_QUERIES]
+
+    def best(query: Floats, items: Ints) -> Ranking:
+        return model.best(query, items, k, quota=Quota(cap, homes))
+
+    def walked(query: Floats, eligible: ItemSet, reach: float) -> Ints:
+        quota, walk = Quota(cap * WALKED // _K, homes), Walk(clusters, reach, eligible)
+        return model.best(query, NO_ITEMS, max(k, WALKED), None, quota, walk).items
+
+    def suffices(reach: float) -> bool:
+        lists = [best(query, walked(query, eligible, reach)) for query, eligible in cases]
+        return _share_found(lists, thresholds) >= (_TUNED_RECALL if k == _K else _DEEP_RECALL)
+
+    thresholds = _thresholds([best(query, eligible.members()) for query, eligible in cases])
+    return max(_SLACKS[bisect_left(_SLACKS[:-1], True, key=suffices)], 0) + _EXTRA_SLACK
+
+
+def _thresholds(lists: Sequence[Ranking]) -> list[float]:
+    return [scores.min(initial=np.inf) for _, scores in lists]
+
+
+def _share_found(lists: Sequence[Ranking], thresholds: Sequence[float]) -> float:
+    """By score, since items may tie."""
+    hits = [own.scores >= least - 1e-4 for own, least in zip(lists, thresholds, strict=True)]
+    found = np.concatenate([np.ones(0, np.bool_), *hits])
+    return float(found.mean()) if len(found) else 1.0
 
 
 def _effort(index: FastScanIndex, check: RecallCheck) -> SearchEffort:

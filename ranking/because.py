@@ -34,15 +34,15 @@ def because(model: Model, catalogue: Catalogue, history: History, item: int) -> 
         before = recent[owners[pairs[leads.argmax()]]]
         yield f"often follows {catalogue.titles[before] or catalogue.ids[before]}"
 
-    query, one = model.queries([history]), [np.array([item])]
-
     def feature(name: str, own: History) -> float:
-        return shortlist(model, [own], query, one).features.item(NAMES.index(name), 0)
+        return shortlist(model, [own], model.queries([history]), [np.array([item])]).features.item(
+            NAMES.index(name), 0
+        )
 
     for tag in dict.fromkeys(history.context):
         if feature("context", history._replace(context=[tag])) > _POPULAR:
             yield f"popular with {tag}"
-    if feature("ignored", history):
+    if item in history.shown and feature("ignored", history):
         yield f"shown {np.count_nonzero(history.shown == item)} times, and never chosen"
 
 

@@ -14,11 +14,12 @@ from .item_table import Ranking
 from .model import Model
 from .pipeline import Request, Sources, eligible_items, scorers_for
 from .reasons import reasons
-from .retrieve import Scorer
+from .retrieve import SCANNED_UP_TO, Scorer
 from .trend import TREND_TERMS
 
 _INFLUENCES = 5
 _SHORT_LIST, _LONGEST_LIST = 48, 1000
+_SAMPLE, _FAR_BEHIND = 2048, 3 * _LONGEST_LIST // 2
 _UNKNOWN = 2**31 - 1
 
 
@@ -47,7 +48,7 @@ def explain(request: Request, item: int | None, sources: Sources, now: float) ->
     place = 0 if removed_by else _place(scorer, eligible, item)
     (scores,) = rank.final_scores([scorer], one)
     ((reason,),) = reasons([scorer], [Ranking(one, scores)])
-    boost = 0 if scorer.boosts is None else scorer.boosts.item(item)
+    boost = 0 if scorer.boosts is None else scorer.boosts.of(one).item()
     found = Explanation(len(eligible), removed_by, place, reason, scores.item(), boost)
     if model is None or not isinstance(history := request.query, History):
         return found
@@ -66,13 +67,24 @@ def explain(request: Request, item: int | None, sources: Sources, now: float) ->
 
 def _place(scorer: Scorer, eligible: ItemSet, item: int) -> int:
     """From 1: its place in a short list, or else in the longest, or else in retrieval's order."""
-    for count in (_SHORT_LIST, _LONGEST_LIST):
-        if len(places := np.flatnonzero(rank.best(scorer, eligible, count).items[:count] == item)):
-            return 1 + places.item()
-    items = np.union1d(eligible.members(), [item])
-    scores = scorer.scores(items)
-    own = scores[items == item]
-    return 1 + max(int(np.sum((scores > own) | ((scores == own) & (items < item)))), _LONGEST_LIST)
+    if place := _place_in_list(scorer, eligible, item, _SHORT_LIST):
+        return place
+    # Of a large catalogue, a sample is scored.
+    every = 1 if len(eligible) <= SCANNED_UP_TO else len(eligible) // _SAMPLE
+    items = eligible.members()[::every].copy()
+    scores, own = scorer.scores(items), scorer.scores(np.array([item])).item()
+    ahead = every * int(
+        np.sum((items != item) & ((scores > own) | (scores == own) & (items < item)))
+    )
+    if every == 1 or ahead < _FAR_BEHIND:
+        place = _place_in_list(scorer, eligible, item, _LONGEST_LIST)
+    return place or min(1 + max(ahead, _LONGEST_LIST), len(eligible))
+
+
+def _place_in_list(scorer: Scorer, eligible: ItemSet, item: int, length: int) -> int:
+    """0 if it is not in it."""
+    listed = rank.best(scorer, eligible, length).items[:length].tolist()
+    return 1 + listed.index(item) if item in listed else 0
 
 
 def _influences(

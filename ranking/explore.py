@@ -1,45 +1,65 @@
 """Exploration: which items are new, and the draw among them."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 
-from ..core.arrays import Doubles, Ints, largest
+from ..core.arrays import NO_ITEMS, Doubles, Floats, Ints, largest
 from ..core.catalogue import Catalogue
+from ..core.compiled import compiled
 from ..core.sets import ItemSet
 from .retrieve import Scorer
 
 _NEWEST = 1000
 _NEW_FOR_SECONDS = 30 * 86_400
 _BATCH_GAP_SECONDS = 1
+_TINY = np.float32(1e-30)
 
 
-def launches(eligible: ItemSet, scorer: Scorer, catalogue: Catalogue, now: float) -> ItemSet:
-    """The newest items with few users, unless they are buried. An unknown age counts as new."""
-    new = eligible - scorer.model.established if scorer.model else eligible
-    if scorer.boosts is not None:
-        new = new - ItemSet.where(scorer.boosts < 0)
-    items = new.members()[::-1]  # Of equal arrivals, the later item counts as the newer.
-    items = items[largest(catalogue.arrivals(items), _NEWEST)]
-    arrivals = catalogue.arrivals(items)
-    return ItemSet.of(items[(arrivals == 0) | (arrivals > now - _NEW_FOR_SECONDS)])
+class Draw(NamedTuple):
+    slots: int  # The list's places for new items.
+    items: Ints  # In the order in which they were drawn.
+    among: Ints
+    again: Callable[[Ints], Ints]  # For when all of `items` are taken or capped.
+
+
+NO_DRAW = Draw(0, NO_ITEMS, NO_ITEMS, lambda items: items)
 
 
 def draw(
-    among: ItemSet, scorer: Scorer, catalogue: Catalogue, count: int, rng: np.random.Generator
-) -> Ints:
+    eligible: ItemSet, scorer: Scorer, catalogue: Catalogue, now: float, slots: int, count: int,
+    rng: np.random.Generator,
+) -> Draw:  # fmt: skip
     """Gumbel top-k: an item's chance grows with its score, and falls with its place in the queue.
 
     So a few launches get the draws, and not the unsold stock that came with the first import.
     """
-    items = among.members()
-    # At their own scores, blank items would never be drawn.
-    query = scorer.model.blanks_as_average(scorer.query) if scorer.model else scorer.query
-    scores = scorer._replace(query=query).scores(items)
-    odds = scores - 2 * np.log(_as_new_or_newer(catalogue.arrivals(items)))
-    return items[largest(odds + rng.gumbel(size=len(items)), count)]
+    model, _, query, _, boosts, *_ = scorer
+
+    def among(items: Ints) -> Ints:
+        arrivals, noise = (
+            catalogue.arrivals(items),
+            rng.standard_exponential(len(items), np.float32),
+        )
+        _scale_by_queue(arrivals, arrivals.argsort(kind="stable"), noise)
+        odds = boosts.of(items) - np.log(noise) if boosts else -np.log(noise)
+        if not model:
+            return items[largest(odds, count)]
+        # At their own scores, blank items would never be drawn.
+        return model.best(model.blanks_as_average(query), items, count, odds).items
+
+    new = eligible - model.established if model else eligible
+    if boosts and (buried := boosts.lowered()):
+        new = new - buried
+    launches = catalogue.newest(new, _NEWEST, since=now - _NEW_FOR_SECONDS)
+    return Draw(slots, among(launches), launches, among)
 
 
-def _as_new_or_newer(arrivals: Doubles) -> Ints:
-    """For each item, how many came in its batch or later."""
-    in_order = np.sort(arrivals)
-    starts = np.flatnonzero(np.diff(in_order, prepend=-np.inf) > _BATCH_GAP_SECONDS)
-    return len(arrivals) - starts[np.searchsorted(in_order[starts], arrivals, "right") - 1]
+@compiled
+def _scale_by_queue(arrivals: Doubles, order: Ints, noise: Floats) -> None:
+    """By the square of how many items came in the same batch or later."""
+    later, last = 0, -np.inf
+    for rank, place in enumerate(order):
+        later = len(order) - rank if arrivals[place] - last > _BATCH_GAP_SECONDS else later
+        noise[place], last = (noise[place] + _TINY) * later * later, arrivals[place]

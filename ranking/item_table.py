@@ -40,8 +40,7 @@ class ItemTable:
         self._patches = np.zeros((1, self.dimensions), np.float32)
         self._patch_count = 1  # Patch 0 is zeros, for items that have no embedding.
         self._patch_of = np.full(self.size, loops.IN_SNAPSHOT, np.int32)
-        self._sign_words = -(-self.dimensions // 64)
-        words = loops.SIGNS + 2 * self._sign_words
+        words = loops.SIGNS + 2 * -(-self.dimensions // 64)
         self._set_codes(aligned_zeros(self.size + 1, 2 * (words + -words % 4)))
         loops.quantise(np.arange(self.size), embeddings, self._codes, self._words)
 
@@ -101,21 +100,9 @@ class ItemTable:
         table = self._base, self._patches, self._patch_of, self._slots, self._dense, self.size
         loops.pool_embeddings(*table, items, rows, weights, sums)
 
-    def best(
-        self, queries: Floats, items: Ints, ends: Ints, k: int, unknown: Floats, boosts: Floats
-    ) -> list[Ranking]:
-        """Each query's best k of its candidates, which are a ragged array and may repeat."""
-        planes = np.empty((self._sign_words, 4), np.uint64)
-        scratch = planes, np.empty(len(items), np.float32), np.empty_like(items)
-        best, scores = np.empty((len(ends), k), np.int64), np.empty((len(ends), k), np.float32)
-        loops.choose_best(
-            self._base, self._patches, self._patch_of, self._slots, self._dense, self._codes,
-            self.size, self._words, queries, items, ends, unknown, boosts, *scratch,
-            best, scores, counts := ends.copy(),
-        )  # fmt: skip
-        return [
-            Ranking(best[n, :count], scores[n, :count]) for n, count in enumerate(counts.tolist())
-        ]
+    def for_loops(self, unknown: Floats) -> loops.Table:
+        rows = self._base, self._patches, self._patch_of, self._slots, self._dense
+        return loops.Table(*rows, self._codes, self.size, self._words, unknown)
 
     def _set_codes(self, codes: Floats) -> None:
         self._codes, self._words = codes, codes.view(np.uint64)

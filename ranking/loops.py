@@ -8,6 +8,8 @@ known error, as in Gao and Long's RaBitQ (SIGMOD 2024).
 An item under `dense` has its number as its slot.
 """
 
+from typing import Annotated, NamedTuple
+
 import numpy as np
 
 from ..core.arrays import Floats, Ints
@@ -22,18 +24,24 @@ from ..core.compiled import (
     compiled_apart,
     count_ones,
     dot,
+    holds,
     inlined,
     prefetch,
     widen_vectors,
 )
 from .layout import TERMS
+from .trend import TREND_TERMS
 
 # A quantised code's float columns after the features, and the 64-bit word at which its signs start.
 SIZE, _VARIANCE, SIGNS = TERMS, TERMS + 1, (TERMS + 3) // 2
 _MEAN_CODE_SQUARE = 4
 _DEVIATIONS = 4  # An item is skipped if its estimate is this many standard errors too low.
-_AHEAD = 4  # How many rows ahead a loop prefetches.
-_CODES_AT_ONCE = 32
+# Among near ties the floor is hardly below the leading scores. A walk reaches this far from those.
+_NEAR_TIE_REACH = 0.2
+_WALK_DEVIATIONS = 2  # A walk is approximate anyway, and its reach is tuned with this.
+_AHEAD = 6  # How many rows ahead a loop prefetches.
+_BISECTIONS, _BEST_FIRST, _LEAD_UNDER_QUOTA = 8, 8, 24
+BLOCK = 32
 IN_SNAPSHOT = -1
 
 
@@ -141,16 +149,72 @@ def _steps_against(signs: np.uint64, planes: Words) -> int:
     return low + 4 * count_ones(against & planes[2])
 
 
+class Table(NamedTuple):
+    base: Matrix
+    patches: Matrix
+    patch_of: Int32s
+    slots: Int32s
+    dense: int
+    codes: Matrix
+    size: int
+    words: WordMatrix
+    unknown: Floats  # The row of an item that has none.
+
+
+class Top(NamedTuple):
+    """The best items so far, as a heap with the worst first. A tie goes to the older item."""
+
+    items: Ints
+    scores: Floats
+    size: Ints  # One entry.
+    quota: int  # The most items of one group. 0 sets no limit, and group 0 has none.
+    groups: Int32s  # By item.
+    own_groups: Int32s  # Those of `items`.
+    full_groups: Int32s  # A direct-mapped cache of the groups that have met their quota,
+    full_floors: Floats  # and of a score that their items must beat.
+
+
+class Clusters(NamedTuple):
+    """An index's items, by cluster and then in blocks, the most popular first."""
+
+    directions: Matrix
+    ends: Ints  # Each cluster's last block, plus 1.
+    members: Annotated[Int32s, 2]  # A row for each block, padded with -1.
+    highest: Matrix  # For each block, the highest counts in it or in its cluster's later ones.
+
+
+class Scratch(NamedTuple):
+    planes: WordMatrix  # The user embedding, quantised to a sign and three bits.
+    slots: Ints
+    bounds: Floats
+    # A walk's items that wait to be offered, their boosts, and its clusters' estimates.
+    items: Ints
+    boosts: Floats
+    tastes: Floats
+    # As in `Top`.
+    size: Ints
+    full_groups: Int32s
+    full_floors: Floats
+
+
+class _Probe(NamedTuple):
+    """What every bound needs of a query."""
+
+    query: Floats
+    step: np.float32
+    total: int
+    square: np.float32
+    rounding: np.float32
+    deviations: np.float32
+
+
 @inlined
-def _bound(
-    codes: Matrix, words: WordMatrix, size: int, query: Floats, slots: Ints, unknown: Floats,
-    planes: WordMatrix, bounds: Floats,
-) -> None:  # fmt: skip
-    """An upper bound on each score. The user embedding is quantised to a sign and three bits."""
-    user_embedding, weights = query[:-TERMS], query[-TERMS:]
+def _probe(query: Floats, planes: WordMatrix, deviations: float) -> _Probe:
+    user_embedding = query[:-TERMS]
     step, total, rounding = np.float32(1e-30), 0, np.float32(0)
     for entry in user_embedding:
         step = max(step, abs(entry) / np.float32(7))
+    planes[: (len(user_embedding) + 63) // 64] = 0
     for at, entry in enumerate(user_embedding):
         steps, bit = int(abs(entry) / step + 0.5), np.uint64(at & 63)
         total, rounding = total + steps, rounding + (abs(entry) - np.float32(steps) * step) ** 2
@@ -158,106 +222,248 @@ def _bound(
         for plane in range(3):
             planes[at >> 6, plane] |= np.uint64(steps >> plane & 1) << bit
     square = dot(user_embedding, user_embedding)
-    of_unknown = dot(unknown[-TERMS:], weights)
-    rounding *= np.float32(_MEAN_CODE_SQUARE)
+    return _Probe(
+        query, step, total, square, rounding * np.float32(_MEAN_CODE_SQUARE), np.float32(deviations)
+    )
 
-    last = max(size - 1, 0)
-    for start in range(0, len(slots), _CODES_AT_ONCE):
-        block, own = slots[start : start + _CODES_AT_ONCE], bounds[start:]
-        for slot in slots[start + _CODES_AT_ONCE : start + 2 * _CODES_AT_ONCE]:
+
+@inlined
+def _bound(table: Table, probe: _Probe, items: Ints, scratch: Scratch) -> None:
+    """Writes an upper bound on each item's score."""
+    codes, words, planes, slots = table.codes, table.words, scratch.planes, items
+    if _highest(items) >= np.uint64(table.dense):  # Vectorised, unlike the look-ups that it spares.
+        slots = scratch.slots[: len(items)]
+        for place, item in enumerate(items):
+            slots[place] = _slot(table.slots, table.dense, table.size, item)
+    weights, last = probe.query[-TERMS:], max(table.size - 1, 0)
+    of_unknown = dot(table.unknown[-TERMS:], weights)
+    for start in range(-BLOCK, len(slots), BLOCK):
+        for slot in slots[start + BLOCK : start + 2 * BLOCK]:
             prefetch(codes, slot)
+        block, own = slots[max(start, 0) : start + BLOCK], scratch.bounds[max(start, 0) :]
         for place in range(len(block)):
-            own[place] = 3 * total
-        for word in range(len(planes)):  # The inner loops are the long ones, to be vectorised.
+            own[place] = 3 * probe.total
+        # The inner loops are the long ones, to be vectorised.
+        for word in range((table.base.shape[1] + 63) // 64):
             for place in range(len(block)):
                 signs = words[np.uint64(min(block[place], last)), SIGNS + 2 * word :]
                 steps = 2 * _steps_against(signs[0], planes[word])
                 own[place] -= np.float32(2 * (steps + _steps_against(signs[1], planes[word])))
         for place in range(len(block)):
             code = codes[np.uint64(min(block[place], last))]
-            error = np.sqrt(code[_VARIANCE] * square + code[SIZE] ** 2 * rounding)
-            bound = code[SIZE] * own[place] * step + np.float32(_DEVIATIONS) * error
+            error = np.sqrt(code[_VARIANCE] * probe.square + code[SIZE] ** 2 * probe.rounding)
+            bound = code[SIZE] * own[place] * probe.step + probe.deviations * error
             for term in range(TERMS):
                 bound += code[term] * weights[term]
-            own[place] = bound if block[place] < size else of_unknown
+            own[place] = bound if block[place] < table.size else of_unknown
 
 
 @inlined
-def _enter(items: Ints, scores: Floats, count: int, item: int, score: np.float32) -> int:
-    """Inserts into a sorted top-k list, unless already there. A tie goes to the older item."""
-    if count == len(items) and score < scores[-1]:
-        return count
-    at = repeats = 0
+def _score(table: Table, query: Floats, item: int) -> np.float32:
+    slot = _slot(table.slots, table.dense, table.size, item)
+    if slot == table.size:
+        return dot(table.unknown[-TERMS:], query[-TERMS:])
+    rows, at = _place(table.base, table.patches, table.patch_of, slot)
+    return dot(rows[at], query[:-TERMS]) + dot(table.codes[slot, :TERMS], query[-TERMS:])
+
+
+@inlined
+def _is_worse(top: Top, place: int, item: int, score: np.float32) -> bool:
+    return (top.scores[place] < score) | (top.scores[place] == score) & (top.items[place] > item)
+
+
+@inlined
+def _put(top: Top, place: int, item: int, score: np.float32, group: int) -> None:
+    top.items[place], top.scores[place], top.own_groups[place] = item, score, group
+
+
+@inlined
+def _sink(top: Top, place: int, item: int, score: np.float32, group: int) -> None:
+    """Puts the item in the place of one that is no better."""
+    count = top.size[0]
+    while 2 * place + 1 < count:
+        child, other = 2 * place + 1, min(2 * place + 2, count - 1)
+        child += _is_worse(top, other, top.items[child], top.scores[child])
+        if not _is_worse(top, child, item, score):
+            break
+        _put(top, place, top.items[child], top.scores[child], top.own_groups[child])
+        place = child
+    _put(top, place, item, score, group)
+
+
+@inlined
+def _group(top: Top, item: int) -> int:
+    return top.groups[item] if top.quota and item < len(top.groups) else 0
+
+
+@inlined
+def _floor(top: Top, group: int) -> np.float32:
+    """No item of this group can enter with a lower score."""
+    floor = top.scores[0] if top.size[0] == len(top.items) else np.float32(-np.inf)
+    cached = group & len(top.full_groups) - 1
+    if group and top.full_groups[cached] == group:
+        return max(floor, top.full_floors[cached])
+    return floor
+
+
+@inlined
+def _enter(top: Top, item: int, score: np.float32) -> None:
+    group, count, repeats, peers = _group(top, item), top.size[0], 0, 0
+    if score < _floor(top, group):
+        return
     for place in range(count):  # Without branches, so that it is vectorised.
-        at += (scores[place] > score) | (scores[place] == score) & (items[place] < item)
-        repeats += items[place] == item  # Whatever its score, which a patch may have changed.
-    if repeats or at == len(items):
-        return count
-    count = min(count + 1, len(items))
-    for later in range(count - 1, at, -1):
-        items[later], scores[later] = items[later - 1], scores[later - 1]
-    items[at], scores[at] = item, score
-    return count
+        repeats += top.items[place] == item  # Whatever its score, which a patch may have changed.
+        peers += top.own_groups[place] == group
+    if repeats:
+        return
+    worst = 0
+    if group and peers >= top.quota:
+        while top.own_groups[worst] != group:
+            worst += 1
+        for place in range(worst + 1, count):
+            if top.own_groups[place] == group and _is_worse(
+                top, place, top.items[worst], top.scores[worst]
+            ):
+                worst = place
+        cached = group & len(top.full_groups) - 1
+        top.full_groups[cached], top.full_floors[cached] = group, top.scores[worst]
+    elif count < len(top.items):
+        top.size[0] += 1
+        while count and not _is_worse(top, (count - 1) // 2, item, score):
+            parent = (count - 1) // 2
+            _put(top, count, top.items[parent], top.scores[parent], top.own_groups[parent])
+            count = parent
+        _put(top, count, item, score, group)
+        return
+    if _is_worse(top, worst, item, score):
+        _sink(top, worst, item, score, group)
 
 
 @inlined
-def _choose(
-    base: Matrix, patches: Matrix, patch_of: Int32s, slots: Int32s, dense: int, codes: Matrix,
-    size: int, words: WordMatrix, query: Floats, items: Ints, unknown: Floats, boosts: Floats,
-    planes: WordMatrix, bounds: Floats, queue: Ints, best: Ints, scores: Floats,
-) -> int:  # fmt: skip
-    """Scores the items with the highest bounds, and then every other that might beat them."""
-    own_slots = items
-    if _highest(items) >= np.uint64(dense):  # Vectorised, unlike the look-ups that it may spare.
-        own_slots = queue[: len(items)]  # The queue is not needed yet.
-        for place, item in enumerate(items):
-            own_slots[place] = _slot(slots, dense, size, item)
-    _bound(codes, words, size, query, own_slots, unknown, planes, bounds)
-    user_embedding, weights, count = query[:-TERMS], query[-TERMS:], 0
-    for place, item in enumerate(items):
-        bounds[place] += boosts[item] if len(boosts) else np.float32(0)
-        if count < len(best) or bounds[place] > scores[-1]:
-            count = _enter(best, scores, count, item, bounds[place])
-    for place in range(count):
-        queue[place] = best[place]
-    waiting, count = count, 0
-
+def _offer(
+    table: Table, probe: _Probe, top: Top, items: Ints, boosts: Floats, scratch: Scratch
+) -> None:
+    """Scores only the items whose bounds may beat the floor, and the most promising first."""
+    _bound(table, probe, items, scratch)
+    bounds, queue = scratch.bounds[: len(items)], scratch.slots
+    for place in range(len(boosts)):
+        bounds[place] += boosts[place]
+    lead = _LEAD_UNDER_QUOTA if top.quota else len(top.items) - top.size[0]
+    cut = _nth_highest(bounds, lead) if lead else np.float32(np.inf)
     for is_first_round in (True, False):
+        waiting, least = 0, max(cut, _floor(top, 0)) if is_first_round else _floor(top, 0)
+        for place, bound in enumerate(bounds):
+            queue[waiting] = place
+            if top.quota and not is_first_round:
+                least = _floor(top, _group(top, items[place]))
+            waiting += (bound >= least) & (is_first_round | (bound < cut))
         for turn in range(-_AHEAD, waiting):
             if turn + _AHEAD < waiting:
-                ahead = queue[turn + _AHEAD]
-                _prefetch_embedding(base, patches, patch_of, slots, dense, size, ahead)
+                _prefetch_embedding(*table[:5], table.size, items[queue[turn + _AHEAD]])
             if turn >= 0:
-                item = queue[turn]
-                slot = _slot(slots, dense, size, item)
-                if slot < size:
-                    table, at = _place(base, patches, patch_of, slot)
-                    score = dot(table[at], user_embedding) + dot(codes[slot, :TERMS], weights)
-                else:
-                    score = dot(unknown[-TERMS:], weights)
-                score += boosts[item] if len(boosts) else np.float32(0)
-                count = _enter(best, scores, count, item, score)
-        if is_first_round:
-            waiting = 0
-            for place, item in enumerate(items):
-                if bounds[place] >= scores[count - 1]:
-                    queue[waiting] = item
-                    waiting += 1
-    return count
+                place = queue[turn]
+                if bounds[place] >= _floor(top, _group(top, items[place])):
+                    boost = boosts[place] if len(boosts) else np.float32(0)
+                    _enter(top, items[place], _score(table, probe.query, items[place]) + boost)
+
+
+@inlined
+def _nth_highest(values: Floats, n: int) -> np.float32:
+    """Roughly. A few vectorised counts are quicker than a selection."""
+    low, high = np.float32(np.inf), np.float32(-np.inf)
+    for value in values:
+        low, high = min(low, value), max(high, value)
+    for _ in range(_BISECTIONS if len(values) > n else 0):
+        middle, count = (low + high) / np.float32(2), np.int32(0)
+        for place in range(len(values)):
+            count = np.int32(count + np.int32(values[place] >= middle))
+        low, high = (middle, high) if count >= n else (low, middle)
+    return low
+
+
+@inlined
+def _sort(top: Top) -> None:
+    """Best first. It is no heap after that."""
+    count = top.size[0]
+    for last in range(count - 1, 0, -1):
+        item, score, top.size[0] = top.items[last], top.scores[last], last
+        top.items[last], top.scores[last] = top.items[0], top.scores[0]
+        _sink(top, 0, item, score, 0)
+    top.size[0] = count
+
+
+@inlined
+def _offer_all(
+    table: Table, probe: _Probe, top: Top, items: Ints, boosts: Floats, scratch: Scratch
+) -> None:
+    for start in range(0, len(items), len(scratch.bounds)):
+        end = start + len(scratch.bounds)
+        _offer(table, probe, top, items[start:end], boosts[start:end], scratch)
+
+
+@inlined
+def _walk(
+    table: Table, probe: _Probe, top: Top, clusters: Clusters, reach: float, eligible: Words,
+    boosted: WordMatrix, amounts: Floats, scratch: Scratch,
+) -> None:  # fmt: skip
+    """Offers the eligible items of every block whose estimate is within reach of the floor."""
+    weights, length, waiting = probe.query[-TREND_TERMS:], np.sqrt(probe.square), 0
+    items, boosts, tastes = scratch.items, scratch.boosts, scratch.tastes[: len(clusters.ends)]
+    most_boost, floor = np.float32(0), np.float32(-np.inf)
+    shortfall = np.float32(max(_NEAR_TIE_REACH - reach, 0)) * length
+    for amount in amounts:
+        most_boost += max(amount, np.float32(0))
+    for cluster in range(len(tastes)):
+        tastes[cluster] = dot(clusters.directions[cluster], probe.query) + reach * length
+    for turn in range(-_BEST_FIRST, len(tastes)):
+        cluster = turn if turn >= 0 else tastes.argmax()  # These raise the floor for the others.
+        taste, tastes[cluster] = tastes[cluster], -np.inf
+        if taste == -np.inf:
+            continue
+        for block in range(clusters.ends[cluster - 1] if cluster else 0, clusters.ends[cluster]):
+            estimate = taste + dot(clusters.highest[block], weights)
+            if estimate + most_boost < floor:
+                break
+            for item in clusters.members[block]:
+                boost = np.float32(0)
+                for place, amount in enumerate(amounts):
+                    boost += amount * holds(boosted[place], item)
+                items[waiting], boosts[waiting] = item, boost
+                waiting += holds(eligible, item) & (estimate + boost >= floor)
+            if waiting + BLOCK > len(items):
+                _offer(table, probe, top, items[:waiting], boosts[:waiting], scratch)
+                leading = _nth_highest(top.scores[: top.size[0]], len(top.items) // 4)
+                waiting, floor = 0, min(_floor(top, 0), leading - shortfall)
+    _offer(table, probe, top, items[:waiting], boosts[:waiting], scratch)
 
 
 @compiled
-def choose_best(
-    base: Matrix, patches: Matrix, patch_of: Int32s, slots: Int32s, dense: int, codes: Matrix,
-    size: int, words: WordMatrix, queries: Matrix, items: Ints, ends: Ints,
-    unknown: Floats, boosts: Floats,
-    planes: WordMatrix, bounds: Floats, queue: Ints, best: IntMatrix, scores: Matrix, counts: Ints,
+def choose(
+    table: Table, query: Floats, items: Ints, boosts: Floats, quota: int, groups: Int32s,
+    clusters: Clusters, reach: float, eligible: Words, boosted: WordMatrix, amounts: Floats,
+    scratch: Scratch, own_groups: Int32s, best: Ints, scores: Floats,
+) -> int:  # fmt: skip
+    """Fills the last two with the best of the items and the clusters, and returns how many."""
+    widen_vectors()
+    scratch.size[0], scratch.full_groups[:] = 0, 0
+    top = Top(best, scores, scratch.size, quota, groups, own_groups, *scratch[-2:])
+    probe = _probe(query, scratch.planes, _WALK_DEVIATIONS if len(clusters.ends) else _DEVIATIONS)
+    if len(clusters.ends):
+        _walk(table, probe, top, clusters, reach, eligible, boosted, amounts, scratch)
+    _offer_all(table, probe, top, items, boosts, scratch)
+    _sort(top)
+    return top.size[0]
+
+
+@compiled
+def choose_for_each(
+    table: Table, queries: Matrix, items: Ints, ends: Ints, scratch: Scratch, groups: Int32s,
+    best: IntMatrix, scores: Matrix, counts: Ints,
 ) -> None:  # fmt: skip
     widen_vectors()
     for row, end in enumerate(ends):
-        planes[:] = 0
-        counts[row] = _choose(
-            base, patches, patch_of, slots, dense, codes, size, words, queries[row],
-            items[ends[row - 1] if row else 0 : end], unknown, boosts,
-            planes, bounds, queue, best[row], scores[row],
-        )  # fmt: skip
+        top = Top(best[row], scores[row], counts[row : row + 1], 0, groups, groups, *scratch[-2:])
+        probe = _probe(queries[row], scratch.planes, _DEVIATIONS)
+        own = items[ends[row - 1] if row else 0 : end]
+        _offer_all(table, probe, top, own, scratch.boosts[:0], scratch)
+        _sort(top)

@@ -14,7 +14,6 @@ from ..core.arrays import (
     Ints,
     Mask,
     Tensors,
-    end_to_end,
     largest,
     part_of,
 )
@@ -26,15 +25,14 @@ from .histories import pack
 from .item_table import ItemTable, Ranking
 from .layout import BLANKNESS, TERMS
 from .ranker import Ranker
+from .selection import Quota, Walk, best, best_for_each
 from .tower import Tower
 from .trend import TREND_TERMS
 
 _PARTS = "tower", "ranker", "cooccurrence"  # A file holds their tensors as `part.name`.
 _MOST_WATCHED, _MOST_MOVERS = 16_384, 256
 _MOVERS_HALF_LIFE_SECONDS = 60
-_ROWS_AT_ONCE = 4096
-_CANDIDATES_AT_ONCE = 131_072  # A compiled loop holds the GIL.
-_NO_BOOSTS = np.zeros(0, np.float32)
+_ROWS_AT_ONCE = 512  # They stay in the cache.
 
 
 class UnsoundModelError(Exception):
@@ -132,6 +130,7 @@ class Model:
         self.is_new = self._counts.is_new[: self.row_count]
         self._prior_row = np.zeros(self.width, np.float32)
         self._prior_row[BLANKNESS:] = 1, *self._counts.prior
+        self._for_loops = self._table.for_loops(self._prior_row)
         sample = self.rows(self.numbers[:: 1 + self.row_count // 1024].copy())
         sample = sample[sample[:, BLANKNESS] == 0]
         self.average_row = sample.sum(axis=0) / max(len(sample), 1)
@@ -169,27 +168,17 @@ class Model:
 
     def scores(self, queries: Floats, items: Ints) -> Floats:
         """For one query, or a row of scores for each of several."""
-        blocks = np.array_split(items, 1 + len(items) // _ROWS_AT_ONCE)
+        blocks = (items[n : n + _ROWS_AT_ONCE] for n in range(0, len(items) or 1, _ROWS_AT_ONCE))
         return np.concatenate([queries @ self.rows(block).T for block in blocks], axis=-1)
 
-    def best(self, query: Floats, items: Ints, k: int, boosts: Floats | None = None) -> Ranking:
-        """The best k of these items, which may repeat."""
-        if len(items) > max(_CANDIDATES_AT_ONCE, 4 * k):
-            halves = np.array_split(items, 2)
-            items = np.concatenate([self.best(query, half, k, boosts).items for half in halves])
-        ends, boosts = np.array([len(items)]), _NO_BOOSTS if boosts is None else boosts
-        return self._table.best(query[None], items, ends, k, self._prior_row, boosts)[0]
+    def best(
+        self, query: Floats, items: Ints, k: int, boosts: Floats | None = None,
+        quota: Quota | None = None, walk: Walk | None = None,
+    ) -> Ranking:  # fmt: skip
+        return best(self._for_loops, query, items, k, boosts, quota, walk)
 
     def best_for_each(self, queries: Floats, items: Iterable[Ints], k: int) -> list[Ranking]:
-        """As `best`, for many queries. Those with few candidates share one compiled loop."""
-        most, few, apart = _CANDIDATES_AT_ONCE // max(len(queries), 1), [NO_ITEMS], {}
-        for place, own in enumerate(items):
-            if len(own) > most:
-                apart[place], own = self.best(queries[place], own, k), NO_ITEMS
-            few.append(own)
-        joined, ends = end_to_end(few)
-        rankings = self._table.best(queries, joined, ends[1:], k, self._prior_row, _NO_BOOSTS)
-        return [apart.get(place, ranking) for place, ranking in enumerate(rankings)]
+        return best_for_each(self._for_loops, queries, items, k)
 
     def sure_leaders(self, query: Floats, eligible: ItemSet) -> Ints:
         """For a pure trend query, eligible items that are sure to outscore all the others."""

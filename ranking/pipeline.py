@@ -9,7 +9,8 @@ from ..core.arrays import NO_ITEMS, Floats, Ints
 from ..core.catalogue import Boost, Catalogue, Filter
 from ..core.events import History
 from ..core.sets import ItemSet, ItemSets
-from .arrange import Arrangement, arrange
+from .arrange import Arrangement, arrange, draw_for
+from .explore import NO_DRAW
 from .model import Model
 from .queries import Query, embed
 from .rank import rank, retrieved_count
@@ -51,12 +52,18 @@ def recommend(
     scorers = scorers_for(requests, sources)  # Second, so that boosts cover every eligible item.
     demoted = _demoted(requests, scorers, eligible)
     preferred = eligible.without(demoted)
+    scorers = [own.limited(scorer, catalogue) for own, scorer in zip(wanted, scorers, strict=True)]
     counts = [
         retrieved_count(s, own.candidate_count) for s, own in zip(scorers, wanted, strict=True)
     ]
-    candidates = rank(scorers, retrieve(scorers, preferred, counts), preferred)
+    draws = [
+        draw_for(own, scorer, eligible[n], catalogue, now, rng) if own.explore_share else NO_DRAW
+        for n, (own, scorer) in enumerate(zip(wanted, scorers, strict=True))
+    ]
+    retrieved = retrieve(scorers, preferred, counts)
+    candidates = rank(scorers, retrieved, preferred, [own.items for own in draws])
     lists = [
-        arrange(candidates[n], scorer, catalogue, preferred[n], demoted.get(n), wanted[n], now, rng)
+        arrange(candidates[n], draws[n], scorer, catalogue, preferred[n], demoted.get(n), wanted[n])
         for n, scorer in enumerate(scorers)
     ]
     whys = reasons(scorers, lists)
@@ -101,5 +108,5 @@ def _demoted(
             demoted[n] = eligible[n] & ItemSet.of(requests[n].demoted)
         elif model and kind is QueryKind.TREND:  # An item without events has only a prior.
             cold = eligible[n] - model.with_events
-            demoted[n] = cold if boosts is None else cold - ItemSet.where(boosts > 0)
+            demoted[n] = cold if boosts is None else cold - boosts.raised()
     return demoted

@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.arrays import Floats, Ints
+from ..core.boosts import Boosts
 from ..core.events import NEWCOMER, History
+from ..core.sets import ItemSets
 from .layout import BLANKNESS, TERMS
 from .model import Model
-from .retrieve import QueryKind, Scorer, Search
+from .retrieve import QueryKind, Scorer, Search, top_k
 from .together import complements
 from .trend import HALF_LIVES_SECONDS, TREND_TERMS
 
@@ -66,7 +68,7 @@ def _similar(model: Model, items: Ints, index: Search | None) -> Scorer:
     query, kind = similarity(model, items, index)
     if kind is QueryKind.NEWCOMER:
         return _personal(model, index, NEWCOMER, query)
-    return Scorer(model, index, query, kind)
+    return Scorer(model, index, query, kind, is_blend=len(items) > 1)
 
 
 def _together(model: Model, items: Ints, index: Search | None) -> Scorer:
@@ -83,7 +85,8 @@ def _together(model: Model, items: Ints, index: Search | None) -> Scorer:
         if not len(found):
             return alike
     query, kind = _direction(model, strengths @ model.rows(found)[:, :BLANKNESS])
-    (boosts := np.zeros(model.size, np.float32))[found] = _LEAST_BONUS + _BONUS_RANGE * strengths
+    order = found.argsort()
+    boosts = Boosts(found[order], _LEAST_BONUS + _BONUS_RANGE * strengths[order])
     query /= _SIMILARITY_SCALE
     return Scorer(model, index, query, kind, boosts, complements=own.items)
 
@@ -117,9 +120,9 @@ def _balance(model: Model, index: Search | None, items: Ints, embeddings: Floats
     Under a plain mean, the item with the closest neighbours often fills the top of the list alone.
     """
     others, total = model.items.without(items), _toward(embeddings.sum(axis=0))
-    scorers = (Scorer(model, index, _toward(own), QueryKind.ITEMS) for own in embeddings)
-    neighbours = (scorer.best(others, _NEIGHBOURS).items for scorer in scorers)
-    scores = np.array([model.scores(total, own).sum() for own in neighbours], np.float32)
+    queries, eligible = np.array([*map(_toward, embeddings)]), ItemSets.copies(others, len(items))
+    neighbours = top_k(model, index, queries, eligible, _NEIGHBOURS, of_items=True)
+    scores = np.array([(model.rows(own.items) @ total).sum() for own in neighbours], np.float32)
     return np.reciprocal(scores.clip(min=max(scores.max() / 4, 1e-6)))
 
 

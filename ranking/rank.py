@@ -16,16 +16,23 @@ _MOST_SCORE = 49  # So that a boost of 100 always pins.
 
 def retrieved_count(scorer: Scorer, wanted: int) -> int:
     """The ranker needs some to spare, or it could move none out of the list."""
-    return wanted if scorer.history is None else max(wanted * 4 // 3, RETRIEVED)
+    has_enough = scorer.history is None or scorer.quota  # A quota comes with its own spare.
+    return wanted if has_enough else max(wanted * 4 // 3, RETRIEVED)
 
 
 def rank(
-    scorers: Sequence[Scorer], retrieved: Sequence[Ranking], eligible: ItemSets
+    scorers: Sequence[Scorer],
+    retrieved: Sequence[Ranking],
+    eligible: ItemSets,
+    more: Sequence[Ints] = (),
 ) -> list[Ranking]:
-    """A scorer without a history keeps the order of retrieval."""
+    """A scorer without a history keeps the order of retrieval. The others also rank `more`."""
     rankings = list(retrieved)
     if places := [n for n, scorer in enumerate(scorers) if scorer.history is not None]:
-        given = [retrieved[n].items for n in places]
+        given = [
+            np.append(retrieved[n].items, more[n]) if more and len(more[n]) else retrieved[n].items
+            for n in places
+        ]
         scored = _scored([scorers[n] for n in places], given, eligible.only(places))
         for n, (items, scores) in zip(places, scored, strict=True):
             order = (-scores).argsort(kind="stable")
@@ -57,5 +64,5 @@ def _scored(
     rankings = [Ranking(items[a:b], scores[a:b]) for a, b in pairwise([0, *ends.tolist()])]
     for scorer, (items, scores) in zip(scorers, rankings, strict=True):
         if scorer.boosts is not None:
-            scores += scorer.boosts[items]
+            scores += scorer.boosts.of(items)
     return rankings

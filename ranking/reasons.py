@@ -21,7 +21,7 @@ def reasons(scorers: Sequence[Scorer], rankings: Sequence[Ranking]) -> list[list
     if (model := scorers[0].model) is None:
         return [["new"] * len(own) for own, _ in rankings]
     unboosted = [
-        scores if scorer.boosts is None else scores - scorer.boosts[own]
+        scores if scorer.boosts is None else scores - scorer.boosts.of(own)
         for scorer, (own, scores) in zip(scorers, rankings, strict=True)
     ]
     queries = np.array([scorer.query for scorer in scorers])
@@ -33,7 +33,9 @@ def reasons(scorers: Sequence[Scorer], rankings: Sequence[Ranking]) -> list[list
     spans = [*pairwise([0, *ends.tolist()])]
     for scorer, (start, end) in zip(scorers, spans, strict=True):
         if len(scorer.complements):
-            chosen[start:end][np.isin(items[start:end], scorer.complements)] = len(_REASONS) - 1
+            chosen[start:end][(items[start:end, None] == scorer.complements).any(axis=1)] = (
+                len(_REASONS) - 1
+            )
     names = [_REASONS[number] for number in chosen.tolist()]
     return [names[start:end] for start, end in spans]
 

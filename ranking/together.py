@@ -13,8 +13,11 @@ _SHRINKAGE = 5
 def complements(model: Model, items: Ints) -> Ranking:
     """With strengths up to 1."""
     found, strengths = _strengths(model, items)
-    found, places = np.unique(found, return_inverse=True)
-    sums = np.bincount(places, strengths) * ~np.isin(found, items)
+    sums = strengths
+    if len(items) > 1:
+        found, places = np.unique(found, return_inverse=True)
+        sums = np.bincount(places, strengths)
+    sums[np.isin(found, items, kind="sort")] = 0
     sums[~model.has_rows(found)] = 0  # Retired, or from a newer version, which shares the table.
     best = largest(sums, min(int(np.count_nonzero(sums)), _MOST_COMPLEMENTS))
     return Ranking(found[best], (sums[best] / sums.max(initial=0)).astype(np.float32))

@@ -48,3 +48,14 @@ def test_a_moving_clock_costs_no_scan_until_an_item_leaves_the_span(monkeypatch)
 def test_bare_numbers_have_no_arrival():
     catalogue = Catalogue.listing(ItemSet.of(items := np.array([0, 5, 70])))
     assert (catalogue.arrivals(items).tolist(), listed(catalogue, 99, 5)) == ([0, 0, 0], set())
+
+
+@given(st.lists(TIMES, max_size=300), st.integers(1, 80), st.integers(1, 3))
+def test_the_newest_are_found_in_whatever_order_they_arrived(times, count, step):
+    arrivals, among = facets.Arrivals(), np.arange(0, len(times) + 5, step)
+    for item, time in enumerate(times):
+        arrivals.change(item, 99)
+        arrivals.change(item, time)
+    found = arrivals.newest(ItemSet.of(among), count)
+    assert len({*found} & {*among}) == len(found)
+    assert sorted(arrivals.of(found)) == sorted(arrivals.of(among))[-count:]

@@ -91,6 +91,22 @@ def test_an_index_of_rows_without_blankness_is_read_but_never_searched():
     assert recall(model, read_index(tensors), HISTORIES) == 1
 
 
+def test_an_index_without_blocks_for_a_walk_is_still_searched():
+    model = clustered_model(20_000, 32)
+    tensors = build(model, HISTORIES).to_tensors()
+    older = {name: own for name, own in tensors.items() if not name.startswith("clusters.")}
+    older["efforts"] = tensors["efforts"][:, :4]
+    assert len(older) < len(tensors)
+    assert recall(model, read_index(older), HISTORIES) >= building.MIN_RECALL
+
+
+def test_the_check_of_recall_covers_the_walk():
+    model = clustered_model(20_000, 32)
+    index = build(model, HISTORIES)
+    index.clusters.members[:] %= 1000
+    assert recall(model, index, HISTORIES) < 0.5
+
+
 def test_an_index_that_misses_the_best_is_not_published_and_the_next_is(monkeypatch):
     built, before = [], REGISTRY.get_sample_value("tiderank_index_refused_total")
     builder = Builder(0, lambda _: HISTORIES, lambda version, _: built.append(version))

@@ -54,7 +54,7 @@ def indexed(request):
 class Counted:
     def __init__(self, index):
         self.items, self.generation, self.answers = index.items, index.generation, 0
-        self._index = index
+        self._index, self.prefers_walk = index, index.prefers_walk
 
     def search(self, queries, k, eligible, of_items):
         found = self._index.search(queries, k, eligible, of_items)

@@ -1,9 +1,12 @@
 """One suite for every kind of index, wherever it is built and searched."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 from planted import clustered_model, history
 
+from tiderank.core.boosts import Boosts
 from tiderank.core.sets import ItemSet, ItemSets
 from tiderank.index.coding import coded, nearest_on_cpu
 from tiderank.index.fast_scan import read_index
@@ -11,6 +14,7 @@ from tiderank.index.search import Index
 from tiderank.index.tuning import tune
 from tiderank.ranking.queries import similarity, trend
 from tiderank.ranking.retrieve import QueryKind, Scorer
+from tiderank.ranking.selection import Quota
 
 SIZE = 16_000
 MODEL = clustered_model(SIZE, dimensions=33)
@@ -78,6 +82,30 @@ def test_a_search_tuned_on_short_plain_lists_widens_for_all_others(tuned, name, 
         served = Scorer(MODEL, tuned, query, kind).best(eligible, k).scores
         assert len(served) == len(exact)
         assert np.count_nonzero(served >= exact.min(initial=np.inf) - 1e-4) >= 0.9 * len(exact)
+
+
+@pytest.mark.parametrize("name", FILTERS)
+@pytest.mark.parametrize("amount", [0, 1, 100, -100])
+@pytest.mark.parametrize("most", [0, 3])
+def test_a_walk_finds_the_best_under_boosts_and_quotas(tuned, name, amount, most):
+    eligible, groups = ItemSet.where(FILTERS[name]), (NUMBERS % 50).astype(np.int32)
+    sets = [(ItemSet.where(NUMBERS % 4 == 0), amount), (ItemSet.where(NUMBERS % 99 == 0), 0.5)]
+    boosts = Boosts(np.array([0, 9]), np.array([200, -200], np.float32), sets)
+    queries = [QUERY, MODEL.query(history()), trend(MODEL, 3600)]
+    kinds = QueryKind.USER, QueryKind.NEWCOMER, QueryKind.TREND
+    for query, kind in (*zip(queries, kinds, strict=True), similarity(MODEL, np.array([7]))):
+        scorer = Scorer(MODEL, tuned, query, kind, boosts, quota=Quota(most, groups))
+        scores, counts, exact = scorer.scores(items := eligible.members()), Counter(), []
+        for place in np.argsort(-scores)[:5000]:
+            counts[group := items[place] % 50 * (items[place] < SIZE)] += 1
+            if not (most and group and counts[group] > most):
+                exact.append(scores[place])
+        found = scorer.best(eligible, 20)
+        assert found.scores == pytest.approx(scorer.scores(found.items), abs=1e-3)
+        del exact[20:]
+        assert len(found.items) == len(exact) == len(eligible.among(found.items))
+        assert np.count_nonzero(found.scores >= min(exact, default=0) - 1e-3) >= 0.9 * len(exact)
+        assert not most or np.bincount(found.items % 50, minlength=2)[1:].max() <= most
 
 
 def test_a_clear_taste_searches_few_clusters(tuned, monkeypatch):

@@ -10,11 +10,11 @@ from planted import START, clustered_model, history, random_snapshot
 
 from tiderank.core import sets
 from tiderank.core.sets import ItemSet, ItemSets
-from tiderank.ranking import model as modelling
+from tiderank.ranking import selection
 from tiderank.ranking.layout import TERMS
 from tiderank.ranking.model import Model
 from tiderank.ranking.queries import similarity, trend
-from tiderank.ranking.retrieve import Scorer
+from tiderank.ranking.retrieve import Scorer, Search
 from tiderank.ranking.trend import RATES
 
 numbers = st.lists(st.integers(0, 200), max_size=30)
@@ -65,7 +65,7 @@ def test_the_items_outside_a_set_are_those_of_any_in_the_group(monkeypatch, rows
 @pytest.mark.parametrize("dimensions", [4, 33, 64, 192, 300])
 @pytest.mark.parametrize("k", [1, 10, 1000])
 def test_the_codes_lose_none_of_the_best(dimensions, k, monkeypatch):
-    monkeypatch.setattr(modelling, "_CANDIDATES_AT_ONCE", 3000)
+    monkeypatch.setattr(selection, "_CANDIDATES_AT_ONCE", 3000)
     model, rng = clustered_model(5000, dimensions), np.random.default_rng(0)
     items = rng.integers(0, 5100, 8000)  # Some repeat, and some are unknown.
     for past in rng.integers(0, 5000, (20, 3)):
@@ -120,7 +120,7 @@ def test_a_large_table_counts_new_events_at_once_and_ages_in_steps():
     assert model.counts[0, 0] == pytest.approx(np.log(1.5), abs=1e-6)
 
 
-class EmptyIndex:
+class EmptyIndex(Search):
     generation, items = 7, ItemSet.of(np.arange(9000))
 
     def search(self, queries, k, eligible, of_items):

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from planted import START, history, random_snapshot
 
 from tiderank.core.catalogue import Boost, Catalogue, Filter, Item
+from tiderank.core.facets import Arrivals
 from tiderank.core.sets import ItemSet
 from tiderank.ranking.arrange import Arrangement, Diversity
 from tiderank.ranking.item_table import Ranking
@@ -14,7 +15,7 @@ from tiderank.ranking.model import Model
 from tiderank.ranking.pipeline import Request, Sources, recommend
 from tiderank.ranking.queries import SimilarTo, Trend
 from tiderank.ranking.reasons import reasons
-from tiderank.ranking.retrieve import Scorer
+from tiderank.ranking.retrieve import Scorer, Search
 from tiderank.ranking.trend import NO_EVENTS, RATES
 
 SIZE = 6000
@@ -30,7 +31,7 @@ for n in range(SIZE):  # One brand has all of the best thousand.
     CATALOGUE.put(Item(n, str(n), tags=(f"brand:{PLACES[n] // 1000}", f"colour:{n % 7}")))
 
 
-class ExactIndex:
+class ExactIndex(Search):
     generation, items = 7, ItemSet.of(np.arange(SIZE))
 
     def __init__(self):
@@ -125,7 +126,7 @@ def test_a_list_is_the_same_alone_and_in_a_group_with_other_rules():
         request(7, NUMBERS % 9 > 0, diversity=Diversity(2, "colour:")),
     ]
     assert lists(requests, index=(index := ExactIndex())) == [lists([own])[0] for own in requests]
-    assert sorted(index.searches) == [(1, False), (1, True), (4, False)]
+    assert sorted(index.searches) == [(1, True), (4, False)]
 
 
 def test_exploration_gives_its_share_to_new_items_that_suit_the_user_and_vary():
@@ -153,13 +154,20 @@ def test_items_without_events_take_three_places_in_ten_unless_boosted_or_needed(
 def test_exploration_favours_the_last_launches_over_stock_that_came_together(monkeypatch):
     launched = BY_SCORE[IS_NEW[BY_SCORE]][300:306]
     times = np.where(np.isin(NUMBERS, launched), START - 5, START - 60 - NUMBERS / 1e4)
-    monkeypatch.setattr(CATALOGUE, "arrivals", lambda items: times[items])
+
+    def arrive():
+        monkeypatch.setattr(CATALOGUE, "_arrivals", arrivals := Arrivals())
+        for item, time in enumerate(times):
+            arrivals.change(item, time)
+
+    arrive()
     eligible = ~IS_NEW | (PLACES > 1500)
     drawn = [listed(10, eligible, seed=seed, explore_share=0.1)[-1] for seed in range(100)]
     assert np.isin(drawn, launched).mean() > 0.9 and set(launched) <= set(drawn)
     monkeypatch.setattr("tiderank.ranking.explore._NEWEST", 6)
     assert set(launched) <= set(listed(10, eligible, explore_share=0.6))
     times -= 31 * 86_400
+    arrive()
     assert listed(10, eligible, explore_share=0.5) == listed(10, eligible)
 
 

@@ -8,6 +8,7 @@ from tiderank.core.arrays import largest
 from tiderank.core.catalogue import Catalogue, Filter, Item
 from tiderank.core.sets import ItemSet
 from tiderank.ranking.model import Delta, Model, UnsoundModelError
+from tiderank.ranking.retrieve import Search
 from tiderank.ranking.trend import RATES
 
 tags = st.lists(st.sampled_from("abcd"), max_size=3)
@@ -45,7 +46,7 @@ def test_largest_is_a_stable_sort_cut_short(values, count):
     assert largest(np.array(values), count).tolist() == expected
 
 
-class CarelessIndex:
+class CarelessIndex(Search):
     """Ignores the eligible set, as a GPU index does."""
 
     generation, items = 7, ItemSet.of(np.arange(6000))
