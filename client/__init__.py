@@ -1,5 +1,6 @@
 """The Python client."""
 
+from ..protos.columns import EventColumns
 from .client import AsyncClient, Client
 from .connection import TiderankError
 from .messages import Boost, Diversity, Event, Filter, Item, ListRules, Range, Seen, Variant
@@ -32,6 +33,7 @@ __all__ = [
     "Comparison",
     "Diversity",
     "Event",
+    "EventColumns",
     "EventType",
     "Experiment",
     "Explanation",

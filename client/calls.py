@@ -2,8 +2,10 @@
 
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, Literal, TypeVar, Unpack
 
+from ..protos.columns import MAX_COLUMN_EVENTS, EventColumns
 from ..protos.v1 import recommender_pb2 as pb
 from .connection import Connection, TiderankError
 from .messages import (
@@ -58,6 +60,17 @@ class Calls:
             "RecordEvents", ((pb.RecordEventsRequest(events=b), len(b)) for b in batches)
         )
 
+    async def record_columns(self, events: EventColumns) -> Written:
+        """As `record_events`, and several times faster. Give times or ids, for a retry's sake."""
+        requests = (
+            (pb.RecordEventsRequest(columns=own), len(own.user_ids)) for own in _parts(events)
+        )
+        written = await self._write("RecordEvents", requests)
+        _check_understood(
+            written.accepted + written.duplicates + len(written.rejected) == len(events)
+        )
+        return written
+
     async def upsert_items(self, items: Iterable[Item]) -> Written:
         """Create or change any number of items."""
         batches = _batches(item.to_proto() for item in items)
@@ -77,6 +90,7 @@ class Calls:
         scenarios: Iterable[Scenario] = (),
         reports: Iterable[Report] = (),
         participants: Iterable[Participant] = (),
+        columns: Iterable[EventColumns] = (),
     ) -> None:
         """Store what another server has listed, even what would be rejected as new input."""
         parts: dict[str, Iterable[Any]] = {
@@ -89,13 +103,23 @@ class Calls:
         }
         for name, entries in parts.items():
             for batch in _batches(entries):
-                await self._call("Restore", pb.RestoreRequest(**{name: batch}))
+                fields: dict[str, Any] = {name: batch}
+                await self._call("Restore", pb.RestoreRequest(**fields))
+        for part in chain.from_iterable(map(_parts, columns)):
+            reply = await self._call("Restore", pb.RestoreRequest(columns=part))
+            _check_understood(reply.events == len(part.user_ids))
 
     async def list_events(self) -> AsyncIterator[Event]:
         """Every event that was stored when the listing began, once."""
-        async for reply in self._pages("ListEvents", pb.ListEventsRequest()):
-            for event in reply.events:
-                yield Event.from_proto(event)
+        async for page in self.list_columns():
+            for user_id, item_id, kind, time_us, *rest in zip(*vars(page).values(), strict=True):
+                yield Event(user_id, item_id, kind, time_us / 1e6, *rest)
+
+    async def list_columns(self) -> AsyncIterator[EventColumns]:
+        """The same events, a page at a time."""
+        async for reply in self._pages("ListEvents", pb.ListEventsRequest(as_columns=True)):
+            _check_understood(not reply.events)
+            yield EventColumns.from_proto(reply.columns)
 
     async def delete_events(
         self,
@@ -370,6 +394,21 @@ class Calls:
 
 def _basket(item_ids: str | Sequence[str]) -> Sequence[str]:
     return [item_ids] if isinstance(item_ids, str) else item_ids
+
+
+def _check_understood(has_understood: bool) -> None:
+    """A server ignores fields that it does not know, which would lose the events in silence."""
+    if not has_understood:
+        raise TiderankError("UNIMPLEMENTED", "The server is older than this client. Upgrade it.")
+
+
+def _parts(events: EventColumns) -> Iterator[pb.EventColumns]:
+    for start in range(0, len(events), MAX_COLUMN_EVENTS):
+        part = events[start : start + MAX_COLUMN_EVENTS]
+        if (message := part.to_proto()).ByteSize() <= _BATCH_BYTES or len(part) == 1:
+            yield message
+        else:
+            yield from chain(_parts(part[: len(part) // 2]), _parts(part[len(part) // 2 :]))
 
 
 def _batches(entries: Iterable[Entry], most: int = BATCH) -> Iterator[list[Entry]]:

@@ -93,10 +93,12 @@ class Client:
             yield from (from_proto(Written, reply) for reply in replies)
 
     record_events = _blocking(Calls.record_events)
+    record_columns = _blocking(Calls.record_columns)
     upsert_items = _blocking(Calls.upsert_items)
     end_feed = _blocking(Calls.end_feed)
     restore = _blocking(Calls.restore)
     list_events = _iterating(Calls.list_events)
+    list_columns = _iterating(Calls.list_columns)
     delete_events = _blocking(Calls.delete_events)
     list_items = _iterating(Calls.list_items)
     get_item = _blocking(Calls.get_item)

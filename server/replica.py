@@ -94,9 +94,11 @@ class Replica:
     def item_numbers(self, item_ids: Sequence[str], now: float) -> list[int]:
         """The items' numbers. Those that are new join the catalogue, as added at that time."""
         numbers = self.catalogue.numbers
-        if new := [item_id for item_id in dict.fromkeys(item_ids) if item_id not in numbers]:
-            self._store.items.upsert([ItemChange(item_id=item_id) for item_id in new], now=now)
-            self.catch_up()
+        with contextlib.suppress(KeyError):
+            return [numbers[item_id] for item_id in item_ids]
+        new = [item_id for item_id in dict.fromkeys(item_ids) if item_id not in numbers]
+        self._store.items.upsert([ItemChange(item_id=item_id) for item_id in new], now=now)
+        self.catch_up()
         return [numbers[item_id] for item_id in item_ids]
 
     def follow(self, stop: threading.Event) -> None:

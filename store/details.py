@@ -5,18 +5,18 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+import orjson
 
 from ..core.arrays import Mask
 
 Context = tuple[str, ...]
 
 _WITH_CONTEXT = b'{"context":'  # As in steps.lua.
-_encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, sort_keys=True).encode
 
 
 def details_text(details: Mapping[str, Any]) -> str:
     """Its keys are sorted, so a context comes first, and is noticed without parsing."""
-    return _encode(details)
+    return orjson.dumps(details, option=orjson.OPT_SORT_KEYS).decode()
 
 
 def context_of(details: bytes | None) -> Context:

@@ -1,27 +1,27 @@
 """Users' histories, the source of truth for events: adding to them, and paging through one."""
 
 import hashlib
-import json
 import re
 import secrets
-import struct
 import time
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
+import orjson
 
+from ..core.arrays import Ints, ragged
+from ..core.events import RECORD
 from .details import details_text
 from .merges import Merges
 from .steps import RECORDS_PER_STEP, Job, Steps
 from .timelines import TOKEN_BYTES, Key, Timelines
 from .type_registry import TypeRegistry
 
-_RECORD = struct.Struct("<8sIIq16x")
 _HASHED_ID = re.compile("hash:(?!0{16})([0-9a-f]{16})")
 _SENT_TIME = b"\xfe"  # As in steps.lua.
-_NEW = ord("1")
+_NEW, _STORED, _MERGING = b"1+~"  # In the replies of steps.lua.
 
 
 class NewEvent(NamedTuple):
@@ -53,29 +53,27 @@ class Histories:
 
     def record(self, events: Iterable[NewEvent]) -> list[bool]:
         """Store the events, skipping duplicates, and return for each whether it was new."""
-        events, now_us = list(events), time.time_ns() // 1000
-        sent_at = [now_us if event.time_us is None else event.time_us for event in events]
-        packed, is_new = [_packed(event, now_us) for event in events], [False] * len(events)
-        waiting = {place: event.user_id for place, event in enumerate(events)}
-        while waiting:  # A merged visitor's events go round again, under the id of their user.
-            by_user: defaultdict[str, list[int]] = defaultdict(list)
-            for place in sorted(sorted(waiting), key=sent_at.__getitem__):
-                by_user[waiting[place]].append(place)
-            groups = [
-                (user_id, places[start : start + RECORDS_PER_STEP])
-                for user_id, places in by_user.items()
-                for start in range(0, len(places), RECORDS_PER_STEP)
-            ]
-            replies, waiting = self._steps.run("record", self._jobs(groups, events, packed)), {}
-            for (sent_as, places), reply in zip(groups, replies, strict=True):
-                if reply.startswith(b"+"):
-                    for place, outcome in zip(places, reply[1:], strict=True):
-                        is_new[place] = outcome == _NEW
+        if not (columns := [*zip(*events, strict=True)]):
+            return []
+        batch = _Batch(self._types, *columns[1:])
+        is_new = np.zeros(len(batch.records), np.bool_)
+        places, user_ids = np.arange(len(is_new)), columns[0]
+        while len(places):  # A merged visitor's events go round again, under the id of their user.
+            places, owners, bounds = batch.by_user(places, user_ids)
+            replies = self._steps.run("record", batch.jobs(places, owners, bounds))
+            outcomes, again, user_ids = [], [], []
+            for sent_as, reply, (start, end) in zip(owners, replies, pairwise(bounds), strict=True):
+                if reply[0] == _STORED:
+                    outcomes.append(reply[1:])
                     continue
-                if reply.startswith(b"~"):  # Merge first, or a duplicate would go undetected.
+                if reply[0] == _MERGING:  # Merge first, or a duplicate would go undetected.
                     self._merges.finish(sent_as, reply[1:].decode())
-                waiting |= dict.fromkeys(places, reply[1:].decode())
-        return is_new
+                outcomes.append(bytes(end - start))
+                again += range(start, end)
+                user_ids += [reply[1:].decode()] * (end - start)
+            is_new[places] = np.frombuffer(b"".join(outcomes), np.uint8) == _NEW
+            places = places[again]
+        return is_new.tolist()
 
     def newest(self, any_id: str, before: Key, count: int) -> tuple[Owned, bool, int]:
         """Up to `count` events, whether there are older ones, and the history's length."""
@@ -89,26 +87,53 @@ class Histories:
             return self.newest(user_id, before, count)
         return Owned(user_id, records[-count:], details), len(records) > count, head.size
 
-    def _jobs(
-        self, groups: list[tuple[str, list[int]]], events: list[NewEvent], packed: list[bytes]
-    ) -> list[Job]:
-        kinds = np.array([event.type for event in events])
-        types = self._types.covering(kinds)
-        is_impression = types.are_impressions[kinds].tolist()
-        is_outcome = types.are_outcomes[kinds].tolist()
-        texts = [details_text(event.details) if event.details else "" for event in events]
-        tokens, has_details = secrets.token_bytes(TOKEN_BYTES * len(groups)), any(texts)
-        return [
-            (
-                user_id,
-                tokens[TOKEN_BYTES * number : TOKEN_BYTES * (number + 1)],  # If the user is new.
-                b"".join([packed[place] for place in places]),
-                json.dumps([texts[place] for place in places]) if has_details else "",
-                int(any(map(is_impression.__getitem__, places))),
-                int(any(map(is_outcome.__getitem__, places))),
-            )
-            for number, (user_id, places) in enumerate(groups)
-        ]
+
+class _Batch:
+    """New events as records. A future time is clamped to now, or it would sort after later ones."""
+
+    def __init__(
+        self, types: TypeRegistry, items: Sequence[int], kinds: Sequence[int],
+        times_us: Sequence[int | None], event_ids: Sequence[str],
+        details: Sequence[Mapping[str, Any] | None],
+    ) -> None:  # fmt: skip
+        now_us, is_timed = time.time_ns() // 1000, None not in times_us
+        self._sent_at = np.array(
+            times_us if is_timed else [now_us if t is None else t for t in times_us]
+        )
+        self.records = records = np.zeros(len(items), RECORD)
+        records["item"], records["type"] = items, kinds
+        records["time_us"] = np.minimum(self._sent_at, now_us)
+        if any(event_ids) or not is_timed or self._sent_at.max() > now_us:
+            identities = map(_identity, event_ids, times_us, repeat(now_us))
+            records["identity"] = np.frombuffer(b"".join(identities), "<u8")
+        self._types = types.covering(records["type"])
+        self._details = (
+            [details_text(own) if own else "" for own in details] if any(details) else []
+        )
+
+    def by_user(self, places: Ints, user_ids: Sequence[str]) -> tuple[Ints, list[str], list[int]]:
+        """The places, oldest first for each user, then each job's user, and the jobs' bounds."""
+        numbers: dict[str, int] = {}
+        users = np.array([numbers.setdefault(own, len(numbers)) for own in user_ids])
+        order = np.lexsort([places, self._sent_at[places], users])
+        owners, ranks = ragged(np.bincount(users))
+        starts, names = np.flatnonzero(ranks % RECORDS_PER_STEP == 0), [*numbers]
+        bounds = [*starts.tolist(), len(order)]
+        return places[order], [names[own] for own in owners[starts].tolist()], bounds
+
+    def jobs(self, places: Ints, owners: list[str], bounds: list[int]) -> list[Job]:
+        records, spans, size = self.records[places], [*pairwise(bounds)], RECORD.itemsize
+        packed, texts = records.tobytes(), [""] * len(spans)
+        if self._details:
+            own = [self._details[place] for place in places.tolist()]
+            texts = [orjson.dumps(own[start:end]) for start, end in spans]
+        flags = (
+            np.logical_or.reduceat(mask[records["type"]], bounds[:-1]).astype(int).tolist()
+            for mask in (self._types.are_impressions, self._types.are_outcomes)
+        )
+        tokens = np.frombuffer(secrets.token_bytes(TOKEN_BYTES * len(spans)), f"V{TOKEN_BYTES}")
+        parts = [packed[size * start : size * end] for start, end in spans]
+        return [*zip(owners, tokens.tolist(), parts, texts, *flags, strict=True)]
 
 
 def event_id(identity: int) -> str:
@@ -116,15 +141,11 @@ def event_id(identity: int) -> str:
     return f"hash:{identity.to_bytes(8, 'little').hex()}" if identity else ""
 
 
-def _packed(event: NewEvent, now_us: int) -> bytes:
-    """A future time is clamped to now, or the event would sort after the user's next ones."""
-    time_us = now_us if event.time_us is None else event.time_us
-    if hashed := _HASHED_ID.fullmatch(event.event_id):
-        identity = bytes.fromhex(hashed[1])
-    elif event.event_id:
-        identity = hashlib.blake2b(event.event_id.encode(), digest_size=8).digest()
-    elif event.time_us is None:  # Always new, yet a retried script must not store it twice.
-        identity = secrets.token_bytes(8)
-    else:
-        identity = _SENT_TIME + time_us.to_bytes(7, "little") if time_us > now_us else b""
-    return _RECORD.pack(identity, event.item, event.type, min(time_us, now_us))
+def _identity(own_id: str, time_us: int | None, now_us: int) -> bytes:
+    if own_id:
+        if own_id.startswith("hash:") and (hashed := _HASHED_ID.fullmatch(own_id)):
+            return bytes.fromhex(hashed[1])
+        return hashlib.blake2b(own_id.encode(), digest_size=8).digest()
+    if time_us is None:  # Always new, yet a retried script must not store it twice.
+        return secrets.token_bytes(8)
+    return _SENT_TIME + time_us.to_bytes(7, "little") if time_us > now_us else bytes(8)

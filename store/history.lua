@@ -177,9 +177,9 @@ function Short:add(records)
   end
   -- Lua hashes every string that it makes, so the part that stays is copied only once.
   local parts, start, copied = {}, nil, nil
-  for _, record in ipairs(records) do
-    local stop = self:bytes_before(struct.unpack('<i8i8i8', record, TIME_AT))
-    parts[#parts + 1] = head:sub((copied or stop) + 1, stop) .. record
+  for place, record in ipairs(records) do
+    local stop = copied == #head and copied or self:bytes_before(struct.unpack('<i8i8i8', record, TIME_AT))
+    parts[place] = (copied or stop) == stop and record or head:sub(copied + 1, stop) .. record
     start, copied = start or stop, stop
   end
   local tail = table.concat(parts) .. head:sub(copied + 1)

@@ -12,20 +12,24 @@ local function alias_of(user)
   return redis.call('HGET', ALIASES, user.id)
 end
 
+-- The key is an id, or SENT_TIME and a time, and then the item and the type.
+local function is_stored_in(history, key)
+  local id, item, event_type = struct.unpack('<c8I4I4', key)
+  return history:has_id(id, item, event_type)
+    or id:byte() == SENT_TIME:byte() and history:has_time(struct.unpack('<I7', id, 2), item, event_type)
+end
+
 -- Returns the indexes of the new records, and the outcomes: 1 for each new one, 0 for a duplicate.
 local function new_among(history, records)
   local new, outcomes, taken = {}, {}, {}
   for place, record in ipairs(records) do
-    local identity, subject = record:sub(1, 8), record:sub(ITEM_AT, TIME_AT - 1)
-    local item, event_type = struct.unpack('<I4I4', record, ITEM_AT)
-    local at_own_time = SENT_TIME .. record:sub(TIME_AT, TIME_AT + 6)
-    local id = identity == NO_IDENTITY and at_own_time or identity
-    local sent_time = id:sub(1, 1) == SENT_TIME and struct.unpack('<I7', id, 2)
-    local is_old = taken[id .. subject] or history:has_id(id, item, event_type)
-      or sent_time and history:has_time(sent_time, item, event_type)
+    local identity, subject, time = struct.unpack('c8c8c7', record)
+    local at_own_time = SENT_TIME .. time .. subject
+    local key = identity == NO_IDENTITY and at_own_time or identity .. subject
+    local is_old = taken[key] or history.is_stored and is_stored_in(history, key)
     outcomes[place] = is_old and '0' or '1'
     if not is_old then
-      new[#new + 1], taken[id .. subject], taken[at_own_time .. subject] = place, true, true
+      new[#new + 1], taken[key], taken[at_own_time] = place, true, true
     end
   end
   work = work + 3 * #records

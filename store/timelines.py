@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ NO_RECORDS = np.zeros(0, RECORD)
 
 _ORDER = ("time_us", "arrival", "position")
 _ROW = np.dtype([*((field, ">i8") for field in _ORDER), ("item", ">u4"), ("identity", "<u8")])
-_PAGES_PER_PART = 48
+_PAGES_PER_PART, _FEW_EVENTS = 48, 10
 _READ_FORWARD = Script("read_timeline.lua", flags="no-writes")
 
 
@@ -128,13 +129,20 @@ class Timelines:
 
     def details(self, owned: Sequence[tuple[str, np.ndarray]]) -> list[list[bytes | None]]:
         """For each user, each record's optional fields as JSON, or None."""
+        keys = [self._steps.key(DETAILS, user_id) for user_id, _ in owned]
+        have_any = [len(records) for _, records in owned]
+        if sum(have_any) > _FEW_EVENTS * len(owned):  # Then it pays to ask first.
+            found = self._connection.execute([("EXISTS", key) for key in keys])
+            have_any = [count and exists for count, exists in zip(have_any, found, strict=True)]
         commands = [
-            ("HMGET", self._steps.key(DETAILS, user_id), *records["position"].view("V8").tolist())
-            for user_id, records in owned
-            if len(records)
+            ("HMGET", key, *records["position"].view("V8").tolist())
+            for key, (_, records) in compress(zip(keys, owned, strict=True), have_any)
         ]
         replies = iter(self._connection.execute(commands))
-        return [next(replies) if len(records) else [] for _, records in owned]
+        return [
+            next(replies) if has_any else [None] * len(records)
+            for has_any, (_, records) in zip(have_any, owned, strict=True)
+        ]
 
 
 def lane(letter: bytes, kind: int) -> bytes:

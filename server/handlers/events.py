@@ -1,15 +1,15 @@
 """The calls on events and users."""
 
-import json
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
+from itertools import compress
 
-from ...core.event_types import DEFAULT_TYPE, OUTCOMES, kind_of
-from ...protos.placeholders import PLACEHOLDERS
+from ...core.event_types import OUTCOMES, kind_of
+from ...protos.columns import EventColumns
 from ...protos.v1 import recommender_pb2 as pb
 from ...store.deletions import Selection
-from ...store.histories import NewEvent, Owned, event_id
+from ...store.histories import Owned
 from ...store.store import Store
 from ...store.timelines import END, Key
 from ...store.type_registry import MAX_TYPES
@@ -17,7 +17,7 @@ from ...store.walks import Place, Span
 from .. import metrics
 from ..ledger import Ledger
 from ..replica import Replica
-from . import replies, tokens, validation
+from . import event_batches, replies, tokens, validation
 from .validation import InvalidError
 
 _DEFAULT_PAGE_SIZE = 100
@@ -34,41 +34,39 @@ class EventCalls:
         self._replica.check_store()
         self._replica.catch_up()
         now, is_upserted = time.time(), self._replica.catalogue.is_upserted
-
-        def checked(event: pb.Event) -> pb.Event:
-            validation.check_event(event, now, is_upserted)
-            return event
-
-        def with_room(event: pb.Event) -> pb.Event:
-            if _type_of(checked(event)) not in types:
-                raise InvalidError(_NO_ROOM)
-            return event
-
-        events, rejected = validation.sift("events", request.events, checked)
-        names = dict.fromkeys(map(_type_of, events))
-        if len(types := self._store.types.numbers(names)) < len(names):
-            events, rejected = validation.sift("events", request.events, with_room)
-        is_new = self._record(events, types, now)
+        events = event_batches.read(request)
+        check = partial(validation.check_event, now=now, is_upserted=is_upserted)
+        reasons = event_batches.faults(request, events, now, check)
+        names = event_batches.type_names(sound := _without(events, reasons))
+        numbers = self._store.types.numbers(names.values())
+        if refused := {sent for sent, name in names.items() if name not in numbers}:
+            reasons = {
+                n: _NO_ROOM for n, sent in enumerate(events.types) if sent in refused
+            } | reasons
+            sound = _without(events, reasons)
+        is_new = self._record(sound, numbers, now)
         accepted, duplicates = sum(is_new), is_new.count(False)
-        metrics.count_events(accepted=accepted, duplicate=duplicates, rejected=len(rejected))
-        for event, was_new in zip(events, is_new, strict=True):
-            if was_new and event.recommendation_id:
-                self._count_outcome(event)
+        metrics.count_events(accepted=accepted, duplicate=duplicates, rejected=len(reasons))
+        if any(sound.recommendation_ids):
+            quoting = zip(sound.recommendation_ids, sound.types, sound.values, strict=True)
+            for list_id, sent, value in compress(quoting, is_new):
+                self._count_outcome(list_id, names[sent], value or 0)
+        rejected = [pb.Rejection(index=row, reason=reasons[row]) for row in sorted(reasons)]
         return pb.RecordEventsResponse(accepted=accepted, duplicates=duplicates, rejected=rejected)
 
-    def restore(self, events: Sequence[pb.Event], aliases: Sequence[pb.MergeUserRequest]) -> None:
-        types = self._store.types.numbers(map(_type_of, events), is_limited=False)
-        self._record(events, types, now=0)  # When an item was added is for the backup to say.
+    def restore(self, events: EventColumns, aliases: Sequence[pb.MergeUserRequest]) -> None:
+        names = event_batches.type_names(events).values()
+        numbers = self._store.types.numbers(names, is_limited=False)
+        self._record(events, numbers, now=0)  # When an item was added is for the backup to say.
         for alias in aliases:
             self._store.merges.merge(alias.visitor_id, alias.user_id)
 
     def list_events(self, request: pb.ListEventsRequest) -> pb.ListEventsResponse:
         page, following = self._store.walks.page(self._place(request.page_token), with_details=True)
-        self._replica.catch_up()
-        reply = pb.ListEventsResponse(next_page_token=tokens.write_place(following))
-        for owned in page:
-            reply.events.extend(self._events(owned))
-        return reply
+        events, token = self._columns(page), tokens.write_place(following)
+        if request.as_columns:
+            return pb.ListEventsResponse(columns=events.to_proto(), next_page_token=token)
+        return pb.ListEventsResponse(events=events.events(), next_page_token=token)
 
     def delete_events(self, request: pb.DeleteEventsRequest) -> pb.DeleteEventsResponse:
         selection, deletions = self._selection(request), self._store.deletions
@@ -88,9 +86,8 @@ class EventCalls:
         before = Key(*tokens.read("history", request.page_token).tolist() or END)
         self._replica.check_store()
         owned, has_more, total = self._store.histories.newest(request.user_id, before, size)
-        self._replica.catch_up()
         return pb.GetHistoryResponse(
-            events=[*self._events(owned)][::-1],
+            events=self._columns([owned])[::-1].events(),
             next_page_token=tokens.write("history", Key.of(owned.records[0]) if has_more else ()),
             total=total,
         )
@@ -120,20 +117,16 @@ class EventCalls:
             next_page_token=tokens.write("aliases", following or ()),
         )
 
-    def _record(
-        self, events: Sequence[pb.Event], types: Mapping[str, int], now: float
-    ) -> list[bool]:
-        items = self._replica.item_numbers([event.item_id for event in events], now)
-        return self._store.histories.record(
-            _new_event(event, item, types[_type_of(event)])
-            for event, item in zip(events, items, strict=True)
-        )
+    def _record(self, events: EventColumns, numbers: Mapping[str, int], now: float) -> list[bool]:
+        types = {sent: numbers[name] for sent, name in event_batches.type_names(events).items()}
+        items = self._replica.item_numbers(events.item_ids, now)
+        return self._store.histories.record(event_batches.new_events(events, items, types))
 
-    def _count_outcome(self, event: pb.Event) -> None:
-        list_kind, scenario_key = replies.read_list_id(event.recommendation_id)
-        metrics.count_outcome(list_kind, kind := kind_of(_type_of(event)))
+    def _count_outcome(self, list_id: str, event_type: str, value: float) -> None:
+        list_kind, scenario_key = replies.read_list_id(list_id)
+        metrics.count_outcome(list_kind, kind := kind_of(event_type))
         if kind in OUTCOMES and (scenario := self._store.scenarios.by_key.get(scenario_key)):
-            self._ledger.count_outcome(scenario.name, kind, event.value)
+            self._ledger.count_outcome(scenario.name, kind, value)
 
     def _place(self, token: str) -> Place:
         return tokens.read_place(token) if token else self._store.walks.start()
@@ -157,36 +150,10 @@ class EventCalls:
         is_unknown = (request.item_id and item is None) or (request.type and kind is None)
         return None if is_unknown else Selection(span, item, kind)
 
-    def _events(self, owned: Owned) -> Iterator[pb.Event]:
-        user_id, records, details = owned
-        types, ids = self._store.types.covering(records["type"]).names, self._replica.catalogue.ids
-        rows: list[tuple[int, ...]] = records.tolist()
-        for (identity, item, kind, time_us, *_), own in zip(rows, details, strict=True):
-            event = pb.Event(
-                user_id=user_id,
-                item_id=ids[item],
-                type=types[kind],
-                event_id=event_id(identity),
-                **(json.loads(own) if own else {}),
-            )
-            event.time.FromMicroseconds(time_us)
-            yield event
+    def _columns(self, page: Sequence[Owned]) -> EventColumns:
+        self._replica.catch_up()
+        return event_batches.stored(page, self._replica.catalogue.ids, self._store.types)
 
 
-def _type_of(event: pb.Event) -> str:
-    return event.type.lower() or DEFAULT_TYPE
-
-
-def _new_event(event: pb.Event, item: int, event_type: int) -> NewEvent:
-    """An event id such as "null" is ignored, or all such events would count as duplicates."""
-    time_us = event.time.ToMicroseconds() if event.HasField("time") else None
-    own_id, quoted = event.event_id, event.recommendation_id
-    details: dict[str, Any] = {}
-    if quoted and quoted not in PLACEHOLDERS:
-        details["recommendation_id"] = quoted
-    if event.HasField("value"):
-        details["value"] = event.value
-    if event.context:
-        details["context"] = list(event.context)
-    own_id = "" if own_id in PLACEHOLDERS else own_id
-    return NewEvent(event.user_id, item, event_type, time_us, own_id, details)
+def _without(events: EventColumns, rows: Collection[int]) -> EventColumns:
+    return events.where([row not in rows for row in range(len(events))]) if rows else events

@@ -168,8 +168,10 @@ def check_count(field: str, values: Sized, limit: int) -> None:
 
 def check_ids(field: str, values: Sequence[str], limit: int) -> None:
     check_count(field, values, limit)
-    for place, value in enumerate(values):
-        check_id(f"{field}[{place}]", value)
+    sizes = [*map(len, map(str.encode, values))]
+    if sizes and not 0 < min(sizes) <= max(sizes) <= MAX_ID_BYTES:
+        for place, value in enumerate(values):
+            check_id(f"{field}[{place}]", value)
 
 
 def check_id(field: str, value: str) -> None:
