@@ -1,39 +1,43 @@
-"""Writes a list into its reply, and names it."""
+"""A list as it is replied, and its id."""
 
 import random
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...core.arrays import NO_ITEMS, Floats
 from ...core.catalogue import Catalogue
-from ...protos.v1 import recommender_pb2 as pb
 from ...ranking.pipeline import Result
 from . import tokens
 from .list_calls import ListCall
 
+NO_RESULT = Result(NO_ITEMS, np.zeros(0, np.float32), [], has_more=False)
 
-def write(
-    reply: pb.RecommendResponse, result: Result, call: ListCall, catalogue: Catalogue
-) -> None:
-    page = call.page
-    ids, titles, add, items = catalogue.ids, catalogue.titles, reply.items.add, result.items
-    for number, score, reason in zip(
-        items.tolist(), result.scores.tolist(), result.reasons, strict=True
-    ):
-        entry = add()
-        entry.item_id, entry.score, entry.reason = ids[number], score, reason
-        if title := titles[number]:
-            entry.title = title
-        if page.include_attributes:
-            item = catalogue.item(number)
-            entry.tags.extend(item.tags)
-            entry.numbers.update(item.numbers)
-    if call.unknown_item_ids:
-        lowest = result.scores.min(initial=0).item()
-        for item_id in call.unknown_item_ids:
-            add(item_id=item_id, score=lowest, reason="new")
+
+class ListReply(NamedTuple):
+    """A RecommendResponse, with its items as columns, which are quicker to encode."""
+
+    fields: dict[str, Any]  # All but `items`.
+    catalogue: Catalogue
+    items: list[int]
+    reasons: list[str]
+    unknown_item_ids: Sequence[str]  # They come last, as new.
+    scores: Floats  # Of both.
+    has_attributes: bool
+
+
+def reply(result: Result, call: ListCall, catalogue: Catalogue, **fields: Any) -> ListReply:
+    (items, scores, reasons, has_more), page, unknown = result, call.page, call.unknown_item_ids
     listed = np.append(page.earlier, items) if len(page.earlier) else items
-    if result.has_more and len(listed) < tokens.MAX_LISTED:
-        reply.next_page_token = tokens.write("list", listed)
+    has_more = has_more and len(listed) < tokens.MAX_LISTED
+    fields["next_page_token"] = tokens.write("list", listed) if has_more else ""
+    if unknown:
+        scores = np.append(scores, np.full(len(unknown), scores.min(initial=0)))
+    scores = scores.astype(np.float32, copy=False)
+    return ListReply(
+        fields, catalogue, items.tolist(), reasons, unknown, scores, page.include_attributes
+    )
 
 
 def new_list_id(kind: str, scenario_key: str) -> str:

@@ -142,7 +142,7 @@ def _diversity(request: pb.ListRules) -> Diversity | None:
 
 def _filter(message: pb.Filter) -> Filter:
     given = message.ListFields()
-    lists = {f.name: list(values) for f, values in given if f.type == f.TYPE_STRING}
+    lists: dict[str, Any] = {f.name: list(values) for f, values in given if f.type == f.TYPE_STRING}
     for name, values in lists.items():
         check_ids(f"filter.{name}", values, MAX_TAGS if name.endswith("tags") else MAX_FILTER_IDS)
     check_count("filter.ranges", message.ranges, MAX_RULES)
@@ -150,7 +150,7 @@ def _filter(message: pb.Filter) -> Filter:
     seconds = message.added_within.ToNanoseconds() / 1e9
     if message.HasField("added_within") and seconds <= 0:
         raise InvalidError("filter.added_within must be longer than 0 seconds")
-    return Filter(**lists, ranges=ranges, added_within=seconds, only_seen=None)
+    return Filter(**lists, ranges=ranges, added_within=seconds)
 
 
 def _range(field: str, message: pb.Range) -> Range:

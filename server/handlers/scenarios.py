@@ -14,6 +14,7 @@ from ..ledger import Ledger
 from ..turns import next_turn
 from . import validation, variants
 from .lists import ListCalls
+from .replies import ListReply
 from .validation import InvalidError, check_count
 from .variants import MAX_SCENARIOS, OWN_LIST
 
@@ -70,7 +71,7 @@ class ScenarioCalls:
         self._scenarios.change(request.name, lambda _: None)
         return pb.DeleteScenarioResponse()
 
-    def preview(self, request: pb.PreviewScenarioRequest) -> pb.PreviewScenarioResponse:
+    def preview(self, request: pb.PreviewScenarioRequest) -> list[ListReply]:
         kind, user_id, item_ids = request.call or "recommend", request.user_id, request.item_ids
         match kind:
             case "recommend":
@@ -82,11 +83,11 @@ class ScenarioCalls:
             case _:
                 raise InvalidError("call must be one of recommend, similar, together, trending")
         _check_variants(request.variants)
-        reply = pb.PreviewScenarioResponse()
+        lists = []
         for variant in variants.recipes(request.rules, request.variants):
             next_turn()
-            reply.lists.append(self._lists.preview(kind, asked, variant))
-        return reply
+            lists.append(self._lists.preview(kind, asked, variant))
+        return lists
 
 
 def experiment_message(experiment: Experiment) -> pb.Experiment:

@@ -2,15 +2,16 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 from grpc import StatusCode
+from numpy.random import default_rng
 
 from ...protos.v1 import recommender_pb2 as pb
 from ...store.connection import StoreError, StoreFullError, StoreReplacedError, reason
@@ -55,7 +56,15 @@ class CallError(Exception):
         self.code = code
 
 
-@dataclass(frozen=True)
+class Batching(NamedTuple):
+    """How concurrent calls are answered as one batch. All that have one share its function."""
+
+    kind: Any
+    # From kinds and requests to replies or failures. None leaves a call to its own handler.
+    answer_together: Callable[[list[tuple[Any, Any]]], Sequence[Any]]
+
+
+@dataclass(frozen=True, eq=False)
 class Call(Generic[Reply]):
     """The handler of a streaming call takes one request of the stream."""
 
@@ -65,6 +74,7 @@ class Call(Generic[Reply]):
     handler: Callable[[Any], Reply]
     http_method: str = "POST"
     takes_turns: bool = False  # It may work for seconds, and calls `next_turn` between its steps.
+    batching: Batching | None = None
 
     @property
     def is_rpc(self) -> bool:
@@ -98,9 +108,15 @@ class Call(Generic[Reply]):
         except Exception as error:
             raise self.refused(explained(error)) from error
         finally:
-            metrics.labelled(metrics.CALL_SECONDS, self.name).observe(time.perf_counter() - started)
-        metrics.labelled(metrics.CALLS, self.name, "OK").inc()
+            self.note_time(started)
+        self.note_successes(1)
         return reply
+
+    def note_time(self, started: float) -> None:
+        metrics.labelled(metrics.CALL_SECONDS, self.name).observe(time.perf_counter() - started)
+
+    def note_successes(self, count: int) -> None:
+        metrics.labelled(metrics.CALLS, self.name, "OK").inc(count)
 
 
 def explained(error: Exception) -> CallError:
@@ -118,11 +134,16 @@ def explained(error: Exception) -> CallError:
 
 def calls(store: Store, replica: Replica, ledger: Ledger) -> list[Call]:
     events, items = EventCalls(store, replica, ledger), ItemCalls(store, replica)
-    lists, operator = ListCalls(store, replica, ledger), OperatorCalls(store)
+    lists, operator = ListCalls(store, replica, ledger, default_rng()), OperatorCalls(store)
     scenarios, reports = ScenarioCalls(store.scenarios, lists, ledger), ReportCalls(store, ledger)
     restoring = partial(restore, items=items, events=events, scenarios=scenarios, reports=reports)
     segment = SegmentCalls(events, store.types.event_types)
     long_call = partial(Call, takes_turns=True)
+
+    def list_call(name: str, path: str, kind: metrics.ListKind) -> Call:
+        batching = Batching(kind, lists.answer_together)
+        return Call(name, path, read, partial(lists.answer, kind), batching=batching)
+
     read, write, admin = Scope
     return [
         Call("RecordEvents", "/v1/events", write, events.record_events),
@@ -140,12 +161,12 @@ def calls(store: Store, replica: Replica, ledger: Ledger) -> list[Call]:
         Call("DeleteUser", "/v1/users/delete", write, events.delete_user),
         Call("ListAliases", "/v1/users/aliases", admin, events.list_aliases),
         Call("Restore", "/v1/restore", admin, restoring),
-        Call("Recommend", "/v1/recommend", read, lists.handler("recommend")),
+        list_call("Recommend", "/v1/recommend", "recommend"),
         long_call("BatchRecommend", "/v1/recommend/batch", read, lists.batch_recommend),
-        Call("SimilarItems", "/v1/similar", read, lists.handler("similar")),
-        Call("BoughtTogether", "/v1/together", read, lists.handler("together")),
-        Call("Trending", "/v1/trending", read, lists.handler("trending")),
-        Call("RankItems", "/v1/rank", read, lists.handler("rank")),
+        list_call("SimilarItems", "/v1/similar", "similar"),
+        list_call("BoughtTogether", "/v1/together", "together"),
+        list_call("Trending", "/v1/trending", "trending"),
+        list_call("RankItems", "/v1/rank", "rank"),
         Call("Explain", "/v1/explain", read, lists.explain),
         Call("PutScenario", "/v1/scenarios", admin, scenarios.put),
         long_call("ListScenarios", "/v1/scenarios/list", read, scenarios.list_scenarios),

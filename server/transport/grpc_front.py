@@ -1,8 +1,10 @@
 """The gRPC front end, with health and reflection."""
 
 import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import grpc
@@ -13,7 +15,10 @@ from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 from ..handlers.validation import MAX_REQUEST_BYTES, InvalidError
 from ..turns import AbandonedError, taking_turns
 from .access import Keys, Tls
+from .batches import MAX_BATCHED_BYTES, Job, Outcome, run_together
 from .calls import SERVICE, Call, CallError, explained
+from .encoding import as_wire
+from .micro_batcher import MicroBatcher
 
 # Each open stream holds a thread, so streams have threads and limits of their own.
 MAX_STREAMS, MAX_REFLECTION_STREAMS = 16, 16
@@ -41,7 +46,8 @@ class GrpcFront:
             options=list(options.items()),
             maximum_concurrent_rpcs=MAX_CALLS + _STREAM_THREADS,
         )
-        handlers = {call.name: _handler(call, keys) for call in calls if call.is_rpc}
+        batcher = MicroBatcher(partial(run_together, _parsed, as_wire))
+        handlers = {call.name: _handler(call, keys, batcher) for call in calls if call.is_rpc}
         self._server.add_generic_rpc_handlers(
             [grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)]
         )
@@ -91,13 +97,14 @@ class _Reflection(reflection.ReflectionServicer):
         return super().ServerReflectionInfo(request_iterator, context)
 
 
-def _handler(call: Call, keys: Keys) -> grpc.RpcMethodHandler:
-    def parse(wire: bytes) -> Message:
-        try:
-            return call.request_type.FromString(wire)
-        except DecodeError as error:
-            raise InvalidError(f"request cannot be read: {error}") from error
+def _parsed(call: Call, wire: bytes) -> Message:
+    try:
+        return call.request_type.FromString(wire)
+    except DecodeError as error:
+        raise InvalidError(f"request cannot be read: {error}") from error
 
+
+def _handler(call: Call, keys: Keys, batcher: MicroBatcher[Job, Outcome]) -> grpc.RpcMethodHandler:
     def admit(context: grpc.ServicerContext) -> None:
         if keys.are_needed:
             metadata: Any = context.invocation_metadata()
@@ -108,13 +115,17 @@ def _handler(call: Call, keys: Keys) -> grpc.RpcMethodHandler:
 
     def answer(wire: bytes, context: grpc.ServicerContext) -> bytes:
         try:
-            return call.run(lambda: parse(wire)).SerializeToString()
+            return as_wire(call.run(lambda: _parsed(call, wire)))
         except CallError as error:
             context.abort(error.code, str(error))
 
     def handle(wire: bytes, context: grpc.ServicerContext) -> bytes:
         admit(context)
-        return answer(wire, context)
+        is_batched = call.batching and len(wire) <= MAX_BATCHED_BYTES
+        outcome = batcher.answer(Job(call, wire, time.perf_counter())) if is_batched else None
+        if isinstance(outcome, CallError):
+            context.abort(outcome.code, str(outcome))
+        return answer(wire, context) if outcome is None else outcome
 
     def handle_in_turns(wire: bytes, context: grpc.ServicerContext) -> bytes:
         admit(context)

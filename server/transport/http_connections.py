@@ -4,26 +4,30 @@ import asyncio
 import contextlib
 import resource
 import socket
+from typing import Literal
 
-import h11
-from uvicorn.protocols.http.h11_impl import H11Protocol
+import httptools
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 # Longer than a load balancer's idle timeout (AWS 60 s, Google 600 s), or it would send a request
 # down a connection that is being closed, and answer 502.
 KEEP_ALIVE_SECONDS = 620
 HEADER_SECONDS = 30
 MAX_CONNECTIONS = 4096
+MAX_HEADER_BYTES = 65_536
 _LINGER_SECONDS = 5  # For a refused caller to finish sending, and so get to read the refusal.
 _PROBE_AFTER_SECONDS, _PROBE_EVERY_SECONDS, _PROBES = 60, 10, 3
 
 
-def timed_protocol() -> type[H11Protocol]:
+def timed_protocol() -> type[HttpToolsProtocol]:
     """For one server. Uvicorn itself times only the pause between a reply and the next byte."""
     most = _connection_limit()
-    idle: dict[H11Protocol, asyncio.TimerHandle] = {}  # The longest idle comes first.
+    idle: dict[HttpToolsProtocol, asyncio.TimerHandle] = {}  # The longest idle comes first.
 
-    class TimedProtocol(H11Protocol):
+    class TimedProtocol(HttpToolsProtocol):
         _timed: object = None
+        _stage: Literal["head", "body", "between"] = "head"
+        _head_bytes = 0
 
         def connection_made(self, transport: asyncio.Transport) -> None:  # pyright: ignore
             super().connection_made(transport)
@@ -32,9 +36,43 @@ def timed_protocol() -> type[H11Protocol]:
             if len(self.connections) > most:
                 _drop(next(iter(idle)))
 
-        def handle_events(self) -> None:
-            super().handle_events()
+        def data_received(self, data: bytes) -> None:
+            self._unset_keepalive_if_required()
+            try:
+                self.parser.feed_data(data)
+            except httptools.HttpParserUpgrade as upgrade:
+                return self._decline_upgrade(data[upgrade.args[0] :])
+            except httptools.HttpParserError:
+                return self.send_400_response("Invalid HTTP request received.")
+            if self._stage == "head":  # The parser would keep a header of any length.
+                if self._head_bytes > MAX_HEADER_BYTES:
+                    return self.send_400_response("The header is too long.")
+                self._head_bytes += len(data)
             self._set_timer()
+
+        def on_message_begin(self) -> None:
+            super().on_message_begin()
+            self._stage, self._head_bytes = "head", 0
+
+        def on_headers_complete(self) -> None:
+            if not self.parser.should_upgrade():
+                self._stage = "body"
+                super().on_headers_complete()
+
+        def on_message_complete(self) -> None:
+            if self._stage == "body":
+                self._stage = "between"
+                super().on_message_complete()
+
+        def _decline_upgrade(self, rest: bytes) -> None:
+            """Java's client offers HTTP/2 with each call, and the parser then skips the body."""
+            method, version = self.parser.get_method(), self.parser.get_http_version().encode()
+            if method == b"CONNECT":
+                return self.send_400_response("This is no proxy.")
+            headers = (b"%b: %b" % own for own in self.headers if own[0] != b"upgrade")
+            head = b"\r\n".join([b"%b %b HTTP/%b" % (method, self.url, version), *headers])
+            self.parser = httptools.HttpRequestParser(self)
+            self.data_received(head + b"\r\n\r\n" + rest)
 
         def on_response_complete(self) -> None:
             super().on_response_complete()
@@ -57,16 +95,15 @@ def timed_protocol() -> type[H11Protocol]:
         def _timeout(self) -> float | None:
             if self.cycle and not self.cycle.response_complete:
                 return None
-            if self.conn.their_state is h11.SEND_BODY:  # Uvicorn would discard it for ever.
+            if self._stage == "body":  # Uvicorn would discard it for ever.
                 return _LINGER_SECONDS
-            is_between_calls = self.cycle and not self.conn.trailing_data[0]
-            return KEEP_ALIVE_SECONDS if is_between_calls else HEADER_SECONDS
+            return KEEP_ALIVE_SECONDS if self._stage == "between" else HEADER_SECONDS
 
-    def _stop_timer(connection: H11Protocol) -> None:
+    def _stop_timer(connection: HttpToolsProtocol) -> None:
         if timer := idle.pop(connection, None):
             timer.cancel()
 
-    def _drop(connection: H11Protocol) -> None:
+    def _drop(connection: HttpToolsProtocol) -> None:
         _stop_timer(connection)
         connection.transport.abort()  # Closing would wait for a peer that reads nothing.
 

@@ -3,17 +3,17 @@
 import asyncio
 import contextlib
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from functools import partial
+from functools import lru_cache, partial
 from urllib.parse import urlsplit
 
 from google.protobuf.message import Message
 from grpc import StatusCode
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 from starlette.applications import Starlette
-from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
@@ -25,8 +25,11 @@ from ..handlers.validation import MAX_REQUEST_BYTES
 from ..turns import AbandonedError, next_turn, taking_turns
 from . import access, http_segment, json_codec, openapi
 from .access import Keys, is_loopback
+from .batches import MAX_BATCHED_BYTES, Job, run_together
 from .calls import Call, CallError, explained
+from .encoding import as_json
 from .http_stream import stream_events
+from .micro_batcher import AsyncMicroBatcher
 
 _HTTP_STATUS = {
     StatusCode.INVALID_ARGUMENT: 400,
@@ -51,15 +54,22 @@ _BODY_SECONDS = 30
 def http_app(calls: list[Call], registry: CollectorRegistry, host: str, keys: Keys) -> ASGIApp:
     rpcs, places = [call for call in calls if call.is_rpc], _Places()
     threads, stream_threads = _Threads(calls), ThreadPoolExecutor(_STREAM_THREADS)
+    batcher = AsyncMicroBatcher(partial(run_together, _parsed, as_json))
 
     async def rpc(call: Call, request: Request) -> Response:
-        call.admit(keys, request.headers.get("authorization", ""))
+        if keys.are_needed:
+            call.admit(keys, request.headers.get("authorization", ""))
         if call.method.client_streaming:
             with places.take("streams", call):
                 reply = await stream_events(call, request.stream(), stream_threads)
-                return JSONResponse(json_codec.to_json(reply))
+                return _json(as_json(reply))
         with places.take("calls", call):
-            return await threads.answer(call, request, await _body(request))
+            body, outcome = await _body(request), None
+            if call.batching and len(body) <= MAX_BATCHED_BYTES:
+                outcome = await batcher.answer(Job(call, body, time.perf_counter()))
+            if isinstance(outcome, CallError):
+                raise outcome
+            return await threads.answer(call, request, body) if outcome is None else _json(outcome)
 
     async def segment_batch(call: Call, request: Request) -> Response:
         authorization = request.headers.get("authorization", "")
@@ -81,6 +91,8 @@ def http_app(calls: list[Call], registry: CollectorRegistry, host: str, keys: Ke
                 return _error(error.code, str(error))
             except asyncio.CancelledError:  # The drain is over.
                 return _error(StatusCode.UNAVAILABLE, "The server is stopping; try again.")
+            except ClientDisconnect:
+                return Response(status_code=400)
 
         return Route(call.http_path, endpoint, methods=[call.http_method])
 
@@ -100,17 +112,28 @@ def http_app(calls: list[Call], registry: CollectorRegistry, host: str, keys: Ke
         code = StatusCode.UNIMPLEMENTED if wrong_method else StatusCode.NOT_FOUND
         return _error(code, "Use " + ", ".join(f"{c.http_method} {c.http_path}" for c in calls))
 
+    api = {(call.http_method, call.http_path): route(call) for call in calls}
     routes = [
-        *map(route, calls),
+        *api.values(),
         *console.routes(),
         Route("/openapi.json", lambda _: JSONResponse(openapi.document(rpcs))),
         Route("/healthz", probe),
         Route("/readyz", probe),
         Route("/metrics", scrape),
     ]
-    handlers = {HTTPException: no_such_call, ClientDisconnect: lambda *_: Response(status_code=400)}
-    app = Starlette(routes=routes, exception_handlers=handlers)
-    return _without_foreign_pages(app, is_loopback(host))
+    pages = Starlette(routes=routes, exception_handlers={HTTPException: no_such_call})
+    on_loopback = is_loopback(host)
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        headers, answer = dict(reversed(scope["headers"])), pages
+        if _is_foreign(headers.get(b"host", b"localhost"), headers.get(b"origin"), on_loopback):
+            message = "The Host or Origin header names another site. Call from your backend."
+            answer = _error(StatusCode.PERMISSION_DENIED, message)
+        elif found := api.get((scope["method"], scope["path"])):  # The router would try each.
+            answer = await found.endpoint(Request(scope, receive))
+        await answer(scope, receive, send)
+
+    return app
 
 
 class _Places:
@@ -202,6 +225,11 @@ async def _body(request: Request) -> bytes:
     return bytes(body)
 
 
+def _parsed(call: Call, body: bytes) -> Message:
+    json_codec.parse_request(body, message := call.request_type())
+    return message
+
+
 def _answer(call: Call, request: Request, body: bytes) -> Response:
     unreadable: dict[int, str] = {}
 
@@ -214,33 +242,25 @@ def _answer(call: Call, request: Request, body: bytes) -> Response:
             unreadable.update(json_codec.parse_request(body, message))
         return message
 
-    message = call.run(parse)
+    reply = call.run(parse)
     next_turn()
-    reply = json_codec.to_json(message)
-    for rejection in reply.get("rejected", ()):
-        rejection["reason"] = unreadable.get(rejection["index"], rejection["reason"])
-    return JSONResponse(reply)
+    for rejection in reply.rejected if unreadable else ():
+        rejection.reason = unreadable.get(rejection.index, rejection.reason)
+    return _json(as_json(reply))
 
 
-def _without_foreign_pages(app: ASGIApp, on_loopback: bool) -> ASGIApp:
+@lru_cache(256)
+def _is_foreign(host: bytes, origin: bytes | None, on_loopback: bool) -> bool:
     """Blocks CSRF and DNS rebinding, by which any web page could reach a server on loopback."""
+    try:
+        rebound = on_loopback and not is_loopback((urlsplit(b"//" + host).hostname or b"").decode())
+        return rebound or (origin is not None and urlsplit(origin).netloc != host)
+    except ValueError:
+        return True
 
-    def is_foreign(headers: Headers) -> bool:
-        host, origin = headers.get("host", "localhost"), headers.get("origin")
-        try:
-            rebound = on_loopback and not is_loopback(urlsplit(f"//{host}").hostname or "")
-            return rebound or (origin is not None and urlsplit(origin).netloc != host)
-        except ValueError:
-            return True
 
-    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-        if is_foreign(Headers(scope=scope)):
-            message = "The Host or Origin header names another site. Call from your backend."
-            await _error(StatusCode.PERMISSION_DENIED, message)(scope, receive, send)
-        else:
-            await app(scope, receive, send)
-
-    return guarded
+def _json(content: bytes) -> Response:
+    return Response(content, media_type="application/json")
 
 
 def _error(code: StatusCode, message: str) -> Response:

@@ -1,17 +1,21 @@
 """Protobuf JSON, a little more forgiving: ids may be integers, times and durations seconds."""
 
 import json
+import math
 from collections.abc import Callable, Iterable
+from functools import cache, partial
 from typing import Any
 
 from google.protobuf import json_format
-from google.protobuf.descriptor import FieldDescriptor
+from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from ...protos.v1 import recommender_pb2 as pb
 from ..handlers.validation import MAX_BATCH, MAX_REQUEST_BYTES, InvalidError, check_count
+
+Setter = Callable[[Message, str, Any], None]
 
 _BATCH_FIELDS: dict[type[Message], str] = {
     pb.RecordEventsRequest: "events",
@@ -60,24 +64,20 @@ def fill(message: Message, fields: Any) -> None:
     descriptor = message.DESCRIPTOR
     if not isinstance(fields, dict):
         raise InvalidError(f"{descriptor.name} must be a JSON object")
+    known = _fields(descriptor)
     for name, value in fields.items():
-        field: Any = descriptor.fields_by_name.get(name) if name.isascii() else None
-        field = field or next((f for f in descriptor.fields if f.json_name == name), None)
-        if field is None:
-            known = ", ".join(descriptor.fields_by_name)
-            raise InvalidError(f"{name[:40]!a} is no field of {descriptor.name}, which has {known}")
-        if value is not None and _holds_our_messages(field):
-            _fill_nested(getattr(message, field.name), field, value)
-            continue
+        if name not in known:
+            names = ", ".join(descriptor.fields_by_name)
+            raise InvalidError(f"{name[:40]!a} is no field of {descriptor.name}, which has {names}")
+        field, setters = known[name]
         try:
-            if field.name == "embedding" and _are_floats(value):  # Many times faster.
-                getattr(message, field.name).extend(value)
-            else:
-                json_format.ParseDict({name: _canonical(field, value)}, message)
+            setters.get(type(value), _set_any)(message, field, value)
+        except InvalidError:
+            raise
         except (json_format.ParseError, ValueError, TypeError, OverflowError) as error:
             detail = str(error)[:200].encode(errors="replace").decode()
-            raise InvalidError(f"{field.name} cannot be read: {detail}") from error
-    if isinstance(message, pb.Item):  # JSON, unlike protobuf, can tell an empty list from none.
+            raise InvalidError(f"{field} cannot be read: {detail}") from error
+    if type(message) is pb.Item:  # JSON, unlike protobuf, can tell an empty list from none.
         message.clear_tags |= fields.get("tags") == []
         message.clear_embedding |= fields.get("embedding") == []
 
@@ -88,39 +88,75 @@ def to_json(message: Message) -> dict[str, Any]:
     )
 
 
-def _are_floats(value: Any) -> bool:
-    return isinstance(value, list) and set(map(type, value)) <= {int, float}
+@cache
+def _fields(descriptor: Descriptor) -> dict[str, tuple[str, dict[type, Setter]]]:
+    """By either spelling, each field's name and its setters."""
+    fields: Any = descriptor.fields
+    return {name: (own.name, _setters(own)) for own in fields for name in (own.name, own.json_name)}
 
 
-def _holds_our_messages(field: FieldDescriptor) -> bool:
-    inner = field.message_type
-    return bool(inner and inner.file is pb.DESCRIPTOR and not inner.GetOptions().map_entry)
+def _setters(field: FieldDescriptor) -> dict[type, Setter]:
+    """For the usual types of value. Protobuf's own parser takes the rest, many times slower."""
+    inner, is_id = field.message_type, field.name.endswith(("_id", "_ids"))
+    if inner in (Timestamp.DESCRIPTOR, Duration.DESCRIPTOR):
+        return {int: _set_seconds, float: _set_seconds, str: _set_time}
+    if inner and not inner.GetOptions().map_entry:
+        nested = _add_nested if field.is_repeated else _set_nested
+        return dict.fromkeys([dict, list, str, int, float, bool], nested)
+    if field.is_repeated:
+        return {list: partial(_extend, _ENTRY_TYPES.get(field.type, set()), is_id)}
+    if field.type == field.TYPE_STRING:
+        return {str: setattr, int: _set_digits} if is_id else {str: setattr}
+    return _SCALAR_SETTERS.get(field.type, {})
 
 
-def _fill_nested(target: Any, field: FieldDescriptor, value: Any) -> None:
-    if not field.is_repeated:
-        target.SetInParent()
-        fill(target, value)
-    elif not isinstance(value, list):
-        raise InvalidError(f"{field.name} must be a JSON array")
+def _set_any(message: Message, field: str, value: Any) -> None:
+    json_format.ParseDict({field: value}, message)
+
+
+def _set_digits(message: Message, field: str, value: int) -> None:
+    setattr(message, field, str(value))
+
+
+def _set_double(message: Message, field: str, value: float) -> None:
+    (setattr if math.isfinite(value) else _set_any)(message, field, value)
+
+
+def _set_seconds(message: Message, field: str, value: float) -> None:
+    if abs(value) > 1e11:
+        raise ValueError("a number is taken as seconds, and this is thousands of years")
+    getattr(message, field).FromMicroseconds(round(value * 10**6))
+
+
+def _set_time(message: Message, field: str, value: str) -> None:
+    getattr(message, field).FromJsonString(value)
+
+
+def _extend(types: set[type], are_ids: bool, message: Message, field: str, values: list) -> None:
+    if are_ids and int in map(type, values):
+        values = [str(own) if type(own) is int else own for own in values]
+    if types and types.issuperset(map(type, values)):
+        getattr(message, field).extend(values)
     else:
-        check_count(field.name, value, MAX_BATCH)
-        for entry in value:
-            fill(target.add(), entry)
+        _set_any(message, field, values)
 
 
-def _canonical(field: FieldDescriptor, value: Any) -> Any:
-    if field.name.endswith("_id") and type(value) is int:
-        return str(value)
-    if field.name.endswith("_ids") and isinstance(value, list):
-        return [str(entry) if type(entry) is int else entry for entry in value]
-    if type(value) in (int, float) and field.message_type in (
-        Timestamp.DESCRIPTOR,
-        Duration.DESCRIPTOR,
-    ):
-        if value > 1e11:
-            raise ValueError("a number is taken as seconds, and this is thousands of years")
-        seconds = Timestamp() if field.message_type is Timestamp.DESCRIPTOR else Duration()
-        seconds.FromMicroseconds(round(value * 10**6))
-        return seconds.ToJsonString()
-    return value
+def _set_nested(message: Message, field: str, value: Any) -> None:
+    (nested := getattr(message, field)).SetInParent()
+    fill(nested, value)
+
+
+def _add_nested(message: Message, field: str, values: Any) -> None:
+    if not isinstance(values, list):
+        raise InvalidError(f"{field} must be a JSON array")
+    check_count(field, values, MAX_BATCH)
+    for value in values:
+        fill(getattr(message, field).add(), value)
+
+
+_ENTRY_TYPES = {FieldDescriptor.TYPE_STRING: {str}, FieldDescriptor.TYPE_FLOAT: {int, float}}
+_SCALAR_SETTERS: dict[int, dict[type, Setter]] = {
+    FieldDescriptor.TYPE_BOOL: {bool: setattr},
+    FieldDescriptor.TYPE_INT32: {int: setattr},
+    FieldDescriptor.TYPE_DOUBLE: {int: _set_double, float: _set_double},
+}

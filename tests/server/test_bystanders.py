@@ -142,6 +142,21 @@ def test_a_late_header_is_timed_out_but_not_a_quiet_stream_or_an_idle_connection
     assert json.load(stream.getresponse())["accepted"] == 1
 
 
+def test_an_endless_header_is_refused(front, closing):
+    endless = closing(socket.create_connection(("127.0.0.1", front())))
+    endless.sendall(b"GET /healthz HTTP/1.1\r\nx: ")
+    eventually(lambda: is_closed(endless, b"x" * 20_000), "it is closed", 20)
+
+
+def test_an_offer_of_http_2_is_declined_and_the_body_is_read(untrained, closing):
+    connection = closing(connection_to(untrained.url))
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": ""}
+    for body, status in [('{"user_id": "u"}', 200), ('{"k": 1}', 400), ('{"user_id": "u"}', 200)]:
+        connection.request("POST", "/v1/recommend", body, offer)
+        with connection.getresponse() as reply:
+            assert (reply.status, b"not JSON" in reply.read()) == (status, False)
+
+
 def test_a_refused_stream_is_closed_rather_than_read_and_discarded(front, closing, monkeypatch):
     monkeypatch.setattr(http_front, "MAX_STREAMS", 0)
     calls = [Call("StreamEvents", "/v1/events/stream", Scope.WRITE, print)]

@@ -306,4 +306,6 @@ def test_the_openapi_document_has_every_call_at_a_path_that_answers(untrained):
             "application/json"
         ]["schema"]
         assert status in (200, 400, 404)
-        assert set(reply) == set(schemas[schema["$ref"].rpartition("/")[2]]["properties"])
+        fields = set(schemas[schema["$ref"].rpartition("/")[2]]["properties"])
+        assert set(reply) == fields - {"columns"}
+    assert "columns" in untrained.http("/v1/events/list", {"as_columns": True})[1]

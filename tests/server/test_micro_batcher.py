@@ -1,10 +1,12 @@
+import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import eventually
 
-from tiderank.server.micro_batcher import MicroBatcher
+from tiderank.client import Filter, Item, TiderankError
+from tiderank.server.transport.micro_batcher import AsyncMicroBatcher, MicroBatcher
 
 
 def test_each_caller_gets_its_own_answer_and_one_group_runs_at_a_time():
@@ -43,3 +45,41 @@ def test_a_failure_reaches_its_group_alone():
         with pytest.raises(ZeroDivisionError):
             call.result()
     assert micro_batcher.answer(4) == 0.25
+
+
+def test_on_a_loop_a_cancelled_call_or_a_failed_group_stops_no_other():
+    groups = []
+
+    def invert(numbers):
+        groups.append(numbers)
+        return [1 / number for number in numbers]
+
+    async def ask():
+        batcher = AsyncMicroBatcher(invert)
+        gone, *others = map(batcher.answer, (1, 2, 4))
+        gone.cancel()
+        assert await asyncio.gather(*others) == [0.5, 0.25]
+        with pytest.raises(ZeroDivisionError):
+            await batcher.answer(0)
+        assert await batcher.answer(8) == 0.125
+
+    asyncio.run(ask())
+    assert groups == [[1, 2, 4], [0], [8]]
+
+
+def test_in_a_batch_each_call_gets_its_own_list_or_error(untrained, name):
+    untrained.client.upsert_items(Item(f"{name}-{n}", tags=[name]) for n in range(400))
+
+    def ask(n):
+        body = {"user_id": "u", "k": n % 400, "filter": {"all_tags": [name]}}
+        status, reply = untrained.http("/v1/recommend", body | {"scenario": "no" * (n % 7 == 3)})
+        try:
+            count = len(untrained.client.trending(n % 400, filter=Filter([name])).items)
+        except TiderankError:
+            count = 0
+        return status, len(reply.get("items", ())), count
+
+    with ThreadPoolExecutor(16) as callers:
+        for n, found in zip(asked := range(0, 4000, 25), callers.map(ask, asked), strict=True):
+            status = 404 if n % 7 == 3 else 200 if n % 400 else 400
+            assert found == (status, n % 400 * (status == 200), n % 400)

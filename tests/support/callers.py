@@ -131,7 +131,7 @@ class Operator:
 
     def export(self):
         kept, file = self._kept(), self._folder / f"{uuid.uuid4().hex}.jsonl.gz"
-        exporting.export(self.client.list_events(), file)
+        exporting.export_events(self.client.list_columns(), file)
         with gzip.open(file, "rt") as lines:
             self._check(
                 "an export", kept, (json.loads(line)["recommendation_id"] for line in lines)
