@@ -1,18 +1,20 @@
 """A backup: gzipped JSON Lines, made and sent through the API, so it suits any Redis."""
 
 import gzip
-import json
 import zlib
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from ..client import Client, Event, Item
+import orjson
+
+from ..client import Client, Event, EventColumns, Item
 from ..client.replies import Alias
 from ..runtime.reporting import UserError
+from . import overlap
 from .exporting import filled_fields, in_parts, new_file
 
 FORMAT_VERSION = 2
@@ -24,16 +26,18 @@ Line = tuple[str, Any]  # A kind, and the fields of the client's class for it.
 
 def write(client: Client, path: Path) -> Counter[str]:
     counts: Counter[str] = Counter()
-    with new_file(path) as partial, gzip.open(partial, "wt", compresslevel=3) as file:
-        for kind, fields in _contents(client):
-            file.write(json.dumps([kind, fields]) + "\n")
-            counts[kind] += 1
+    with new_file(path) as partial, gzip.open(partial, "wb", compresslevel=1) as file:
+        for line in _contents(client):
+            file.write(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
+            _count(line, counts)
     return counts
 
 
 def restore(client: Client, path: Path, may_merge: bool) -> Counter[str]:
     """The whole file is read once before anything is sent."""
-    counts = Counter(kind for kind, _ in _lines(path))
+    counts: Counter[str] = Counter()
+    for line in _lines(path):
+        _count(line, counts)
     status = client.status()
     if (status.events or status.items or client.list_scenarios()) and not may_merge:
         raise UserError(
@@ -47,7 +51,10 @@ def restore(client: Client, path: Path, may_merge: bool) -> Counter[str]:
         if kind == "item":
             items = (Item(**_NO_CONTENT | fields) for fields in entries)
             client.restore(items=(part for item in items for part in in_parts(item)))
-        elif kind == "event":
+        elif kind == "events":
+            pages = ((EventColumns(**fields), None) for fields in entries)
+            deque(overlap.sent(pages, lambda page: client.restore(columns=[page])), maxlen=0)
+        elif kind == "event":  # Format 1 has a line for each.
             client.restore(events=(Event(**fields) for fields in entries))
         elif kind == "alias":
             client.restore(aliases=(Alias(**fields) for fields in entries))
@@ -69,6 +76,11 @@ def summary(counts: Counter[str]) -> str:
     return (text + ", with {scenario:,} scenarios" * bool(counts["scenario"])).format_map(counts)
 
 
+def _count(line: Line, counts: Counter[str]) -> None:
+    kind, fields = line
+    counts.update({"event": len(fields["user_ids"])} if kind == "events" else [kind])
+
+
 def _has_experiment(client: Client, report: dict[str, Any]) -> bool:
     """A scenario that the server had already may have the same name and other experiments."""
     own = next(own for own in client.list_scenarios() if own.name == report["name"])
@@ -82,12 +94,12 @@ def _contents(client: Client) -> Iterator[Line]:
     lengths = set()
     for item in client.list_items():
         lengths.add(len(item.embedding or ()))
-        yield "item", filled_fields(item)
+        yield "item", filled_fields(vars(item))
     if len(lengths - {0}) > 1:  # No server would take such a backup.
         raise UserError("The embeddings changed their length during the backup. Take it again.")
     if client.status().has_feed:
         yield "feed", {}
-    yield from (("event", filled_fields(event)) for event in client.list_events())
+    yield from (("events", page.filled()) for page in overlap.read_ahead(client.list_columns()))
     yield from (("alias", vars(alias)) for alias in client.list_aliases())
     for scenario in client.list_scenarios():
         yield "scenario", asdict(scenario)
@@ -99,13 +111,13 @@ def _contents(client: Client) -> Iterator[Line]:
 
 def _lines(path: Path) -> Iterator[Line]:
     try:
-        with gzip.open(path, "rt") as file:
-            name, header = json.loads(file.readline(1000))
+        with gzip.open(path) as file:
+            name, header = orjson.loads(file.readline(1000))
             if name != "tiderank-backup":
                 raise ValueError("it has no header")
             if header["format"] > FORMAT_VERSION:
                 raise UserError(f"{path} has format {header['format']}. Upgrade Tiderank.")
-            for kind, fields in map(json.loads, file):
+            for kind, fields in map(orjson.loads, file):
                 if kind == "item" and header["format"] == 1:
                     fields["events_only"] = True  # Format 1 shows an upsert only by attributes.
                 yield kind, fields

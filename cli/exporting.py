@@ -4,16 +4,19 @@ import gzip
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from datetime import UTC, datetime
-from itertools import islice
+from dataclasses import fields, replace
+from functools import partial
+from itertools import islice, repeat
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, TYPE_CHECKING, Any, Literal
 
-from ..client import Event, Item
+import numpy as np
+import orjson
+
+from ..client import Event, EventColumns, Item
 from ..files.file_names import JSON_LINES, format_suffix, is_gzipped
 from ..runtime.reporting import UserError
 
@@ -21,37 +24,46 @@ if TYPE_CHECKING:  # Elsewhere it is imported when needed, since it takes a whil
     import pyarrow as pa
 
 Kind = Literal["events", "items"]
-Row = dict[str, Any]
+Table = dict[str, Sequence[Any]]  # Some rows, by column. Times are in microseconds.
 
 _TIMES = ("time", "available_from", "available_until", "added_at")
 _UNKNOWN_AT_ZERO = ("time", "added_at")  # Left empty, these would be read back as the present.
 _RARE = ("value", "context", "description", "embedding")
 _NUMBERS_AT_ONCE = 100
-_ROWS_AT_ONCE = {"events": 20_000, "items": 500}  # An item may have a long embedding.
+_ITEMS_AT_ONCE = 500  # An item may have a long embedding.
+_PAGES_PER_ROW_GROUP = {"events": 10, "items": 1}
 _IDS = ("user_id", "item_id", "type", "recommendation_id")
 _LOST_IN_CSV = re.compile(r"\A\s|\s\Z|[\r\n\0]")
 _FORMULA = re.compile(r"'*[-=+@\t\r]")  # With apostrophes too, so that adding one can be undone.
 
 
-def export(entries: Iterable[Event] | Iterable[Item], path: Path, kind: Kind = "events") -> int:
-    """Returns how many entries it wrote."""
-    writers = dict.fromkeys(JSON_LINES, _write_json_lines) | {".csv": _write_csv}
-    if not is_gzipped(path):  # Parquet is compressed within.
-        writers[".parquet"] = _write_parquet
-    if not (write := writers.get(format_suffix(path))):
-        raise UserError(f"{path} must end in .jsonl, .jsonl.gz, .csv, .csv.gz or .parquet.")
-    count = 0
+def export_events(pages: Iterable[EventColumns], path: Path) -> int:
+    """Returns how many it wrote."""
+    names, counts = [field.name for field in fields(Event)], []
 
-    def rows() -> Iterator[Row]:
-        nonlocal count
-        for entry in entries:
-            yield from map(_row, in_parts(entry) if isinstance(entry, Item) else [entry])
-            count += 1
+    def tables() -> Iterator[Table]:
+        for page in pages:
+            counts.append(len(page))
+            yield dict(zip(names, vars(page).values(), strict=True))
 
-    opener: Any = gzip.open if is_gzipped(path) else open
-    with new_file(path) as partial, opener(partial, "wb") as file:
-        write(rows(), file, kind)
-    return count
+    _write(tables(), path, "events")
+    return sum(counts)
+
+
+def export_items(items: Iterable[Item], path: Path) -> int:
+    """Returns how many it wrote."""
+    left, counts = iter(items), []
+
+    def tables() -> Iterator[Table]:
+        while some := [*islice(left, _ITEMS_AT_ONCE)]:
+            counts.append(len(some))
+            rows = [part for item in some for part in in_parts(item)]
+            yield {
+                f.name: [_cell(f.name, getattr(row, f.name)) for row in rows] for f in fields(Item)
+            }
+
+    _write(tables(), path, "items")
+    return sum(counts)
 
 
 def in_parts(item: Item) -> Iterator[Item]:
@@ -68,59 +80,88 @@ def new_file(path: Path) -> Iterator[Path]:
         raise UserError(f"{path} exists already. Remove it, or choose another name.")
     try:
         with TemporaryDirectory(dir=path.parent, prefix=".tiderank-") as folder:
-            (partial := Path(folder, path.name)).touch(0o600)
-            yield partial
-            with partial.open("rb") as file:
+            (unfinished := Path(folder, path.name)).touch(0o600)
+            yield unfinished
+            with unfinished.open("rb") as file:
                 os.fsync(file.fileno())
-            partial.rename(path)
+            unfinished.rename(path)
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror}") from error
 
 
-def filled_fields(entry: Event | Item) -> dict[str, Any]:
-    """Leaves out the empty ones among the fields that most entries lack."""
-    fields = vars(entry).copy()
-    for name in _RARE:
-        if fields.get(name, 0) in (None, ()):
-            del fields[name]
-    return fields
+def filled_fields(row: dict[str, Any]) -> dict[str, Any]:
+    """Leaves out the empty ones among the fields that most rows lack."""
+    return {name: own for name, own in row.items() if name not in _RARE or own not in (None, ())}
 
 
-def _row(entry: Event | Item) -> Row:
-    row = filled_fields(entry)
-    for name in row.keys() & _TIMES:
-        is_set = row[name] or name in _UNKNOWN_AT_ZERO
-        row[name] = datetime.fromtimestamp(row[name], UTC) if is_set else None
-    return row
+def _cell(name: str, value: Any) -> Any:
+    if name not in _TIMES:
+        return value
+    return round((value or 0) * 1e6) if value or name in _UNKNOWN_AT_ZERO else None
 
 
-def _write_json_lines(rows: Iterator[Row], file: IO[bytes], kind: Kind) -> None:
-    file.writelines(f"{_json(row)}\n".encode() for row in rows)
+def _write(tables: Iterator[Table], path: Path, kind: Kind) -> None:
+    writers = dict.fromkeys(JSON_LINES, _write_json_lines) | {".csv": _write_csv}
+    if not is_gzipped(path):  # Parquet is compressed within.
+        writers[".parquet"] = _write_parquet
+    if not (write := writers.get(format_suffix(path))):
+        raise UserError(f"{path} must end in .jsonl, .jsonl.gz, .csv, .csv.gz or .parquet.")
+    opener: Any = partial(gzip.open, compresslevel=1) if is_gzipped(path) else open
+    with new_file(path) as unfinished, opener(unfinished, "wb") as file:
+        write(tables, file, kind)
 
 
-def _write_parquet(rows: Iterator[Row], file: IO[bytes], kind: Kind) -> None:
+def _write_json_lines(tables: Iterator[Table], file: IO[bytes], kind: Kind) -> None:
+    for table in tables:
+        table = {
+            name: _dates(own) if name in _TIMES else own
+            for name, own in table.items()
+            if name not in _RARE or own.count(None) + own.count(()) < len(own)
+        }
+        rows = map(dict, map(zip, repeat([*table]), zip(*table.values(), strict=True)))
+        lines = map(orjson.dumps, map(filled_fields, rows) if table.keys() & _RARE else rows)
+        file.writelines(map(bytes.__add__, lines, repeat(b"\n")))
+
+
+def _write_parquet(tables: Iterator[Table], file: IO[bytes], kind: Kind) -> None:
+    import pyarrow as pa
     from pyarrow import parquet
 
     with parquet.ParquetWriter(file, schema := _schema(kind)) as writer:
-        _write_batches(writer, rows, schema, _ROWS_AT_ONCE[kind])
+        batches = (pa.record_batch(table, schema) for table in tables)
+        while group := [*islice(batches, _PAGES_PER_ROW_GROUP[kind])]:
+            writer.write_table(pa.Table.from_batches(group))
 
 
-def _write_csv(rows: Iterator[Row], file: IO[bytes], kind: Kind) -> None:
+def _write_csv(tables: Iterator[Table], file: IO[bytes], kind: Kind) -> None:
     import pyarrow as pa
     from pyarrow import csv
 
-    plain = pa.float64(), pa.bool_()
-    schema = pa.schema((f.name, f.type if f.type in plain else pa.string()) for f in _schema(kind))
-    cells = ({name: _csv_cell(name, value) for name, value in row.items()} for row in rows)
+    plain, types = (pa.float64(), pa.bool_()), _schema(kind)
+    schema = pa.schema((f.name, f.type if f.type in plain else pa.string()) for f in types)
+
+    def cells(name: str, column: Sequence[Any]) -> Any:
+        if name in _TIMES:
+            return _dates(column)
+        if pa.types.is_nested(own := types.field(name).type):
+            return [
+                None if cell in (None, ()) else json.dumps(cell, ensure_ascii=False)
+                for cell in column
+            ]
+        return _as_csv_text(name, column) if own == pa.string() else column
+
     with csv.CSVWriter(file, schema) as writer:
-        _write_batches(writer, cells, schema, _ROWS_AT_ONCE[kind])
+        for table in tables:
+            writer.write_batch(pa.record_batch([*map(cells, table, table.values())], schema))
 
 
-def _write_batches(writer: Any, rows: Iterator[Row], schema: "pa.Schema", size: int) -> None:
-    import pyarrow as pa
-
-    while batch := list(islice(rows, size)):
-        writer.write_batch(pa.RecordBatch.from_pylist(batch, schema))
+def _dates(times_us: Sequence[int | None]) -> list[str | None]:
+    moments = np.array([own or 0 for own in times_us], "datetime64[us]")
+    texts = orjson.dumps(moments, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NAIVE_UTC)
+    return [
+        None if own is None else text
+        for own, text in zip(times_us, orjson.loads(texts), strict=True)
+    ]
 
 
 def _schema(kind: Kind) -> "pa.Schema":
@@ -155,20 +196,12 @@ def _schema(kind: Kind) -> "pa.Schema":
     return pa.schema(events if kind == "events" else items)
 
 
-def _csv_cell(name: str, value: Any) -> Any:
-    if isinstance(value, datetime):
-        return value.isoformat()
-    if isinstance(value, list | tuple | dict):
-        return _json(value)
-    if not isinstance(value, str):
-        return value
-    if name in _IDS and _LOST_IN_CSV.search(value):
+def _as_csv_text(name: str, column: Sequence[str | None]) -> Sequence[str | None]:
+    distinct = [*filter(None, {*column})]
+    for value in filter(_LOST_IN_CSV.search, distinct if name in _IDS else ()):
         raise UserError(
             f"The {name} {value!a} has space around it or a line break or NUL in it, and would "
             "come back from CSV as another. Export to .parquet or .jsonl."
         )
-    return f"'{value}" if _FORMULA.match(value) else value
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, default=datetime.isoformat)
+    formulas = {*filter(_FORMULA.match, distinct)}
+    return [f"'{own}" if own in formulas else own for own in column] if formulas else column

@@ -6,22 +6,22 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from ..client import Client, Status, TiderankError, Written
+from ..client import Client, EventColumns, Status, TiderankError, Written
 from ..core.arrays import Ints
 from ..core.progress import describe_fit
 from ..files.columnar import pc
-from ..files.events import EventFile, as_events
+from ..files.events import EventBatch, EventFile
 from ..files.findings import BadRow, FileError
 from ..files.items import ItemFile
 from ..files.rows import RowReader
-from . import dry_run
+from ..protos.columns import MAX_COLUMN_EVENTS
+from . import dry_run, overlap
 from .file_report import FileReport
 from .output import messages, printable, progress_bar
 
@@ -39,12 +39,10 @@ class _Sent(NamedTuple):
 
 def import_events(file: EventFile, client: Client, is_dry: bool = False) -> int:
     """Returns how many rows were rejected."""
-    send = partial(dry_run.check_events if is_dry else _record, client)
     types: Counter[str] = Counter()
 
     def batches() -> Iterator[_Sent]:
-        for events, bad in file.batches(needs_ids=not is_dry):
-            written = _patiently(send, events) if file.table.is_live else send(events)
+        for written, (events, bad) in _results(file, client, is_dry):
             if len(types) < _MOST_TYPES:
                 types.update(
                     {c["values"]: c["counts"] for c in pc.value_counts(events["type"]).to_pylist()}
@@ -88,16 +86,30 @@ def import_items(
     return _account("items", file.table, batches(), is_dry, describe)
 
 
-def _record(client: Client, events: pa.RecordBatch) -> Written:
-    return client.record_events(as_events(events))
+def _results(file: EventFile, client: Client, is_dry: bool) -> Iterator[tuple[Written, EventBatch]]:
+    batches = file.batches(needs_ids=not is_dry)
+    if is_dry:
+        return ((dry_run.check_events(client, own.events), own) for own in batches)
+    if file.table.is_live:
+        return ((_patiently(client, _columns(own.events)), own) for own in batches)
+    parts = (part for batch in batches for part in batch.parts(MAX_COLUMN_EVENTS))
+    return overlap.sent(((_columns(own.events), own) for own in parts), client.record_columns)
 
 
-def _patiently(send: Callable[[pa.RecordBatch], Written], events: pa.RecordBatch) -> Written:
+def _columns(events: pa.RecordBatch) -> EventColumns:
+    columns = dict(zip(events.schema.names[1:], events.columns[1:], strict=True))
+    columns["time"] = pc.round(pc.multiply(columns["time"], 1e6)).cast(pa.int64(), safe=False)
+    fields = [own.to_pylist() if own.null_count < len(own) else [] for own in columns.values()]
+    fields[-1] = [context or () for context in fields[-1]]
+    return EventColumns(*fields)
+
+
+def _patiently(client: Client, events: EventColumns) -> Written:
     """Waits out an outage, since a stream's lines cannot be read again."""
     give_up, has_told = time.monotonic() + _OUTAGE_SECONDS, False
     while True:
         try:
-            return send(events)
+            return client.record_columns(events)
         except TiderankError as error:
             if error.code not in _OUTAGES or time.monotonic() > give_up:
                 raise

@@ -17,10 +17,10 @@ from ..files.findings import FileError
 from ..runtime.reporting import UserError
 from ..runtime.settings import Settings
 from ..training.settings import TrainingSettings
-from . import file_options, operating
+from . import file_options, operating, overlap
 from .connecting import CLIENT_SETTINGS, connect
 from .evaluating import evaluate
-from .exporting import export
+from .exporting import export_events, export_items
 from .flags import with_settings
 from .output import messages, print_list, printable
 from .reports import report
@@ -154,8 +154,10 @@ def export_(
 ) -> None:
     """Write what a running server stores, in a form that imports to the same state."""
     with connect(settings) as client:
-        entries = client.list_events() if kind == "events" else client.list_items()
-        count = export(entries, file, kind)
+        if kind == "events":
+            count = export_events(overlap.read_ahead(client.list_columns()), file)
+        else:
+            count = export_items(client.list_items(), file)
     print(f"{kind}: {count:,} written")
 
 

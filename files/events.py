@@ -56,6 +56,15 @@ class EventBatch(NamedTuple):
     events: pa.RecordBatch
     bad: list[BadRow]
 
+    def parts(self, size: int) -> Iterator["EventBatch"]:
+        """Each has the bad rows up to its last line, and the last all the rest."""
+        left = self.bad
+        for start in range(0, len(self.events) or 1, size):
+            own, is_last = self.events.slice(start, size), start + size >= len(self.events)
+            end = math.inf if is_last else own["line"][-1].as_py()
+            yield EventBatch(own, [row for row in left if row.line <= end])
+            left = [row for row in left if row.line > end]
+
 
 def as_events(batch: pa.RecordBatch) -> list[Event]:
     *fields, contexts = (column.to_pylist() for column in batch.columns[1:])

@@ -5,6 +5,7 @@ import json
 import time
 import uuid
 from functools import partial
+from itertools import chain
 
 from harness import state, tiderank
 from hypothesis import example, given, settings
@@ -102,9 +103,7 @@ def test_a_backup_restores_to_the_same_state_and_a_damaged_one_to_none(untrained
         in tiderank("backup", file, "--server", untrained.address).stdout
     )
 
-    newer = gzip.compress(
-        gzip.decompress(file.read_bytes()).replace(b'"format": 2', b'"format": 3')
-    )
+    newer = gzip.compress(gzip.decompress(file.read_bytes()).replace(b'"format":2', b'"format":3'))
     for content, cause in [
         (file.read_bytes()[:-20], "not a whole backup"),
         (newer, "Upgrade Tiderank"),
@@ -121,18 +120,19 @@ def test_a_backup_restores_to_the_same_state_and_a_damaged_one_to_none(untrained
 def test_a_merge_during_a_backup_hides_no_event_from_it(empty, tmp_path, monkeypatch):
     client = empty.client
     client.record_events(Event(f"cookie-{n}", str(n)) for n in range(200))
-    walk = client.list_events
+    pages = client.list_columns()
 
     def with_merges():
-        yield (first := next(events := walk()))
+        yield (first := next(own for own in pages if own))
         for n in range(200):
-            client.merge_user(visitor_id=f"cookie-{n}", user_id=first.user_id)
-        yield from events
+            client.merge_user(visitor_id=f"cookie-{n}", user_id=first.user_ids[0])
+        yield from pages
 
-    monkeypatch.setattr(client, "list_events", with_merges)
+    monkeypatch.setattr(client, "list_columns", with_merges)
     backups.write(client, tmp_path / "backup.gz")
     lines = map(json.loads, gzip.decompress((tmp_path / "backup.gz").read_bytes()).splitlines())
-    assert len({fields["item_id"] for kind, fields in lines if kind == "event"}) == 200
+    items = [fields["item_ids"] for kind, fields in lines if kind == "events"]
+    assert 0 < len(items[0]) < len({*chain(*items)}) == 200
 
 
 def test_a_backup_begun_during_a_long_visitors_merge_holds_every_event(new_store, tmp_path):

@@ -11,8 +11,8 @@ import pytest
 from harness import Server, state, tiderank
 from pyarrow import parquet
 
-from tiderank.cli.exporting import export
-from tiderank.client import Event, Item
+from tiderank.cli.exporting import export_events, export_items
+from tiderank.client import Event, EventColumns, Item
 from tiderank.runtime.reporting import UserError
 
 FORMULAS = ["=1+1", "+49", "-5", "@home", "'=quoted", "''-twice"]
@@ -52,6 +52,12 @@ SHOPS = {
         ],
     ),
 }
+
+
+def export(entries, path, kind="events"):
+    if kind == "items":
+        return export_items(entries, path)
+    return export_events([EventColumns.from_events([own.to_proto()]) for own in entries], path)
 
 
 @pytest.fixture
