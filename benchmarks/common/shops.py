@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +24,7 @@ from harness import TIDERANK, Server, eventually
 from harness import redis_server as redis_server
 
 # Items and users.
-SIZES = {"100k": (100_000, 20_000), "1m": (1_000_000, 100_000)}
+SIZES = {"1k": (1000, 20_000), "100k": (100_000, 20_000), "1m": (1_000_000, 100_000)}
 HEAVY_USERS, HEAVY_EVENTS = 10, 10_000
 _PASSES = 2  # Each takes minutes at a million items.
 _LONGEST_FIT_SECONDS = 7200
@@ -42,7 +42,11 @@ def log_of(name: str) -> Log:
 
 
 def send_items(server: Server, log: Log) -> None:
-    server.client.upsert_items(Item(item.item_id, tags=item.tags) for item in log.catalogue)
+    """A tenth are on sale, and prices run from 0 to 199."""
+    server.client.upsert_items(
+        Item(own.item_id, tags=[*own.tags, *["sale"] * (n % 10 == 0)], numbers={"price": n % 200})
+        for n, own in enumerate(log.catalogue)
+    )
 
 
 def send_events(server: Server, log: Log) -> None:
@@ -86,8 +90,8 @@ def poll(condition: Callable[[], object], what: str) -> None:
     eventually(lambda: condition() or time.sleep(0.25), what, _LONGEST_FIT_SECONDS)
 
 
-def run(*arguments: object) -> None:
-    subprocess.run([TIDERANK, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
+def run(*arguments: object, tiderank: Sequence[object] = (TIDERANK,)) -> None:
+    subprocess.run([*map(str, (*tiderank, *arguments))], check=True, stdout=subprocess.DEVNULL)
 
 
 @contextlib.contextmanager

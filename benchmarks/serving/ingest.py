@@ -1,4 +1,4 @@
-"""Events per second through gRPC against a bare XADD, and Redis's bytes per stored event."""
+"""Events a second through gRPC and HTTP against a bare XADD, and Redis's bytes for each."""
 
 import contextlib
 import tempfile
@@ -12,22 +12,25 @@ import numpy as np
 import redis
 
 from benchmarks.common import datasets, shops
-from benchmarks.common.load import Load
+from benchmarks.common.load import HttpLoad, Load
 from benchmarks.common.shops import Server
 from tiderank.client import Event, Item
 from tiderank.protos.v1 import recommender_pb2 as pb
 
 BATCH, ROUNDS, ROUND_SECONDS = 500, 7, 2
 USERS, ITEMS = 20_000, 100_000
-_MOST_PER_SECOND = 100_000  # Enough is made that no event is sent twice.
+_MOST_PER_SECOND = 150_000  # Enough is made that no event is sent twice.
 
 
 @contextlib.contextmanager
-def untrained() -> Iterator[tuple[Server, redis.Redis]]:
+def untrained(*tiderank: object) -> Iterator[tuple[Server, redis.Redis]]:
     """Its private Redis syncs every write."""
     with (
         tempfile.TemporaryDirectory() as folder,
-        Server(Path(folder)) as server,
+        Server(
+            Path(folder),
+            command=[*(tiderank or [shops.TIDERANK]), "serve", "--data-dir", f"{folder}/data"],
+        ) as server,
         redis.Redis(unix_socket_path=str(server.data_dir / "redis/redis.sock")) as client,
     ):
         shops.poll(lambda: server.client.status().training_state == "idle", "it is up")
@@ -68,12 +71,17 @@ def report_rates() -> None:
                 requests = [pb.RecordEventsRequest(events=batch) for batch in new_batches(rng)]
                 load = Load(server.address, "RecordEvents", requests, in_flight)
                 rates.append(BATCH * load.calls_per_second(ROUND_SECONDS, core=None))
+            bodies = [{"events": batch} for batch in new_batches(rng)]
+            load = HttpLoad(server.url, "/v1/events", bodies, in_flight=4)
+            rates.append(BATCH * load.calls_per_second(ROUND_SECONDS, core=None))
             rounds.append([xadd_rate(client, new_batches(rng)), *rates])
         assert not server.metric("tiderank_events_total", outcome="duplicate")
-    print(f"| batches of {BATCH} | events/s | / XADD |")
-    labels, rates = ("pipelined XADD", "one call at a time", "four at a time"), np.array(rounds).T
+    print(f"| batches of {BATCH} | events/s | / XADD | / four at a time |")
+    labels = "pipelined XADD", "one call at a time", "four at a time", "four at a time, over HTTP"
+    rates = np.array(rounds).T
     for label, own in zip(labels, rates, strict=True):
-        print(f"| {label} | {np.median(own):,.0f} | {np.median(own / rates[0]):.2f} |")
+        ratios = (f"{np.median(own / other):.2f}" for other in rates[::2])
+        print(f"| {label} | {np.median(own):,.0f} | {' | '.join(ratios)} |")
 
 
 def report_bytes() -> None:

@@ -16,7 +16,7 @@ from benchmarks.common import shops
 from benchmarks.common.generated import DEPARTMENTS, generated
 from benchmarks.common.load import Load
 from benchmarks.common.shops import Server
-from benchmarks.serving.lists import USUAL, cases
+from benchmarks.serving.cases import plain_requests
 from tiderank.client import Client, Event, Filter, Item, Recommendations
 from tiderank.protos.v1 import recommender_pb2 as pb
 
@@ -41,7 +41,8 @@ def traffic(server: Server, rate: int, seconds: float, batch: int = BATCH) -> Lo
 
 
 def report_tail(server: Server) -> None:
-    calls = Load(server.address, "Recommend", cases(NAME)[USUAL])
+    """A refit is ordered before each round of learning, unless one is still at work."""
+    calls = Load(server.address, "Recommend", plain_requests())
     half = np.median([calls.calls_per_second(2, core=None) for _ in range(5)]) / 2
     events = traffic(server, EVENTS_PER_SECOND, ROUND_SECONDS)
 
@@ -56,16 +57,17 @@ def report_tail(server: Server) -> None:
     for _ in range(ROUNDS):
         with shops.paused(server, "trainer", "builder"):
             stopped = milliseconds()
-        server.client.wait_until_learned()
+        if server.client.wait_until_learned().training_state != "fitting":
+            server.client.refit_model()
         rounds.append([stopped, milliseconds()])
-        lag = server.client.status().pending_events
-        print(f"  ms: {np.round(rounds[-1], 1).tolist()}; then {lag:,} events were pending")
-        shops.settle(server)
+        status = server.client.status()
+        lag, state = status.pending_events, status.training_state
+        print(f"  ms: {np.round(rounds[-1], 1).tolist()}; then {state}, {lag:,} events behind")
     rebuilds, examples = [server.metric(f"tiderank_{name}") for name in counted] - before
     stopped, running = np.array(rounds).transpose(1, 0, 2)
     print(f"{half:,.0f} calls/s; {rebuilds:.0f} rebuilds, and {examples:,.0f} examples learned")
     print("| | median ms | p99 ms | p99 / stopped |")
-    for label, own in (("training stopped", stopped), ("learning", running)):
+    for label, own in (("training stopped", stopped), ("learning and refitting", running)):
         cells = *np.median(own, axis=0), np.median(own[:, 1] / stopped[:, 1])
         print(f"| {label} | {' | '.join(f'{cell:.2f}' for cell in cells)} |")
 

@@ -1,4 +1,4 @@
-"""The baselines of `serving.py`: an empty handler, and grpcio + Redis + flat FAISS done plainly."""
+"""The baselines of `calls.py`: an empty handler, and grpcio + Redis + flat FAISS done plainly."""
 
 import sys
 from concurrent.futures import ThreadPoolExecutor

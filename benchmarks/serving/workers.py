@@ -13,12 +13,12 @@ import numpy as np
 from benchmarks.common import shops
 from benchmarks.common.load import Load
 from benchmarks.common.shops import Server
-from benchmarks.serving.lists import ROUND_SECONDS, ROUNDS, USUAL, cases
+from benchmarks.serving.cases import plain_requests
 
 NAME = "100k"
 # Linux deals connections out by a hash, so a few would fall unevenly.
 CONNECTIONS, IN_FLIGHT = 16, 4
-LEAD_IN_SECONDS = 3
+ROUNDS, ROUND_SECONDS, LEAD_IN_SECONDS = 7, 1.5, 3
 
 
 def calls_per_second(loads: list[Load]) -> float:
@@ -37,7 +37,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workers", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--folder", type=Path, help="keeps the trained server for the next run")
-    options, requests = parser.parse_args(), cases(NAME)[USUAL]
+    options, requests = parser.parse_args(), plain_requests()
     shares = [requests[n::CONNECTIONS] for n in range(CONNECTIONS)]
     with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
         folder, copy = options.folder or Path(scratch), Path(scratch) / "copy"

@@ -17,6 +17,7 @@ import psutil
 from benchmarks.common import datasets
 from benchmarks.common.generated import generated
 from benchmarks.common.load import pin
+from benchmarks.common.release import ROOT, unpack
 from benchmarks.common.shops import SIZES
 from benchmarks.training.large_training import generated_split, newest_events
 from benchmarks.training.timing import Fit, Rates, timed_fit, timed_stream
@@ -29,8 +30,6 @@ from tiderank.training.learner import EVENTS_PER_ROUND
 from tiderank.training.online.trainer import BEHIND_ROUND_SECONDS
 from tiderank.training.settings import TrainingSettings
 
-RELEASE = "fea8421"
-ROOT = Path(__file__).parents[2]
 DATA = ("beauty", "online-retail", "100k", "1m")
 STREAMED_EVENTS = 100 * EVENTS_PER_ROUND
 
@@ -39,9 +38,7 @@ class Release:
     """Runs the release's side in a process of its own."""
 
     def __init__(self, folder: Path, together: bool) -> None:
-        command = ["git", "archive", "--prefix=tiderank/", RELEASE]
-        archive = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE).stdout
-        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+        unpack(folder)
         self._folder, self._together, self._cores = folder, together, os.sched_getaffinity(0)
         self._thread = ThreadPoolExecutor(1)
         if together:
