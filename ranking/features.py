@@ -47,22 +47,28 @@ class Shortlists(NamedTuple):
 Feature = Callable[[Shortlists, Matrix], None]
 
 NAMES: list[str] = []
-_FEATURES: list[tuple[Feature, slice]] = []
+# Each fills the features up to its own. Handing `Shortlists` to a loop costs more than most do.
+_CHAIN: list[Feature] = [inlined(lambda lists, out: None)]
 
 
 def feature(*names: str) -> Callable[[Feature], None]:
     def register(function: Feature) -> None:
-        _FEATURES.append((compiled(function), slice(len(NAMES), len(NAMES) + len(names))))
+        earlier, own, start = _CHAIN[-1], inlined(function), len(NAMES)
         NAMES.extend(names)
+        end = len(NAMES)
+
+        def fill(lists: Shortlists, out: Matrix) -> None:
+            earlier(lists, out)
+            own(lists, out[start:end])
+
+        _CHAIN.append(inlined(fill))
 
     return register
 
 
 def features(lists: Shortlists) -> Floats:
     """[names, candidates]"""
-    out = np.zeros((len(NAMES), len(lists.items)), np.float32)
-    for function, own in _FEATURES:
-        function(lists, out[own])
+    _fill(lists, out := np.zeros((len(NAMES), len(lists.items)), np.float32))
     return out
 
 
@@ -208,11 +214,13 @@ def _likeness(lists: Shortlists, out: Matrix) -> None:
     widen_vectors()
     for other, row in enumerate(lists.compared_rows):
         embedding, age = lists.compared[other, :BLANKNESS], lists.compared_ages[other]
-        names = range(3, 4) if age < 0 else range((age > 0) + (age >= 5), 3)
+        own = out[3 if age < 0 else (age > 0) + (age >= 5)]
         for place in range(lists.ends[row - 1] if row else 0, lists.ends[row]):
             cosine = dot(embedding, lists.item_rows[place])
-            for name in names:
-                out[name, place] = max(out[name, place], 3 * cosine * (cosine < 0.9999))
+            own[place] = max(own[place], np.float32(3) * cosine * (cosine < 0.9999))
+    for name in (1, 2):
+        for place in range(out.shape[1]):
+            out[name, place] = max(out[name, place], out[name - 1, place])
 
 
 @feature("best context", "worst context", "context")
@@ -250,6 +258,14 @@ def _impressions(lists: Shortlists, out: Matrix) -> None:
                 out[0, place] = 0
         for place in range(out.shape[1]):
             out[0, place] = min((max(out[0, place] - 1, 0) / 4) ** 2, 2)
+
+
+_fill_all = _CHAIN[-1]
+
+
+@compiled
+def _fill(lists: Shortlists, out: Matrix) -> None:
+    _fill_all(lists, out)
 
 
 # Weights name the features that they were trained on, so that a release may change those.

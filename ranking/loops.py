@@ -41,7 +41,8 @@ _NEAR_TIE_REACH = 0.2
 _WALK_DEVIATIONS = 2  # A walk is approximate anyway, and its reach is tuned with this.
 _AHEAD = 6  # How many rows ahead a loop prefetches.
 _BISECTIONS, _BEST_FIRST, _LEAD_UNDER_QUOTA = 8, 8, 24
-BLOCK = 32
+_BOUNDED_AT_ONCE = 32
+BLOCK = 8
 IN_SNAPSHOT = -1
 
 
@@ -237,10 +238,11 @@ def _bound(table: Table, probe: _Probe, items: Ints, scratch: Scratch) -> None:
             slots[place] = _slot(table.slots, table.dense, table.size, item)
     weights, last = probe.query[-TERMS:], max(table.size - 1, 0)
     of_unknown = dot(table.unknown[-TERMS:], weights)
-    for start in range(-BLOCK, len(slots), BLOCK):
-        for slot in slots[start + BLOCK : start + 2 * BLOCK]:
+    for end in range(0, len(slots) + _BOUNDED_AT_ONCE, _BOUNDED_AT_ONCE):
+        for slot in slots[end : end + _BOUNDED_AT_ONCE]:
             prefetch(codes, slot)
-        block, own = slots[max(start, 0) : start + BLOCK], scratch.bounds[max(start, 0) :]
+        start = max(end - _BOUNDED_AT_ONCE, 0)
+        block, own = slots[start:end], scratch.bounds[start:]
         for place in range(len(block)):
             own[place] = 3 * probe.total
         # The inner loops are the long ones, to be vectorised.
@@ -297,13 +299,17 @@ def _group(top: Top, item: int) -> int:
 
 
 @inlined
+def _group_floor(top: Top, group: int) -> np.float32:
+    cached = group & len(top.full_groups) - 1
+    is_full = (group != 0) & (top.full_groups[cached] == group)
+    return top.full_floors[cached] if is_full else np.float32(-np.inf)
+
+
+@inlined
 def _floor(top: Top, group: int) -> np.float32:
     """No item of this group can enter with a lower score."""
     floor = top.scores[0] if top.size[0] == len(top.items) else np.float32(-np.inf)
-    cached = group & len(top.full_groups) - 1
-    if group and top.full_groups[cached] == group:
-        return max(floor, top.full_floors[cached])
-    return floor
+    return max(floor, _group_floor(top, group))
 
 
 @inlined
@@ -429,8 +435,9 @@ def _walk(
                 for place, amount in enumerate(amounts):
                     boost += amount * holds(boosted[place], item)
                 items[waiting], boosts[waiting] = item, boost
-                waiting += holds(eligible, item) & (estimate + boost >= floor)
-            if waiting + BLOCK > len(items):
+                least = _group_floor(top, _group(top, item)) if item >= 0 else floor
+                waiting += holds(eligible, item) & (estimate + boost >= max(floor, least))
+            if waiting + clusters.members.shape[1] > len(items):
                 _offer(table, probe, top, items[:waiting], boosts[:waiting], scratch)
                 leading = _nth_highest(top.scores[: top.size[0]], len(top.items) // 4)
                 waiting, floor = 0, min(_floor(top, 0), leading - shortfall)

@@ -78,8 +78,8 @@ def stored(page: Sequence[Owned], item_ids: Sequence[str], types: TypeRegistry) 
         extras = json.loads(b"[%b]" % b",".join([own or b"{}" for own in details]))
     return EventColumns(
         [*chain.from_iterable(repeat(own.user_id, len(own.records)) for own in page)],
-        [item_ids[number] for number in records["item"].tolist()],
-        [names[number] for number in records["type"].tolist()],
+        [*map(item_ids.__getitem__, records["item"].tolist())],
+        [*map(names.__getitem__, records["type"].tolist())],
         records["time_us"].tolist(),
         [*map(event_id, records["identity"].tolist())] if records["identity"].any() else (),
         [own.get("recommendation_id", "") for own in extras],
