@@ -21,6 +21,15 @@ def keep_together(stop: threading.Event) -> None:
         threading.Thread(target=_follow_free_cores, args=[stop], daemon=True).start()
 
 
+def never_preempt() -> None:
+    """For a thread that others of the worker wake. It could only wait for the GIL that they hold.
+
+    Not for one that reads a socket, which must be able to preempt the trainer.
+    """
+    with contextlib.suppress(AttributeError, OSError):  # Linux only, unless a sandbox forbids it.
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
 def freest(core: int, free: dict[int, float], own_use: float) -> int:
     """`free` is each core's idle share. The worker's own use of `core` counts as idle."""
     best = max(free, key=lambda other: (free[other], random.random()))

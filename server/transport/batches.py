@@ -21,6 +21,7 @@ Outcome = bytes | CallError | None  # None: the call must be answered alone.
 def run_together(
     parse: Callable[[Call, bytes], Any], encode: Callable[[Any], bytes], jobs: Sequence[Job]
 ) -> list[Outcome]:
+    """Never raises."""
     outcomes: list[Any] = [None] * len(jobs)
     places, asked, answer = [], [], None
     for place, (call, body, _) in enumerate(jobs):
@@ -32,11 +33,14 @@ def run_together(
         except Exception as error:
             outcomes[place] = error
     try:
-        replies = answer(asked) if answer else ()
+        replies = [
+            own if own is None or isinstance(own, Exception) else encode(own)
+            for own in (answer(asked) if answer else ())
+        ]
     except Exception as error:
         replies = [error] * len(asked)
     for place, reply in zip(places, replies, strict=True):
-        outcomes[place] = reply if reply is None or isinstance(reply, Exception) else encode(reply)
+        outcomes[place] = reply
     return _counted(jobs, outcomes)
 
 

@@ -4,8 +4,7 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import grpc
 from google.protobuf.message import DecodeError, Message
@@ -15,9 +14,10 @@ from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 from ..handlers.validation import MAX_REQUEST_BYTES, InvalidError
 from ..turns import AbandonedError, taking_turns
 from .access import Keys, Tls
-from .batches import MAX_BATCHED_BYTES, Job, Outcome, run_together
+from .batches import MAX_BATCHED_BYTES, Job, run_together
 from .calls import SERVICE, Call, CallError, explained
 from .encoding import as_wire
+from .grpc_executor import Behaviour, Executor, Threadless, UnaryCall
 from .micro_batcher import MicroBatcher
 
 # Each open stream holds a thread, so streams have threads and limits of their own.
@@ -42,11 +42,11 @@ class GrpcFront:
             "grpc.http2.ping_timeout_ms": int(1000 * _PING_TIMEOUT_SECONDS),
         }
         self._server = grpc.server(
-            ThreadPoolExecutor(_THREADS),
+            Executor(_THREADS),
             options=list(options.items()),
             maximum_concurrent_rpcs=MAX_CALLS + _STREAM_THREADS,
         )
-        batcher = MicroBatcher(partial(run_together, _parsed, as_wire))
+        batcher = MicroBatcher(_answer_together)
         handlers = {call.name: _handler(call, keys, batcher) for call in calls if call.is_rpc}
         self._server.add_generic_rpc_handlers(
             [grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)]
@@ -70,6 +70,12 @@ class GrpcFront:
 
     def close(self) -> None:
         self.drain().wait()
+
+
+class _Waiting(NamedTuple):
+    job: Job
+    rpc: UnaryCall
+    alone: Behaviour
 
 
 class _StreamLimit:
@@ -104,7 +110,18 @@ def _parsed(call: Call, wire: bytes) -> Message:
         raise InvalidError(f"request cannot be read: {error}") from error
 
 
-def _handler(call: Call, keys: Keys, batcher: MicroBatcher[Job, Outcome]) -> grpc.RpcMethodHandler:
+def _answer_together(waiting: list[_Waiting]) -> None:
+    outcomes = run_together(_parsed, as_wire, [own.job for own in waiting])
+    for (_, rpc, alone), outcome in zip(waiting, outcomes, strict=True):
+        if outcome is None:
+            rpc.end_on_a_thread(alone)
+        elif isinstance(outcome, CallError):
+            rpc.refuse(outcome.code, str(outcome))
+        else:
+            rpc.reply(outcome)
+
+
+def _handler(call: Call, keys: Keys, batcher: MicroBatcher[_Waiting]) -> grpc.RpcMethodHandler:
     def admit(context: grpc.ServicerContext) -> None:
         if keys.are_needed:
             metadata: Any = context.invocation_metadata()
@@ -121,11 +138,17 @@ def _handler(call: Call, keys: Keys, batcher: MicroBatcher[Job, Outcome]) -> grp
 
     def handle(wire: bytes, context: grpc.ServicerContext) -> bytes:
         admit(context)
-        is_batched = call.batching and len(wire) <= MAX_BATCHED_BYTES
-        outcome = batcher.answer(Job(call, wire, time.perf_counter())) if is_batched else None
-        if isinstance(outcome, CallError):
-            context.abort(outcome.code, str(outcome))
-        return answer(wire, context) if outcome is None else outcome
+        return answer(wire, context)
+
+    def on_request(rpc: UnaryCall) -> None:
+        try:
+            if keys.are_needed:
+                call.admit(keys, rpc.metadata.get("authorization", ""))
+        except CallError as error:
+            return rpc.refuse(error.code, str(error))
+        if len(rpc.wire) > MAX_BATCHED_BYTES:
+            return rpc.end_on_a_thread(answer)
+        batcher.put(_Waiting(Job(call, rpc.wire, time.perf_counter()), rpc, answer))
 
     def handle_in_turns(wire: bytes, context: grpc.ServicerContext) -> bytes:
         admit(context)
@@ -147,4 +170,5 @@ def _handler(call: Call, keys: Keys, batcher: MicroBatcher[Job, Outcome]) -> grp
     if call.takes_turns:  # On threads of their own, so that no other call queues behind them.
         vars(handle_in_turns)["experimental_thread_pool"] = ThreadPoolExecutor(MAX_CALLS)
         return grpc.unary_unary_rpc_method_handler(handle_in_turns)
-    return grpc.unary_unary_rpc_method_handler(handle)
+    behaviour: Any = Threadless(on_request) if call.batching else handle
+    return grpc.unary_unary_rpc_method_handler(behaviour)

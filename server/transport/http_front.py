@@ -25,11 +25,11 @@ from ..handlers.validation import MAX_REQUEST_BYTES
 from ..turns import AbandonedError, next_turn, taking_turns
 from . import access, http_segment, json_codec, openapi
 from .access import Keys, is_loopback
-from .batches import MAX_BATCHED_BYTES, Job, run_together
+from .batches import MAX_BATCHED_BYTES, Job, Outcome, run_together
 from .calls import Call, CallError, explained
 from .encoding import as_json
 from .http_stream import stream_events
-from .micro_batcher import AsyncMicroBatcher
+from .micro_batcher import MicroBatcher
 
 _HTTP_STATUS = {
     StatusCode.INVALID_ARGUMENT: 400,
@@ -54,7 +54,7 @@ _BODY_SECONDS = 30
 def http_app(calls: list[Call], registry: CollectorRegistry, host: str, keys: Keys) -> ASGIApp:
     rpcs, places = [call for call in calls if call.is_rpc], _Places()
     threads, stream_threads = _Threads(calls), ThreadPoolExecutor(_STREAM_THREADS)
-    batcher = AsyncMicroBatcher(partial(run_together, _parsed, as_json))
+    batcher = MicroBatcher(_answer_together)
 
     async def rpc(call: Call, request: Request) -> Response:
         if keys.are_needed:
@@ -66,7 +66,9 @@ def http_app(calls: list[Call], registry: CollectorRegistry, host: str, keys: Ke
         with places.take("calls", call):
             body, outcome = await _body(request), None
             if call.batching and len(body) <= MAX_BATCHED_BYTES:
-                outcome = await batcher.answer(Job(call, body, time.perf_counter()))
+                answered = asyncio.get_running_loop().create_future()
+                batcher.put((Job(call, body, time.perf_counter()), answered))
+                outcome = await answered
             if isinstance(outcome, CallError):
                 raise outcome
             return await threads.answer(call, request, body) if outcome is None else _json(outcome)
@@ -223,6 +225,19 @@ async def _body(request: Request) -> bytes:
             StatusCode.INVALID_ARGUMENT, f"body took over {_BODY_SECONDS} s to arrive"
         ) from None
     return bytes(body)
+
+
+def _answer_together(waiting: list[tuple[Job, asyncio.Future[Outcome]]]) -> None:
+    jobs, futures = zip(*waiting, strict=True)
+    outcomes = run_together(_parsed, as_json, jobs)
+
+    def hand_over() -> None:
+        for future, outcome in zip(futures, outcomes, strict=True):
+            if not future.cancelled():
+                future.set_result(outcome)
+
+    with contextlib.suppress(RuntimeError):  # The loop has closed, at the end of the drain.
+        futures[0].get_loop().call_soon_threadsafe(hand_over)
 
 
 def _parsed(call: Call, body: bytes) -> Message:

@@ -1,4 +1,5 @@
 import time
+from queue import SimpleQueue
 
 import grpc
 import pytest
@@ -10,6 +11,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 from tiderank.client import Event, EventType, Filter, Item, TiderankError
 from tiderank.protos.v1 import recommender_pb2 as pb
 from tiderank.protos.v1.recommender_pb2_grpc import RecommenderStub
+from tiderank.server.transport.grpc_front import MAX_CALLS
 
 TOO_LONG = "é" * 129
 
@@ -141,3 +143,22 @@ def test_the_client_reports_the_code_and_the_reason(untrained):
     with pytest.raises(TiderankError, match="k is 0") as failure:
         untrained.client.recommend("u", 0)
     assert failure.value.code == "INVALID_ARGUMENT"
+
+
+@pytest.mark.parametrize("ending", ["no request", "cancelled", "hasty", "bad", "large", "sound"])
+def test_a_list_call_frees_its_place_however_it_ends(channel, stub, ending):
+    recommend = channel.stream_unary("/tiderank.v1.Recommender/Recommend")
+    large = {"filter": {"exclude_item_ids": [f"{n:0200}" for n in range(50)]}}
+    request = pb.RecommendRequest(user_id="u", **large if ending == "large" else {})
+    wires = {"no request": [], "bad": [b"\xff"]}.get(ending, [request.SerializeToString()])
+    codes = {"no request": "UNIMPLEMENTED", "bad": "INVALID_ARGUMENT"}
+    for _ in range(2 * MAX_CALLS):
+        held = SimpleQueue()
+        call = recommend.future(iter(held.get, None) if ending == "cancelled" else iter(wires))
+        if ending in ("cancelled", "hasty"):
+            call.cancel()
+            held.put(None)
+            stub.Trending(pb.TrendingRequest())
+        else:
+            assert call.code().name == codes.get(ending, "OK")
+    assert stub.Recommend(request).recommendation_id

@@ -1,70 +1,37 @@
-import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
-
-import pytest
-from harness import eventually
+from queue import SimpleQueue
 
 from tiderank.client import Filter, Item, TiderankError
-from tiderank.server.transport.micro_batcher import AsyncMicroBatcher, MicroBatcher
+from tiderank.server.transport.access import Scope
+from tiderank.server.transport.batches import Job, run_together
+from tiderank.server.transport.calls import Batching, Call
+from tiderank.server.transport.micro_batcher import MicroBatcher
 
 
-def test_each_caller_gets_its_own_answer_and_one_group_runs_at_a_time():
-    groups, at_work = [], threading.Lock()
-
-    def double(numbers):
-        assert at_work.acquire(blocking=False)
-        groups.append(len(numbers))
-        threading.Event().wait(0.001)
-        at_work.release()
-        return [2 * number for number in numbers]
-
-    micro_batcher = MicroBatcher(double)
-    with ThreadPoolExecutor(16) as callers:
-        assert list(callers.map(micro_batcher.answer, range(2000))) == list(range(0, 4000, 2))
-    assert sum(groups) == 2000 > 2 * len(groups)
+def test_a_lone_entry_does_not_wait_and_those_that_come_meanwhile_share_batches():
+    batches, proceed = SimpleQueue(), threading.Event()
+    batcher = MicroBatcher(lambda batch: batches.put(batch) or proceed.wait())
+    batcher.put(0)
+    assert batches.get(timeout=20) == [0]
+    for number in range(1, 101):
+        batcher.put(number)
+    assert batches.empty()
+    proceed.set()
+    assert [batches.get(timeout=20) for _ in range(2)] == [[*range(1, 65)], [*range(65, 101)]]
 
 
-def test_a_failure_reaches_its_group_alone():
-    proceed, groups = threading.Event(), []
+def test_a_failure_in_any_stage_becomes_an_outcome():
+    """One that was raised would end the batcher's thread."""
+    call = Call("X", "/", Scope.READ, id, batching=Batching("", lambda a: [1 / n for _, n in a]))
 
-    def invert(numbers):
-        groups.append(numbers)
-        proceed.wait()
-        return [1 / number for number in numbers]
+    def outcomes(*bodies):
+        jobs = [Job(call, body, 0) for body in bodies]
+        found = run_together(lambda _, body: int(body), lambda n: bytes([int(8 * n)]), jobs)
+        return [own if isinstance(own, bytes) else own.code.name for own in found]
 
-    micro_batcher = MicroBatcher(invert)
-    with ThreadPoolExecutor(3) as callers:
-        first = callers.submit(micro_batcher.answer, 1)
-        eventually(lambda: groups, "the first is being answered")
-        later = [callers.submit(micro_batcher.answer, number) for number in (0, 2)]
-        eventually(lambda: len(micro_batcher._waiting) == 2, "the others wait")
-        proceed.set()
-    assert first.result() == 1
-    for call in later:
-        with pytest.raises(ZeroDivisionError):
-            call.result()
-    assert micro_batcher.answer(4) == 0.25
-
-
-def test_on_a_loop_a_cancelled_call_or_a_failed_group_stops_no_other():
-    groups = []
-
-    def invert(numbers):
-        groups.append(numbers)
-        return [1 / number for number in numbers]
-
-    async def ask():
-        batcher = AsyncMicroBatcher(invert)
-        gone, *others = map(batcher.answer, (1, 2, 4))
-        gone.cancel()
-        assert await asyncio.gather(*others) == [0.5, 0.25]
-        with pytest.raises(ZeroDivisionError):
-            await batcher.answer(0)
-        assert await batcher.answer(8) == 0.125
-
-    asyncio.run(ask())
-    assert groups == [[1, 2, 4], [0], [8]]
+    assert outcomes(b"2", b"x", b"4") == [b"\4", "INTERNAL", b"\2"]
+    assert outcomes(b"2", b"0") == outcomes(b"2", b"-1") == ["INTERNAL"] * 2
 
 
 def test_in_a_batch_each_call_gets_its_own_list_or_error(untrained, name):
