@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Floats, Ints, largest, ragged
-from ..core.compiled import Int32s, Matrix, add_row, compiled
-from ..ranking.layout import TERMS
-from ..ranking.loops import BLOCK, Clusters
+from ..core.compiled import Int32s, Matrix, WordMatrix, add_row, compiled
+from ..ranking.layout import BLANKNESS, TERMS
+from ..ranking.loops import BLOCK, SIGNS, SIZE, Clusters, quantise
 from ..ranking.model import Model
 from ..ranking.trend import TREND_TERMS
 from .fast_scan import FastScanIndex, SearchEffort, in_pairs
@@ -19,7 +19,7 @@ _ROUNDS = 8
 _SAMPLE_PER_CLUSTER, _CODING_SAMPLE = 64, 3000
 _ROWS_AT_ONCE = 8192
 _CODE_BITS = 4
-_CODED_BLANKS = 32
+_CODED_BLANKS = _POPULAR = 32
 
 Nearest = Callable[[Floats, Floats], Ints]  # From centres and rows to each row's best centre.
 
@@ -51,10 +51,11 @@ def coded(model: Model, clusters: int, nearest: Nearest = nearest_on_cpu) -> Fas
     ends, members, highest = _in_blocks(model, homes, sizes)
     for cluster in np.flatnonzero(sizes):
         first = ends[cluster - 1] if cluster else 0
-        popular = members[first][members[first] >= 0].astype(np.int64)
+        popular = members[BLOCK * first :][: min(sizes[cluster], _POPULAR)].astype(np.int64)
         directions[cluster] *= model.scores(directions[cluster], popular).mean()
         directions[cluster, -TREND_TERMS:] = highest[first]
-    blocks = Clusters(directions[:, :-TREND_TERMS].copy(), ends, members, highest)
+    residuals = _residuals(model, directions, ends, members)
+    blocks = Clusters(directions[:, :-TREND_TERMS].copy(), ends, members, highest, *residuals)
     index = faiss.clone_index(faiss.IndexIVFPQFastScan(codes))  # Or it would borrow from `codes`.
     facts = model.version, model.generation, time.time(), model.items
     untuned = SearchEffort(np.inf, np.inf, clusters, 1000)
@@ -108,4 +109,17 @@ def _in_blocks(model: Model, homes: Ints, sizes: Ints) -> tuple[Ints, Int32s, Fl
     highest = np.maximum.reduceat(counts[slots], np.flatnonzero(rank % BLOCK == 0))
     for own in np.split(highest, ends[:-1]):
         np.maximum.accumulate(own[::-1], out=own[::-1])
-    return ends, members.reshape(-1, BLOCK), highest
+    return ends, members, highest
+
+
+def _residuals(
+    model: Model, directions: Floats, ends: Ints, members: Int32s
+) -> tuple[WordMatrix, Floats]:
+    """Within a tight cluster, the codes of these tell near ties apart, unlike the items' own."""
+    homes = np.arange(len(ends)).repeat(BLOCK * np.diff(ends, prepend=0))
+    words = np.zeros((len(members), SIGNS + 2 * -(-(model.width - TERMS) // 64)), np.uint64)
+    for places in np.array_split(np.arange(len(members)), 1 + len(members) // _ROWS_AT_ONCE):
+        rows = model.rows(members[places].astype(np.int64))
+        residuals = rows[:, :BLANKNESS] - directions[homes[places], :BLANKNESS]
+        quantise(places, residuals, words.view(np.float32), words)
+    return words[:, SIGNS:].T.copy(), words.view(np.float32)[:, SIZE].copy()

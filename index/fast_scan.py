@@ -33,7 +33,7 @@ from .search import Index, faiss, parameters
 _ERRORS, _ERRORS_WITH_NEAR_TIES = 2.5, 3.5
 _WIDENING, _ENOUGH_CANDIDATES = 4, 2000
 _SCANS_PER_ITEM = 3  # Scanning this many quantised codes costs about one exact score.
-_WALKED_FROM = 64
+_WALKED_FROM = 20
 _FIELDS = ("centres", "sizes", "code_error", "efforts")
 
 

@@ -11,6 +11,7 @@ from ..core.events import History
 from ..core.sets import ItemSet, ItemSets
 from ..ranking.item_table import Ranking
 from ..ranking.layout import BLANKNESS
+from ..ranking.loops import BLOCK
 from ..ranking.model import Model
 from ..ranking.queries import similarity
 from ..ranking.retrieve import Scorer, Search, retrieve, top_k
@@ -55,11 +56,14 @@ class RecallCheck(NamedTuple):
         return _share_found(lists, self.thresholds)
 
     def served_recall(self, index: Search) -> float:
-        """The lower of a short list's, and that of the top of the ranker's candidates."""
+        """The ranker's candidates may come from a walk, and then it is the lower of the two."""
+        recall = self.recall(index)
+        if not (len(self.queries) and index.prefers_walk(RETRIEVED, is_blend=False)):
+            return recall
         scorers = [Scorer(self.model, index, query) for query in self.queries]
-        deep = retrieve(scorers, self.eligible, [RETRIEVED] * len(scorers)) if scorers else []
+        deep = retrieve(scorers, self.eligible, [RETRIEVED] * len(scorers))
         tops = [Ranking(items[:_K], scores[:_K]) for items, scores in deep]
-        return min(self.recall(index), _share_found(tops, self.thresholds))
+        return min(recall, _share_found(tops, self.thresholds))
 
 
 def tune(index: FastScanIndex, model: Model, histories: Sequence[History]) -> None:
@@ -92,7 +96,7 @@ def _reach(index: FastScanIndex, check: RecallCheck, k: int, cap: int = 0) -> fl
     clusters, model = index.clusters, check.model
     assert clusters
     homes = np.zeros(model.size + 1, np.int32)  # The last entry takes the padding.
-    homes[clusters.members] = 1 + ragged(np.diff(clusters.ends, prepend=0))[0][:, None]
+    homes[clusters.members] = 1 + ragged(BLOCK * np.diff(clusters.ends, prepend=0))[0]
     cases = [*zip(check.queries, check.eligible, strict=True)][:_WALKED_QUERIES]
 
     def best(query: Floats, items: Ints) -> Ranking:

@@ -35,9 +35,8 @@ def because(model: Model, catalogue: Catalogue, history: History, item: int) -> 
         yield f"often follows {catalogue.titles[before] or catalogue.ids[before]}"
 
     def feature(name: str, own: History) -> float:
-        return shortlist(model, [own], model.queries([history]), [np.array([item])]).features.item(
-            NAMES.index(name), 0
-        )
+        alone = shortlist(model, [own], model.queries([history]), [np.array([item])])
+        return alone.features.item(NAMES.index(name), 0)
 
     for tag in dict.fromkeys(history.context):
         if feature("context", history._replace(context=[tag])) > _POPULAR:

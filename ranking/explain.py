@@ -93,12 +93,10 @@ def _influences(
     """The history items whose removal would lower the score most, and by how much."""
     past = np.unique(history.items[-WINDOW:])
     # An unknown item adds nothing, and leaves the other items' ages unchanged.
-    histories = [
-        history._replace(items=np.where(history.items == removed, _UNKNOWN, history.items))
-        for removed in (_UNKNOWN, *past)
-    ]
+    left = np.where(history.items == np.append(_UNKNOWN, past)[:, None], _UNKNOWN, history.items)
+    histories = [History(own, *history[1:]) for own in left]
     scorers = [
-        scorer._replace(query=query, history=scorer.history and own)
+        Scorer(model, None, query, scorer.kind, scorer.boosts, scorer.history and own)
         for query, own in zip(model.queries(histories), histories, strict=True)
     ]
     scores = np.concatenate(rank.final_scores(scorers, one))

@@ -38,10 +38,8 @@ def draw(
     model, _, query, _, boosts, *_ = scorer
 
     def among(items: Ints) -> Ints:
-        arrivals, noise = (
-            catalogue.arrivals(items),
-            rng.standard_exponential(len(items), np.float32),
-        )
+        arrivals = catalogue.arrivals(items)
+        noise = rng.standard_exponential(len(items), np.float32)
         _scale_by_queue(arrivals, arrivals.argsort(kind="stable"), noise)
         odds = boosts.of(items) - np.log(noise) if boosts else -np.log(noise)
         if not model:

@@ -8,7 +8,7 @@ known error, as in Gao and Long's RaBitQ (SIGMOD 2024).
 An item under `dense` has its number as its slot.
 """
 
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -42,7 +42,10 @@ _WALK_DEVIATIONS = 2  # A walk is approximate anyway, and its reach is tuned wit
 _AHEAD = 6  # How many rows ahead a loop prefetches.
 _BISECTIONS, _BEST_FIRST, _LEAD_UNDER_QUOTA = 8, 8, 24
 _BOUNDED_AT_ONCE = 32
-BLOCK = 8
+BLOCK, RUN = 8, 16  # Items in a block, and blocks that a walk estimates at once.
+WAITING = 64  # A walk offers its items once they are this many.
+_CODE_VARIANCE = 0.42  # Of a normal entry's code, in units of the code's size squared.
+_DRIFT = 0.02  # How far an embedding may move towards a query while an index is in use.
 IN_SNAPSHOT = -1
 
 
@@ -180,18 +183,24 @@ class Clusters(NamedTuple):
 
     directions: Matrix
     ends: Ints  # Each cluster's last block, plus 1.
-    members: Annotated[Int32s, 2]  # A row for each block, padded with -1.
+    members: Int32s  # A cluster's last block is padded with -1.
     highest: Matrix  # For each block, the highest counts in it or in its cluster's later ones.
+    # Quantised residuals, which are embeddings less their cluster's direction. Each has a column.
+    signs: WordMatrix
+    sizes: Floats
 
 
 class Scratch(NamedTuple):
     planes: WordMatrix  # The user embedding, quantised to a sign and three bits.
     slots: Ints
     bounds: Floats
-    # A walk's items that wait to be offered, their boosts, and its clusters' estimates.
+    # A walk's items that wait to be offered, and their boosts.
     items: Ints
     boosts: Floats
+    # Its estimates: for each cluster, and for each member of the run that it is at.
     tastes: Floats
+    trends: Floats
+    run_bounds: Floats
     # As in `Top`.
     size: Ints
     full_groups: Int32s
@@ -295,12 +304,13 @@ def _sink(top: Top, place: int, item: int, score: np.float32, group: int) -> Non
 
 @inlined
 def _group(top: Top, item: int) -> int:
-    return top.groups[item] if top.quota and item < len(top.groups) else 0
+    at = np.uint64(item)  # The padding, -1, is past the end too.
+    return top.groups[at] if top.quota and at < np.uint64(len(top.groups)) else 0
 
 
 @inlined
 def _group_floor(top: Top, group: int) -> np.float32:
-    cached = group & len(top.full_groups) - 1
+    cached = np.uint64(group & len(top.full_groups) - 1)
     is_full = (group != 0) & (top.full_groups[cached] == group)
     return top.full_floors[cached] if is_full else np.float32(-np.inf)
 
@@ -350,10 +360,7 @@ def _offer(
     table: Table, probe: _Probe, top: Top, items: Ints, boosts: Floats, scratch: Scratch
 ) -> None:
     """Scores only the items whose bounds may beat the floor, and the most promising first."""
-    _bound(table, probe, items, scratch)
     bounds, queue = scratch.bounds[: len(items)], scratch.slots
-    for place in range(len(boosts)):
-        bounds[place] += boosts[place]
     lead = _LEAD_UNDER_QUOTA if top.quota else len(top.items) - top.size[0]
     cut = _nth_highest(bounds, lead) if lead else np.float32(np.inf)
     for is_first_round in (True, False):
@@ -403,8 +410,60 @@ def _offer_all(
     table: Table, probe: _Probe, top: Top, items: Ints, boosts: Floats, scratch: Scratch
 ) -> None:
     for start in range(0, len(items), len(scratch.bounds)):
-        end = start + len(scratch.bounds)
-        _offer(table, probe, top, items[start:end], boosts[start:end], scratch)
+        part = slice(start, start + len(scratch.bounds))
+        _bound(table, probe, items[part], scratch)
+        for place, boost in enumerate(boosts[part]):
+            scratch.bounds[place] += boost
+        _offer(table, probe, top, items[part], boosts[part], scratch)
+
+
+@inlined
+def _bound_run(
+    clusters: Clusters, probe: _Probe, start: int, shared: float, bounds: Floats, scratch: Scratch
+) -> None:
+    """As `_bound`, for the members from `start`. Their codes adjoin, so it is far quicker."""
+    error = np.sqrt(np.float32(_CODE_VARIANCE) * probe.square + probe.rounding)
+    most = np.float32(3 * probe.total) * probe.step + probe.deviations * error
+    for word in range(len(clusters.signs) // 2):
+        major, minor = clusters.signs[2 * word, start:], clusters.signs[2 * word + 1, start:]
+        planes, step = scratch.planes[word], np.float32(2) * probe.step
+        for place in range(len(bounds)):
+            steps = 2 * _steps_against(major[place], planes) + _steps_against(minor[place], planes)
+            bounds[place] = (bounds[place] if word else most) - np.float32(steps) * step
+    sizes, trends = clusters.sizes[start:], scratch.trends
+    for place in range(len(bounds)):
+        bounds[place] = bounds[place] * sizes[place] + shared + trends[place]
+
+
+@inlined
+def _promising(top: Top, items: Int32s, bounds: Floats, most_boost: float, places: Ints) -> int:
+    """Lists the places of the items that may enter, with few branches to mispredict."""
+    count, least = 0, _floor(top, 0) - most_boost
+    for start in range(0, len(bounds), 64):
+        own, passed = bounds[start : start + 64], np.uint64(0)
+        for place in range(len(own)):
+            passed |= np.uint64(own[place] >= least) << np.uint64(place)
+        while passed:
+            at = np.uint64(start + count_ones(~passed & (passed - np.uint64(1))))
+            places[np.uint64(count)], passed = at, passed & (passed - np.uint64(1))
+            count += bounds[at] + most_boost >= _group_floor(top, _group(top, items[at]))
+    return count
+
+
+@inlined
+def _reached(
+    clusters: Clusters, weights: Floats, least: float, first: int, end: int, trends: Floats
+) -> int:
+    """Counts the members of the blocks up to one whose trend is too low, and notes their trends."""
+    for block in range(end - first):
+        highest, trend = clusters.highest[np.uint64(first + block)], np.float32(0)
+        for term in range(TREND_TERMS):
+            trend += highest[term] * max(weights[term], np.float32(0))  # No count is negative.
+        if trend < least:
+            return BLOCK * block
+        for lane in range(BLOCK):
+            trends[np.uint64(BLOCK * block + lane)] = trend
+    return BLOCK * (end - first)
 
 
 @inlined
@@ -412,36 +471,45 @@ def _walk(
     table: Table, probe: _Probe, top: Top, clusters: Clusters, reach: float, eligible: Words,
     boosted: WordMatrix, amounts: Floats, scratch: Scratch,
 ) -> None:  # fmt: skip
-    """Offers the eligible items of every block whose estimate is within reach of the floor."""
-    weights, length, waiting = probe.query[-TREND_TERMS:], np.sqrt(probe.square), 0
-    items, boosts, tastes = scratch.items, scratch.boosts, scratch.tastes[: len(clusters.ends)]
-    most_boost, floor = np.float32(0), np.float32(-np.inf)
+    """Offers the promising items of every block whose estimate is within reach of the floor."""
+    weights, length = probe.query[-TREND_TERMS:], np.sqrt(probe.square)
+    items, boosts, ceilings = scratch.items, scratch.boosts, scratch.bounds
+    tastes, places = scratch.tastes[: len(clusters.ends)], scratch.slots
+    waiting, most_boost, floor = 0, np.float32(0), np.float32(-np.inf)
     shortfall = np.float32(max(_NEAR_TIE_REACH - reach, 0)) * length
+    full_reach = np.float32(min(reach, 1e9)) * length  # An infinite one times 0 would be NaN.
+    drift = np.float32(_DRIFT) * length
     for amount in amounts:
         most_boost += max(amount, np.float32(0))
     for cluster in range(len(tastes)):
-        tastes[cluster] = dot(clusters.directions[cluster], probe.query) + reach * length
+        tastes[cluster] = dot(clusters.directions[cluster], probe.query)
     for turn in range(-_BEST_FIRST, len(tastes)):
         cluster = turn if turn >= 0 else tastes.argmax()  # These raise the floor for the others.
         taste, tastes[cluster] = tastes[cluster], -np.inf
-        if taste == -np.inf:
-            continue
-        for block in range(clusters.ends[cluster - 1] if cluster else 0, clusters.ends[cluster]):
-            estimate = taste + dot(clusters.highest[block], weights)
-            if estimate + most_boost < floor:
+        end = clusters.ends[cluster] if taste > -np.inf else 0
+        # A member's own blankness can only lower its score.
+        shared = taste + drift - clusters.directions[cluster, -1] * probe.query[-TERMS]
+        for first in range(clusters.ends[cluster - 1] if cluster else 0, end, RUN):
+            least, last = floor - taste - full_reach - most_boost, min(first + RUN, end)
+            count = _reached(clusters, weights, least, first, last, scratch.trends)
+            if not count:
                 break
-            for item in clusters.members[block]:
-                boost = np.float32(0)
-                for place, amount in enumerate(amounts):
-                    boost += amount * holds(boosted[place], item)
-                items[waiting], boosts[waiting] = item, boost
-                least = _group_floor(top, _group(top, item)) if item >= 0 else floor
-                waiting += holds(eligible, item) & (estimate + boost >= max(floor, least))
-            if waiting + clusters.members.shape[1] > len(items):
-                _offer(table, probe, top, items[:waiting], boosts[:waiting], scratch)
+            members, bounds = clusters.members[BLOCK * first :], scratch.run_bounds[:count]
+            _bound_run(clusters, probe, BLOCK * first, shared, bounds, scratch)
+            for place in places[: _promising(top, members, bounds, most_boost, places)]:
+                item, boost = members[place], np.float32(0)
+                for number, amount in enumerate(amounts):
+                    boost += amount * holds(boosted[number], item)
+                ceiling = bounds[place] + boost
+                items[waiting], boosts[waiting], ceilings[waiting] = item, boost, ceiling
+                waiting += holds(eligible, item) & (ceiling >= _floor(top, _group(top, item)))
+            if waiting >= WAITING:
+                _offer(table, probe, top, items[:waiting], boosts, scratch)
                 leading = _nth_highest(top.scores[: top.size[0]], len(top.items) // 4)
                 waiting, floor = 0, min(_floor(top, 0), leading - shortfall)
-    _offer(table, probe, top, items[:waiting], boosts[:waiting], scratch)
+            if count < RUN * BLOCK:
+                break
+    _offer(table, probe, top, items[:waiting], boosts, scratch)
 
 
 @compiled

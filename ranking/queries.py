@@ -1,5 +1,6 @@
 """Turns a history, seed items or a half-life into a scorer of the model's items."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from ..core.events import NEWCOMER, History
 from ..core.sets import ItemSets
 from .layout import BLANKNESS, TERMS
 from .model import Model
-from .retrieve import QueryKind, Scorer, Search, top_k
+from .retrieve import QueryKind, Scorer, Search, retrieve
 from .together import complements
 from .trend import HALF_LIVES_SECONDS, TREND_TERMS
 
@@ -101,16 +102,15 @@ def similarity(model: Model, items: Ints, index: Search | None = None) -> tuple[
 
 def _direction(model: Model, mean: np.ndarray) -> tuple[Floats, QueryKind]:
     """The cosine to a mean of embeddings or, if that is zero, a newcomer's query."""
-    if not mean.any():
+    if not (length := math.sqrt(mean @ mean)):
         return model.query(NEWCOMER), QueryKind.NEWCOMER
-    mean *= _SIMILARITY_SCALE / np.linalg.norm(mean)
-    return _toward(mean.astype(np.float32)), QueryKind.ITEMS
+    return _toward(mean * (_SIMILARITY_SCALE / length), _SIMILARITY_SCALE), QueryKind.ITEMS
 
 
-def _toward(embedding: Floats) -> Floats:
+def _toward(embedding: Floats, length: float) -> Floats:
     """A query that ignores the trend."""
-    query = np.concatenate([embedding, np.zeros(TERMS, np.float32)])
-    query[BLANKNESS] = -np.linalg.norm(embedding)
+    query = np.zeros(len(embedding) + TERMS, np.float32)
+    query[:BLANKNESS], query[BLANKNESS] = embedding, -length
     return query
 
 
@@ -119,11 +119,13 @@ def _balance(model: Model, index: Search | None, items: Ints, embeddings: Floats
 
     Under a plain mean, the item with the closest neighbours often fills the top of the list alone.
     """
-    others, total = model.items.without(items), _toward(embeddings.sum(axis=0))
-    queries, eligible = np.array([*map(_toward, embeddings)]), ItemSets.copies(others, len(items))
-    neighbours = top_k(model, index, queries, eligible, _NEIGHBOURS, of_items=True)
-    scores = np.array([(model.rows(own.items) @ total).sum() for own in neighbours], np.float32)
-    return np.reciprocal(scores.clip(min=max(scores.max() / 4, 1e-6)))
+    others, total = model.items.without(items), embeddings.sum(axis=0)
+    queries = (_toward(own, math.sqrt(own @ own)) for own in embeddings)
+    scorers = [Scorer(model, index, query, QueryKind.ITEMS) for query in queries]
+    neighbours = retrieve(scorers, ItemSets.copies(others, len(items)), [_NEIGHBOURS] * len(items))
+    rows = model.rows(np.concatenate([own.items for own in neighbours]))
+    scores = (rows @ _toward(total, math.sqrt(total @ total))).reshape(len(items), -1).sum(axis=1)
+    return np.reciprocal(np.maximum(scores, max(scores.max() / 4, 1e-6)))
 
 
 def trend(model: Model, half_life_seconds: float) -> Floats:

@@ -15,6 +15,7 @@ OWN_EVENTS = NAMES.index("events")
 _IGNORED = NAMES.index("ignored")
 # Not learned: an item is shown the more often the likelier its click, which hides any fatigue.
 _IGNORED_WEIGHT = -3
+_FEWEST_AT_ONCE = 128  # Candidates. Short lists share a pass, so that its loops are vectorised.
 
 
 class Ranker(NamedTuple):
@@ -52,8 +53,12 @@ def _add_lifts(
     lifts: Floats,
 ) -> None:  # fmt: skip
     widen_vectors()
+    done = 0
     for row, end in enumerate(ends):
-        start, head = ends[row - 1] if row else 0, heads[row]
+        start, head = done, heads[row]
+        if end - start < _FEWEST_AT_ONCE and row + 1 < len(ends) and heads[row + 1] == head:
+            continue
+        done = end
         if not (ranker.is_open[head, 0] or ranker.is_open[head, 1]):
             continue
         for name in range(len(features)):

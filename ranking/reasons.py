@@ -33,9 +33,8 @@ def reasons(scorers: Sequence[Scorer], rankings: Sequence[Ranking]) -> list[list
     spans = [*pairwise([0, *ends.tolist()])]
     for scorer, (start, end) in zip(scorers, spans, strict=True):
         if len(scorer.complements):
-            chosen[start:end][(items[start:end, None] == scorer.complements).any(axis=1)] = (
-                len(_REASONS) - 1
-            )
+            is_complement = (items[start:end, None] == scorer.complements).any(axis=1)
+            chosen[start:end][is_complement] = _REASONS.index("together")
     names = [_REASONS[number] for number in chosen.tolist()]
     return [names[start:end] for start, end in spans]
 

@@ -14,7 +14,8 @@ from .item_table import Ranking
 WALKED = 40  # The fewest items that a walk keeps. With fewer, it would have to reach further.
 
 _CANDIDATES_AT_ONCE = 131_072  # A compiled loop holds the GIL.
-_OFFERED_AT_ONCE, _WALKED_AT_ONCE, _CACHED_GROUPS = 4096, 256, 256
+_OFFERED_AT_ONCE, _CACHED_GROUPS = 4096, 256
+_WALKED_AT_ONCE = loops.WAITING + loops.RUN * loops.BLOCK
 _MOST_SIGN_WORDS, _MOST_CLUSTERS = 1024, 65_536
 _NO_BOOSTS, _NO_SETS = np.zeros(0, np.float32), np.zeros((0, 0), np.uint64)
 
@@ -36,9 +37,8 @@ class Walk(NamedTuple):
 
 
 _NO_QUOTA = Quota(0, np.zeros(0, np.int32))
-_NO_CLUSTERS = loops.Clusters(
-    np.zeros((0, 0), np.float32), NO_ITEMS, np.zeros((0, 0), np.int32), np.zeros((0, 0), np.float32)
-)
+_NO_ROWS, _NO_MEMBERS = np.zeros((0, 0), np.float32), np.zeros(0, np.int32)
+_NO_CLUSTERS = loops.Clusters(_NO_ROWS, NO_ITEMS, _NO_MEMBERS, _NO_ROWS, _NO_SETS, _NO_BOOSTS)
 _NO_WALK = Walk(_NO_CLUSTERS, 0, ItemSet())
 # One is enough, since a compiled loop holds the GIL.
 _SCRATCH = loops.Scratch(
@@ -48,6 +48,8 @@ _SCRATCH = loops.Scratch(
     items=np.empty(_WALKED_AT_ONCE, np.int64),
     boosts=np.empty(_WALKED_AT_ONCE, np.float32),
     tastes=np.empty(_MOST_CLUSTERS, np.float32),
+    trends=np.empty(loops.RUN * loops.BLOCK, np.float32),
+    run_bounds=np.empty(loops.RUN * loops.BLOCK, np.float32),
     size=np.empty(1, np.int64),
     full_groups=np.empty(_CACHED_GROUPS, np.int32),
     full_floors=np.empty(_CACHED_GROUPS, np.float32),

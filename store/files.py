@@ -25,7 +25,9 @@ _RENAMED = {  # Since schema 1.
     "blur": "code_error",
     "reaches": "efforts",
 }
-_TYPES = {"F64": "<f8", "F32": "<f4", "I64": "<i8", "I32": "<i4", "U8": "u1", "BOOL": "?"}
+_TYPES = {
+    "F64": "<f8", "F32": "<f4", "I64": "<i8", "I32": "<i4", "U64": "<u8", "U8": "u1", "BOOL": "?",
+}  # fmt: skip
 
 
 class UnreadableFileError(Exception):

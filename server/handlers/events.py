@@ -40,9 +40,8 @@ class EventCalls:
         names = event_batches.type_names(sound := _without(events, reasons))
         numbers = self._store.types.numbers(names.values())
         if refused := {sent for sent, name in names.items() if name not in numbers}:
-            reasons = {
-                n: _NO_ROOM for n, sent in enumerate(events.types) if sent in refused
-            } | reasons
+            rows = (row for row, sent in enumerate(events.types) if sent in refused)
+            reasons = dict.fromkeys(rows, _NO_ROOM) | reasons
             sound = _without(events, reasons)
         is_new = self._record(sound, numbers, now)
         accepted, duplicates = sum(is_new), is_new.count(False)

@@ -21,7 +21,7 @@ from tiderank.index.gpu import Gpu
 from tiderank.index.search import Index, faiss
 from tiderank.ranking.layout import BLANKNESS
 from tiderank.ranking.model import Model
-from tiderank.ranking.retrieve import Scorer
+from tiderank.ranking.retrieve import Scorer, Search
 
 ROWS, SIZE = 6000, 400_000
 NUMBERS = scattered(ROWS, SIZE)
@@ -51,10 +51,10 @@ def indexed(request):
     return indexed
 
 
-class Counted:
+class Counted(Search):
     def __init__(self, index):
         self.items, self.generation, self.answers = index.items, index.generation, 0
-        self._index, self.prefers_walk = index, index.prefers_walk
+        self._index = index
 
     def search(self, queries, k, eligible, of_items):
         found = self._index.search(queries, k, eligible, of_items)
@@ -103,6 +103,7 @@ def test_an_old_index_still_serves_once_items_have_been_retired(indexed):
     model = Model(renumbered(replace(SNAPSHOT, **rows), NUMBERS[kept], SIZE))
     assert recall(model, index, [history(n) for n in NUMBERS[kept[:20]]]) >= MIN_RECALL
     assert index.answers == 20
+    assert recall(model, index._index, [history(n) for n in NUMBERS[kept[:20]]]) >= MIN_RECALL
 
 
 @pytest.mark.parametrize(("rows", "clusters"), [(0, 0), (1000, 0), (9000, 1), (12_800, 80)])

@@ -1,6 +1,7 @@
 """One suite for every kind of index, wherever it is built and searched."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,6 +16,8 @@ from tiderank.index.tuning import tune
 from tiderank.ranking.queries import similarity, trend
 from tiderank.ranking.retrieve import QueryKind, Scorer
 from tiderank.ranking.selection import Quota
+from tiderank.ranking.trend import TREND_TERMS
+from tiderank.store.files import ModelFiles
 
 SIZE = 16_000
 MODEL = clustered_model(SIZE, dimensions=33)
@@ -66,9 +69,11 @@ def test_searched_on_the_gpu(clusters, gpu):
 
 
 @pytest.fixture(scope="module")
-def tuned():
+def tuned(tmp_path_factory):
     tune(index := coded(MODEL, 100), MODEL, [history(n, n + 50) for n in range(100)])
-    return read_index(index.to_tensors())
+    files = ModelFiles(str(tmp_path_factory.mktemp("files")))
+    files.write("index", 1, index.to_tensors())
+    return read_index(files.read("index", 1))
 
 
 @pytest.mark.parametrize("name", FILTERS)
@@ -106,6 +111,24 @@ def test_a_walk_finds_the_best_under_boosts_and_quotas(tuned, name, amount, most
         assert len(found.items) == len(exact) == len(eligible.among(found.items))
         assert np.count_nonzero(found.scores >= min(exact, default=0) - 1e-3) >= 0.9 * len(exact)
         assert not most or np.bincount(found.items % 50, minlength=2)[1:].max() <= most
+
+
+def test_a_walk_without_a_limit_to_its_reach_serves_a_query_without_a_taste(tuned):
+    efforts = [own._replace(reach=np.inf, capped_reach=np.inf) for own in tuned.efforts]
+    boosts = Boosts(sets=[(ItemSet.where(NUMBERS % 2 == 0), 1)])
+    scorer = Scorer(MODEL, None, trend(MODEL, 3600), QueryKind.TREND, boosts)
+    walked = scorer._replace(search=replace(tuned, efforts=efforts)).best(MODEL.items, 20)
+    assert walked.scores == pytest.approx(scorer.best(MODEL.items, 20).scores)
+
+
+def test_a_walk_finds_the_best_though_a_count_has_a_negative_weight(tuned):
+    query = QUERY.copy()
+    query[-TREND_TERMS:] = 0
+    query[-4:] = -20, -20, 0, 5
+    efforts = [own._replace(reach=np.inf) for own in tuned.efforts]
+    walked = Scorer(MODEL, replace(tuned, efforts=efforts), query).best(MODEL.items, 50)
+    exact = Scorer(MODEL, None, query).best(MODEL.items, 50)
+    assert len({*walked.items} & {*exact.items}) >= 48
 
 
 def test_a_clear_taste_searches_few_clusters(tuned, monkeypatch):
