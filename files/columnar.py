@@ -17,6 +17,7 @@ Column = pa.Array | list[Any]  # A list holds what Arrow cannot, such as numbers
 Shortcut = Callable[[pa.Array], pa.Array | None]  # Gives null for each cell that it leaves.
 
 _EPOCH_DIGITS = (9, 10, 13, 16)  # With 8, 12 or 14 digits it could be a date.
+_FRACTIONAL_SECONDS = re.compile(r"([0-9]{9,10})\.[0-9]+")
 _ZONE = re.compile(r":.*(Z|[-+][0-9:]+)$")
 _SECONDS_1973 = 1e8  # Anything earlier may be a spreadsheet's day, or stand for no time.
 
@@ -118,6 +119,11 @@ def _times_alike(text: pa.Array) -> Doubles | float:
         while (is_finer := counts >= 1e11).any():
             counts[is_finer] /= 1000
         return counts
+    if fractional := _FRACTIONAL_SECONDS.fullmatch(first):
+        point = len(fractional[1])
+        is_alike = pc.find_substring(text, ".").to_numpy() == point
+        is_alike &= mask(pc.ascii_is_decimal(pc.binary_replace_slice(text, point, point + 1, "")))
+        return np.where(is_alike, text.cast(pa.float64()).to_numpy(), 0)
     if first[4] != "-":
         return 0
     if first.endswith(" UTC"):

@@ -31,6 +31,13 @@ def test_times(written):
     assert_alike(written, lambda cell: cells.seconds("time", cell, lambda: None), columnar.times)
 
 
+@given(st.lists(st.from_regex(r"[-+1-9][0-9]{8}[.1][.,1][0-9e][0-9]", fullmatch=True), max_size=4))
+def test_fractions_of_seconds(written):
+    written = ["1700000000.25", *written]
+    assert_alike(written, lambda cell: cells.seconds("time", cell, lambda: None), columnar.times)
+    assert columnar.times(pa.array(written[:1])).to_pylist() == [1700000000.25]
+
+
 @given(st.lists(NUMBERS | st.just(""), min_size=1, max_size=4), st.sampled_from(["point", "comma"]))
 def test_numbers(written, mark):
     assert_alike(written, lambda cell: cells.number("n", cell, lambda _: mark), columnar.numbers)
