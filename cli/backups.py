@@ -15,7 +15,7 @@ from ..client import Client, Event, EventColumns, Item
 from ..client.replies import Alias
 from ..runtime.reporting import UserError
 from . import overlap
-from .exporting import filled_fields, in_parts, new_file
+from .exporting import in_parts, new_file
 
 FORMAT_VERSION = 2
 
@@ -94,7 +94,7 @@ def _contents(client: Client) -> Iterator[Line]:
     lengths = set()
     for item in client.list_items():
         lengths.add(len(item.embedding or ()))
-        yield "item", filled_fields(vars(item))
+        yield "item", {n: own for n, own in vars(item).items() if n not in _NO_CONTENT or own}
     if len(lengths - {0}) > 1:  # No server would take such a backup.
         raise UserError("The embeddings changed their length during the backup. Take it again.")
     if client.status().has_feed:

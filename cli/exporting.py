@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from functools import partial
-from itertools import islice, repeat
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, TYPE_CHECKING, Any, Literal
@@ -89,11 +89,6 @@ def new_file(path: Path) -> Iterator[Path]:
         raise UserError(f"Cannot write {path}: {error.strerror}") from error
 
 
-def filled_fields(row: dict[str, Any]) -> dict[str, Any]:
-    """Leaves out the empty ones among the fields that most rows lack."""
-    return {name: own for name, own in row.items() if name not in _RARE or own not in (None, ())}
-
-
 def _cell(name: str, value: Any) -> Any:
     if name not in _TIMES:
         return value
@@ -113,14 +108,14 @@ def _write(tables: Iterator[Table], path: Path, kind: Kind) -> None:
 
 def _write_json_lines(tables: Iterator[Table], file: IO[bytes], kind: Kind) -> None:
     for table in tables:
-        table = {
-            name: _dates(own) if name in _TIMES else own
-            for name, own in table.items()
-            if name not in _RARE or own.count(None) + own.count(()) < len(own)
-        }
-        rows = map(dict, map(zip, repeat([*table]), zip(*table.values(), strict=True)))
-        lines = map(orjson.dumps, map(filled_fields, rows) if table.keys() & _RARE else rows)
-        file.writelines(map(bytes.__add__, lines, repeat(b"\n")))
+        rows: list[dict[str, Any]] = [{} for _ in table["item_id"]]
+        for name, column in table.items():
+            cells = zip(rows, _dates(column) if name in _TIMES else column, strict=True)
+            if name in _RARE:
+                cells = [(row, cell) for row, cell in cells if cell is not None and cell != ()]
+            for row, cell in cells:
+                row[name] = cell
+        file.writelines(orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE) for row in rows)
 
 
 def _write_parquet(tables: Iterator[Table], file: IO[bytes], kind: Kind) -> None:

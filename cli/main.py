@@ -1,5 +1,6 @@
 """The `tiderank` command."""
 
+import gc
 import io
 import json
 import logging
@@ -33,6 +34,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
+_OBJECTS_PER_COLLECTION = 50_000  # More than a batch of events keeps alive, so the GC skips those.
+_SWITCH_SECONDS = 0.0002  # By default a thread that sends would wait 5 ms for the GIL at each step.
 _STORE_SETTINGS = "data_dir", "redis_url", "allow_volatile_redis", "key_prefix", "models_url"
 _AS_JSON = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 
@@ -227,6 +230,8 @@ app.add_typer(operating.models, name="models")
 
 
 def main() -> None:
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    sys.setswitchinterval(_SWITCH_SECONDS)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal has every letter.
     try:

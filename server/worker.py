@@ -20,7 +20,7 @@ from .transport.grpc_front import DRAIN_SECONDS, GrpcFront
 from .transport.http_connections import KEEP_ALIVE_SECONDS, timed_protocol
 from .transport.http_front import http_app
 
-_OBJECTS_PER_COLLECTION = 10_000  # More than a batch of calls keeps alive, so the GC skips those.
+_OBJECTS_PER_COLLECTION = 50_000  # More than a batch of calls or events keeps alive.
 
 
 @dataclass(frozen=True)

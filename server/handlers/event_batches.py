@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...core.arrays import Ints
 from ...core.event_types import DEFAULT_TYPE
 from ...core.events import RECORD
 from ...protos.columns import MAX_COLUMN_EVENTS, EventColumns
@@ -78,14 +79,18 @@ def stored(page: Sequence[Owned], item_ids: Sequence[str], types: TypeRegistry) 
         extras = json.loads(b"[%b]" % b",".join([own or b"{}" for own in details]))
     return EventColumns(
         [*chain.from_iterable(repeat(own.user_id, len(own.records)) for own in page)],
-        [*map(item_ids.__getitem__, records["item"].tolist())],
-        [*map(names.__getitem__, records["type"].tolist())],
+        _named(records["item"], item_ids),
+        _named(records["type"], names),
         records["time_us"].tolist(),
         [*map(event_id, records["identity"].tolist())] if records["identity"].any() else (),
         [own.get("recommendation_id", "") for own in extras],
         [own.get("value") for own in extras],
         [tuple(own.get("context", ())) for own in extras],
     )
+
+
+def _named(numbers: Ints, names: Sequence[str]) -> list[str]:
+    return [names[number] for number in numbers.tolist()]
 
 
 def _details(quoted: str, value: float | None, context: Sequence[str]) -> dict[str, Any]:
@@ -101,7 +106,7 @@ def _details(quoted: str, value: float | None, context: Sequence[str]) -> dict[s
 
 def _doubtful(events: EventColumns, now: float) -> Iterator[int]:
     """Each distinct value of a column is looked at once, and its rows only if it is unusual."""
-    letters, now_us = MAX_ID_BYTES // _MOST_BYTES_PER_LETTER, now * 1e6
+    letters, now_us = MAX_ID_BYTES // _MOST_BYTES_PER_LETTER, int(now * 1e6)
 
     def odd_ids(ids: set[str]) -> set[str]:
         return too_long(ids) | ids & PLACEHOLDERS | ids & {""}
