@@ -107,7 +107,7 @@ def _direction(model: Model, mean: np.ndarray) -> tuple[Floats, QueryKind]:
     return _toward(mean * (_SIMILARITY_SCALE / length), _SIMILARITY_SCALE), QueryKind.ITEMS
 
 
-def _toward(embedding: Floats, length: float) -> Floats:
+def _toward(embedding: np.ndarray, length: float) -> Floats:
     """A query that ignores the trend."""
     query = np.zeros(len(embedding) + TERMS, np.float32)
     query[:BLANKNESS], query[BLANKNESS] = embedding, -length

@@ -90,7 +90,8 @@ def stored(page: Sequence[Owned], item_ids: Sequence[str], types: TypeRegistry) 
 
 
 def _named(numbers: Ints, names: Sequence[str]) -> list[str]:
-    return [names[number] for number in numbers.tolist()]
+    places: list[int] = numbers.tolist()
+    return [names[place] for place in places]
 
 
 def _details(quoted: str, value: float | None, context: Sequence[str]) -> dict[str, Any]:

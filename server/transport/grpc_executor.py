@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import grpc
-from grpc import _server
+from grpc import _server  # pyright: ignore[reportAttributeAccessIssue]
 from grpc._cython import cygrpc  # pyright: ignore[reportAttributeAccessIssue]
 
 from .. import cores
