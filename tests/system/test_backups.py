@@ -119,7 +119,7 @@ def test_a_backup_restores_to_the_same_state_and_a_damaged_one_to_none(untrained
 
 def test_a_merge_during_a_backup_hides_no_event_from_it(empty, tmp_path, monkeypatch):
     client = empty.client
-    client.record_events(Event(f"cookie-{n}", str(n)) for n in range(200))
+    client.record_events(Event(f"cookie-{n % 200}", str(n)) for n in range(6000))  # Two pages.
     pages = client.list_columns()
 
     def with_merges():
@@ -132,7 +132,7 @@ def test_a_merge_during_a_backup_hides_no_event_from_it(empty, tmp_path, monkeyp
     backups.write(client, tmp_path / "backup.gz")
     lines = map(json.loads, gzip.decompress((tmp_path / "backup.gz").read_bytes()).splitlines())
     items = [fields["item_ids"] for kind, fields in lines if kind == "events"]
-    assert 0 < len(items[0]) < len({*chain(*items)}) == 200
+    assert 0 < len(items[0]) < len({*chain(*items)}) == 6000
 
 
 def test_a_backup_begun_during_a_long_visitors_merge_holds_every_event(new_store, tmp_path):
