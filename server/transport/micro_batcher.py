@@ -5,8 +5,6 @@ from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Generic, TypeVar
 
-from .. import cores
-
 Entry = TypeVar("Entry")
 
 _MOST_AT_ONCE = 64
@@ -25,7 +23,6 @@ class MicroBatcher(Generic[Entry]):
         threading.Thread(target=self._work, name="batcher", daemon=True).start()
 
     def _work(self) -> None:
-        cores.never_preempt()
         while True:
             first = self._waiting.get()
             count = min(self._waiting.qsize(), _MOST_AT_ONCE - 1)
