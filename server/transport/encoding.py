@@ -6,6 +6,7 @@ An item's entry differs between lists only in its score and reason, so the rest 
 from collections.abc import Callable, Iterable
 from functools import cache
 from itertools import chain
+from operator import getitem
 from typing import Any
 
 import orjson
@@ -57,7 +58,7 @@ def _starts(start: Start, reply: ListReply) -> list[bytes]:
         reason: reply.catalogue.memo(_with(start, reason, reply.has_attributes))
         for reason in {*reply.reasons}
     }
-    known = [memos[reason][item] for item, reason in zip(reply.items, reply.reasons, strict=True)]
+    known = [*map(getitem, map(memos.__getitem__, reply.reasons), reply.items)]
     return known + [start(Item(-1, own), "new", False) for own in reply.unknown_item_ids]
 
 

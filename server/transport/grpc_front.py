@@ -48,9 +48,7 @@ class GrpcFront:
         )
         batcher = MicroBatcher(_answer_together)
         handlers = {call.name: _handler(call, keys, batcher) for call in calls if call.is_rpc}
-        self._server.add_generic_rpc_handlers(
-            [grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)]
-        )
+        self._server.add_registered_method_handlers(SERVICE.full_name, handlers)
         self._health = health.HealthServicer()
         self._health.set(SERVICE.full_name, health_pb2.HealthCheckResponse.SERVING)
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
