@@ -41,7 +41,7 @@ class GrpcFront:
             "grpc.keepalive_timeout_ms": int(1000 * _PING_TIMEOUT_SECONDS),
             "grpc.http2.ping_timeout_ms": int(1000 * _PING_TIMEOUT_SECONDS),
         }
-        self._server = grpc.server(
+        self._server: Any = grpc.server(
             Executor(_THREADS),
             options=list(options.items()),
             maximum_concurrent_rpcs=MAX_CALLS + _STREAM_THREADS,
