@@ -1,4 +1,6 @@
-"""The compiled loops of `item_table.py`, over item embeddings and their quantised codes.
+"""The compiled loops of `item_table.py` and `selection.py`, over embeddings and their codes.
+
+They inline each other, so they share a file: Numba's cache would miss a change in another.
 
 A code holds an item's features and two bits for each entry of its embedding: two cache lines at the
 default width, where the row has thirteen. The bits give an unbiased estimate of a score with a
